@@ -1,7 +1,9 @@
 """The warning class, and the wording that error messages share."""
 
 import difflib
+import importlib
 from collections.abc import Iterable
+from typing import Any
 
 
 class FitWarning(UserWarning):
@@ -22,3 +24,12 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> str:
     closest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
     hint = f"did you mean {by_folded[closest[0]]!r}?" if closest else f"choose from {listing(names)}"
     return f"unknown {kind} {name!r}; {hint}"
+
+
+def optional(module: str, needed_for: str) -> Any:
+    """Import a dependency that the core does without."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise ImportError(f"{needed_for} needs {package}; install it with: pip install {package}") from error

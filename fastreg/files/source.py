@@ -22,6 +22,11 @@ class Scan:
     files: tuple[File, ...]
     options: Options
 
+    @property
+    def paths(self) -> list[str]:
+        """The files, in the order that they are read."""
+        return [file.path for file in self.files]
+
     def columns(self, wanted: Sequence[str] = ()) -> list[str]:
         """The first file's named columns. `wanted` helps to find the header, and keeps its spelling."""
         return self._reader().columns(wanted)
@@ -44,7 +49,7 @@ class Scan:
         return tuple((path, stat.st_size, stat.st_mtime_ns) for path, stat in stats.items())
 
     def __repr__(self) -> str:
-        return f"<Scan of {listing((file.path for file in self.files), most=3)}>"
+        return f"<Scan of {listing(self.paths, most=3)}>"
 
     def _reader(self) -> "Reader":
         if self.files[0].is_parquet:

@@ -1,0 +1,3 @@
+from fastreg.cli.main import main
+
+raise SystemExit(main())

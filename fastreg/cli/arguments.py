@@ -1,0 +1,132 @@
+"""The command line's options."""
+
+import argparse
+import inspect
+from typing import Any, NoReturn
+
+import fastreg
+from fastreg.inference.covariance import KINDS
+
+_EXAMPLES = """examples:
+  fastreg demo
+  fastreg fit "PM10 ~ PM2.5" air.csv --plot residuals.png
+  fastreg fit "ref ~ raw + temp" "logs/*.csv" --by sensor --out table.csv --save model.fastreg
+  fastreg predict model.fastreg today.csv --out calibrated.csv
+  fastreg cor air.csv --method spearman"""
+_FILES = "CSV, TSV or Parquet files, globs or folders"
+_FORMATS = ".csv, .tsv, .parquet or .json"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
+
+
+def _command(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:
+    return commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+
+
+def _add_reading(command: argparse.ArgumentParser) -> None:
+    command.add_argument("files", nargs="+", metavar="FILE", help=_FILES)
+    add = command.add_argument_group("reading files", argument_default=argparse.SUPPRESS).add_argument
+    add("--encoding", help="the text encoding, such as cp1252 or cp949 (default: utf-8)")
+    add("--delimiter", help="the field separator (default: whichever splits the header)")
+    add(
+        "--decimal",
+        choices=[".", ","],
+        metavar="MARK",
+        help="the decimal mark, . or , (default: as the numbers show)",
+    )
+    add("--thousands", metavar="MARK", help="the mark between groups of digits")
+    add(
+        "--na-values",
+        action="extend",
+        nargs="+",
+        metavar="VALUE",
+        help="more numbers or words that mean missing",
+    )
+    add("--date-format", metavar="FORMAT", help="strptime codes for unusual dates")
+    add("--dayfirst", action=argparse.BooleanOptionalAction, help="whether 01/02/2024 is in February")
+    add("--header-line", type=int, metavar="N", help="the line with the column names, counting from 1")
+    add("--unit-lines", type=int, metavar="N", help="lines to skip below the header")
+    add("--skip-footer", type=int, metavar="N", help="lines to skip at the end")
+    add("--skip-ragged", action="store_true", help="skip rows with the wrong number of fields")
+
+
+def scan_of(arguments: argparse.Namespace) -> fastreg.Scan:
+    options = inspect.signature(fastreg.scan).parameters
+    return fastreg.scan(
+        arguments.files, **{name: value for name, value in vars(arguments).items() if name in options}
+    )
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="fastreg",
+        description="Fast, accurate linear regression and correlation on files of any size.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"fastreg {fastreg.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, title="commands")
+    by = {
+        "action": "extend",
+        "nargs": "+",
+        "metavar": "COLUMN",
+        "help": "one result for each group of these columns",
+    }
+    alpha = {"type": float, "default": 0.05, "help": "1 less the intervals' level (default: 0.05)"}
+
+    demo = _command(commands, "demo", "calibrate a simulated fleet of air-quality sensors")
+    demo.add_argument(
+        "--sensors", type=int, default=5000, metavar="N", help="how many to simulate (default: 5000)"
+    )
+
+    fit = _command(commands, "fit", "fit a regression, or one for each group")
+    add = fit.add_argument
+    add("formula", help='as in R, such as "ref ~ raw + temp"; put `backticks` around names with spaces')
+    _add_reading(fit)
+    add("--by", **by)  # type: ignore[arg-type]
+    add("--weights", metavar="COLUMN", help="precision weights")
+    add("--cov-type", default="nonrobust", metavar="KIND", help=f"standard errors: {', '.join(KINDS)}")
+    add("--maxlags", type=int, metavar="N", help="for HAC")
+    add("--cluster", metavar="COLUMN", help="for clustered errors")
+    add(
+        "--time-unit",
+        default="D",
+        metavar="UNIT",
+        help="what times count in: Y, W, D (default), h, min, s, ms, us, ns",
+    )
+    add = fit.add_argument_group("results").add_argument
+    add("--out", metavar="PATH", help=f"write the coefficients: {_FORMATS}, or - for CSV on standard output")
+    add("--glance", metavar="PATH", help="write each fit's statistics and status, likewise")
+    add("--alpha", **alpha)  # type: ignore[arg-type]
+    add("--adjust", choices=["bh", "holm", "bonferroni"], help="add p-values adjusted across the groups")
+    add("--plot", metavar="PATH", help="draw the residual panels, or a batch's estimates: .png, .pdf or .svg")
+    add("--term", help="the coefficient that --plot shows for a batch (default: the first predictor)")
+    add("--save", metavar="PATH", help="save the model, for predict")
+
+    predict = _command(commands, "predict", "apply a saved model to new rows")
+    predict.add_argument("model", metavar="MODEL", help="a file from fit --save, or a saved Accumulator")
+    _add_reading(predict)
+    add = predict.add_argument
+    add("--interval", choices=["confidence", "prediction"], help="add standard errors and limits")
+    add("--alpha", **alpha)  # type: ignore[arg-type]
+    add(
+        "--keep",
+        action="extend",
+        nargs="+",
+        metavar="COLUMN",
+        help="columns to copy, besides the model's keys",
+    )
+    add("--out", default="-", metavar="PATH", help=f"{_FORMATS} (default: CSV on standard output)")
+
+    cor = _command(commands, "cor", "correlate the numeric columns")
+    _add_reading(cor)
+    add = cor.add_argument
+    add("--columns", action="extend", nargs="+", metavar="COLUMN", help="only these")
+    add("--by", **by)  # type: ignore[arg-type]
+    add("--method", choices=["pearson", "spearman"], default="pearson", help="default: pearson")
+    add("--out", metavar="PATH", help=f"write the matrix: {_FORMATS}, or - for CSV on standard output")
+    add("--plot", metavar="PATH", help="draw the scatter-plot matrix: .png, .pdf or .svg")
+    return parser

@@ -1,0 +1,137 @@
+"""The commands."""
+
+import os
+import re
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import fastreg as fr
+from fastreg.cli.arguments import build_parser, scan_of
+from fastreg.cli.demo import run_demo
+from fastreg.cli.output import FIGURES, STDOUT, TABLES, outputs, write_tables
+from fastreg.errors import optional
+from fastreg.inputs.frames import ARROW
+from fastreg.results import prediction
+from fastreg.results.formatting import grid, printable
+
+# Messages name options as Python spells them.
+_OPTION = re.compile(
+    r"\b(encoding|delimiter|decimal|thousands|na_values|date_format|dayfirst|header_line|unit_lines|skip_footer"
+    r"|skip_ragged|by|cov_type|maxlags|cluster|columns)=(True|False|\[[^\]]*\]|'[^']*'|\"[^\"]*\"|\d+|\.\.\.)?"
+)
+
+
+def _as_flag(option: re.Match[str]) -> str:
+    flag, value = option[1].replace("_", "-"), option[2] or ""
+    value = value[1:-1].replace(", ", " ") if value.startswith("[") else value
+    return {"True": f"--{flag}", "False": f"--no-{flag}"}.get(value, f"--{flag} {value}".strip())
+
+
+def _say(message: Any) -> None:
+    print(f"fastreg: {printable(_OPTION.sub(_as_flag, str(message)), 2000)}", file=sys.stderr)
+
+
+def _can_plot(path: str | None) -> None:
+    if path:
+        optional("matplotlib", "--plot").use("Agg")
+
+
+def _fit(arguments: Namespace) -> None:
+    _can_plot(arguments.plot)
+    data = scan_of(arguments)
+    options = {
+        name: getattr(arguments, name)
+        for name in ("by", "weights", "cov_type", "maxlags", "cluster", "time_unit")
+    }
+    wanted = [
+        (arguments.out, TABLES),
+        (arguments.glance, TABLES),
+        (arguments.plot, FIGURES),
+        (arguments.save, ()),
+    ]
+    with outputs(wanted, data.paths) as (out, glance, plot, save):
+        fit = fr.ols(arguments.formula, data, **options)
+        fit._core.batch = replace(fit._core.batch, library=ARROW)
+        text = "" if STDOUT in (out, glance) else f"{fit.summary()}\n"
+        if plot:
+            term = arguments.term or min(fit._core.recipe.intercept, len(fit.terms) - 1)
+            (fit.plot_coef(term, arguments.alpha) if fit.shape else fit.plot()).savefig(plot, dpi=120)
+        if save:
+            fit.save(save)
+        if out:
+            write_tables(out, [fit.tidy(arguments.alpha, arguments.adjust)])
+        if glance:
+            write_tables(glance, [fit.glance()])
+    print(text, end="")
+
+
+def _predict(arguments: Namespace) -> None:
+    model, data = fr.load(arguments.model), scan_of(arguments)
+    core = (model.fit() if isinstance(model, fr.Accumulator) else model)._core
+    with outputs([(arguments.out, TABLES)], [arguments.model, *data.paths]) as (out,):
+        write_tables(
+            out,
+            prediction.prediction_tables(
+                core, data, arguments.interval, arguments.alpha, arguments.keep or []
+            ),
+        )
+
+
+def _cor(arguments: Namespace) -> None:
+    import pyarrow as pa
+
+    _can_plot(arguments.plot)
+    data = scan_of(arguments)
+    with outputs([(arguments.out, TABLES), (arguments.plot, FIGURES)], data.paths) as (out, plot):
+        matrix = fr.cor(data, arguments.method, columns=arguments.columns, by=arguments.by)
+        if plot:
+            fr.pairs(data, list(matrix.columns)).savefig(plot, dpi=120)
+        if out:
+            labelled = matrix.rename_axis([*matrix.index.names[:-1], "column"]).reset_index(
+                allow_duplicates=True
+            )
+            write_tables(
+                out,
+                [
+                    pa.table(
+                        [labelled.iloc[:, place] for place in range(labelled.shape[1])],
+                        list(labelled.columns),
+                    )
+                ],
+            )
+    if not out:
+        labels = [
+            [name or "", *map(str, matrix.index.get_level_values(level))]
+            for level, name in enumerate(matrix.index.names)
+        ]
+        cells = [
+            [name, *(f"{value:7.4f}".replace("nan", " NA") for value in matrix[name])]
+            for name in matrix.columns
+        ]
+        print("\n".join(grid(labels + cells, left=range(len(labels)))))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    commands = {"fit": _fit, "predict": _predict, "cor": _cor, "demo": lambda given: run_demo(given.sensors)}
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names that the terminal's encoding lacks
+    try:
+        with warnings.catch_warnings(record=True, action="always", category=fr.FitWarning) as caught:
+            commands[arguments.command](arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as when piped into `head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+        _say(str(error) or "out of memory")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    for message in dict.fromkeys(str(each.message) for each in caught or ()):
+        _say("warning: " + message.replace(".status or .glance()", "--glance").replace("; see fr.Status", ""))
+    return 0

@@ -1,0 +1,1 @@
+"""Running the kernels: describing columns to them, splitting the work across threads, holding the results."""

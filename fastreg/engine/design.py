@@ -1,0 +1,132 @@
+"""The numeric columns of a model, described for the kernels and left where they lie."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastreg.engine.lazy import lazy
+from fastreg.kernels.columns import ADDRESS, FIELDS, FLOAT32, FLOAT64, INDICATOR, TICKS
+
+FLOAT64_ROUNDING, FLOAT32_ROUNDING = 2.0**-52, 2.0**-23
+TICK_ROUNDING = 2.0**-80  # ticks are exact; this only covers arithmetic on their last digits
+MISSING_TICK = np.iinfo(np.int64).min
+_KINDS = {np.dtype(np.float64): FLOAT64, np.dtype(np.float32): FLOAT32, np.dtype(np.int64): TICKS}
+
+
+@dataclass(frozen=True)
+class Block:
+    """One or more columns. Rows run along the first axis of `values`, which is float64, float32 or int64.
+
+    Times are int64 with `tick` nanoseconds to a count and `unit` nanoseconds to a unit of the model.
+    With `levels`, the values are float32 codes and there is one indicator column for each level listed.
+    """
+
+    values: np.ndarray
+    rounding: float = FLOAT64_ROUNDING
+    tick: int = 1
+    unit: float = 1.0
+    levels: tuple[int, ...] | None = None
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.values.shape[1:]) if self.levels is None else len(self.levels)
+
+    def describe(self) -> np.ndarray:
+        values = self.values
+        kind = _KINDS[values.dtype] if self.levels is None else INDICATOR
+        table = np.empty((self.width, FIELDS), np.int64)
+        table[:] = values.ctypes.data, values.strides[0], len(values), kind, self.tick
+        if self.levels is not None:
+            table[:, -1] = self.levels
+        elif values.ndim > 1:
+            offsets = [
+                np.arange(size) * stride for size, stride in zip(values.shape, values.strides, strict=True)
+            ][1:]
+            table[:, ADDRESS] += sum(np.ix_(*offsets), np.zeros(1, np.int64)).ravel()
+        return table
+
+    def take(self, rows: np.ndarray | slice) -> "Block":
+        return replace(self, values=self.values[rows])
+
+    def column(self, index: int) -> "Block":
+        if self.levels is not None:
+            return replace(self, levels=(self.levels[index],))
+        return (
+            replace(self, values=self.values[(slice(None), *np.unravel_index(index, self.values.shape[1:]))])
+            if self.values.ndim > 1
+            else self
+        )
+
+    def floats(self) -> np.ndarray:
+        """The values as float64 in the model's units, with NaN where missing."""
+        if self.levels is not None:
+            return np.where(np.isnan(self.values[:, None]), np.nan, self.values[:, None] == self.levels)
+        if self.values.dtype != np.int64:
+            return self.values.astype(np.float64, copy=False)
+        result = (
+            self.values / (self.unit / self.tick)
+            if self.unit >= self.tick
+            else self.values * (self.tick / self.unit)
+        )
+        result[self.missing()] = np.nan
+        return result
+
+    def missing(self) -> np.ndarray:
+        return self.values == MISSING_TICK if self.values.dtype == np.int64 else np.isnan(self.values)
+
+
+def width_of(blocks: Sequence[Block]) -> int:
+    return sum(block.width for block in blocks)
+
+
+def columns_of(blocks: Sequence[Block], wanted: Sequence[int] | np.ndarray) -> list[Block]:
+    """Single columns, by their position among all the blocks' columns."""
+    starts = np.cumsum([0, *(block.width for block in blocks)])
+    owners = np.searchsorted(starts, wanted, "right") - 1
+    return [blocks[owner].column(index - starts[owner]) for owner, index in zip(owners, wanted, strict=True)]
+
+
+class Design:
+    def __init__(
+        self,
+        rows: int,
+        predictors: Sequence[Block],
+        responses: Sequence[Block] = (),
+        weights: Block | None = None,
+    ) -> None:
+        self.rows, self.predictors, self.responses, self.weights = rows, predictors, responses, weights
+        self.n_predictors, self.n_responses = width_of(predictors), width_of(responses)
+        self.columns = self.n_predictors + 2
+        if any(
+            len(block.values) != rows for block in (*predictors, *responses, *([weights] if weights else []))
+        ):
+            raise ValueError("the columns differ in length")  # the kernels trust the table
+
+    @lazy
+    def table(self) -> np.ndarray:
+        weights = np.zeros((1, FIELDS), np.int64) if self.weights is None else self.weights.describe()
+        return np.concatenate([weights, *(block.describe() for block in (*self.predictors, *self.responses))])
+
+    @lazy
+    def traits(self) -> np.ndarray:
+        blocks = (*self.predictors, *self.responses)
+        rows = [(0.0, 1.0), *((block.rounding, block.unit) for block in blocks)]
+        return np.repeat(rows, [1, *(block.width for block in blocks)], axis=0)
+
+    def take(self, rows: np.ndarray) -> "Design":
+        predictors, responses = (
+            [block.take(rows) for block in blocks] for blocks in (self.predictors, self.responses)
+        )
+        return Design(len(rows), predictors, responses, self.weights and self.weights.take(rows))
+
+    def predictor(self, index: int) -> Block:
+        return columns_of(self.predictors, [index])[0]
+
+    def without_responses(self) -> "Design":
+        """The predictors alone, as new rows to predict have them."""
+        return Design(self.rows, self.predictors)
+
+    def with_responses(self, wanted: Sequence[int] | np.ndarray) -> "Design":
+        return Design(self.rows, self.predictors, columns_of(self.responses, wanted), self.weights)

@@ -1,0 +1,133 @@
+"""Which rows belong to which group."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.engine.lazy import lazy
+from fastreg.engine.threads import run, slices, thread_count
+from fastreg.kernels import codes as kernels
+
+NO_ORDER = np.empty(0, np.int64)
+_ROWS_A_TASK = 1 << 18
+
+
+class Segments(NamedTuple):
+    """Group g has the rows `order[starts[g]:ends[g]]`, ascending. An empty order stands for 0, 1, 2, ..."""
+
+    order: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+
+
+class Grouping:
+    """Made from a code for each row or, where each group's rows lie together, from its segments."""
+
+    def __init__(
+        self, rows: int, count: int, codes: np.ndarray | None = None, segments: Segments | None = None
+    ) -> None:
+        self.rows, self.count, self.scattered = rows, count, segments is None
+        given = {"codes": codes, "segments": segments}
+        self.__dict__.update({name: value for name, value in given.items() if value is not None})
+
+    @classmethod
+    def whole(cls, rows: int) -> "Grouping":
+        return cls(rows, 1, segments=Segments(NO_ORDER, np.zeros(1, np.int64), np.array([rows])))
+
+    @classmethod
+    def from_runs(cls, rows: int, count: int, starts: np.ndarray, codes: np.ndarray) -> "Grouping":
+        """From runs of rows with one code each."""
+        ends = np.append(starts[1:], rows)
+        if len(starts) > count:
+            return cls(rows, count, codes=np.repeat(codes, ends - starts))
+        by_code = np.empty(count, np.int64)
+        by_code[codes] = np.arange(count)
+        return cls(rows, count, segments=Segments(NO_ORDER, starts[by_code], ends[by_code]))
+
+    @lazy
+    def codes(self) -> np.ndarray:
+        in_row_order = np.argsort(self.segments.starts).astype(np.int32)
+        return np.repeat(in_row_order, self.sizes[in_row_order])
+
+    @lazy
+    def segments(self) -> Segments:
+        return sort_by_code(self.codes, self.count)
+
+    @lazy
+    def sizes(self) -> np.ndarray:
+        if "segments" in self.__dict__:
+            return self.segments.ends - self.segments.starts
+        sizes = np.zeros(self.count, np.int64)
+        kernels.count_codes(self.codes, sizes)
+        return sizes
+
+    def rows_of(self, group: int) -> np.ndarray:
+        order, starts, ends = self.segments
+        return order[starts[group] : ends[group]] if len(order) else np.arange(starts[group], ends[group])
+
+    def recoded(self, lookup: np.ndarray) -> np.ndarray:
+        """Each row's entry in a table with one int32 for each group."""
+        return recode(self.codes, lookup)
+
+
+def recode(codes: np.ndarray, lookup: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    recoded, table = (
+        np.empty(len(codes), np.int32) if out is None else out,
+        lookup.astype(np.int32, copy=False),
+    )
+    run(lambda part: kernels.recode(codes[part], table, recoded[part]), slices(len(codes), _ROWS_A_TASK))
+    return recoded
+
+
+def sort_by_code(codes: np.ndarray, count: int, first_row: int = 0) -> Segments:
+    """A stable counting sort."""
+    size = max(_ROWS_A_TASK, 2 * count, min(-(-len(codes) // thread_count()), 1 << 25))
+    parts = list(enumerate(slices(len(codes), size))) or [(0, slice(0, 0))]
+    counts, order = np.zeros((len(parts), count), np.int64), np.empty(len(codes), np.int64)
+    run(lambda task: kernels.count_codes(codes[task[1]], counts[task[0]]), parts)
+    ends = np.cumsum(counts.sum(axis=0))
+    cursors, starts = counts, ends
+    for part in reversed(range(len(parts))):
+        starts = cursors[part] = starts - counts[part]
+    run(
+        lambda task: kernels.place_rows(codes[task[1]], first_row + task[1].start, cursors[task[0]], order),
+        parts,
+    )
+    return Segments(order, starts, ends)
+
+
+class Survey(NamedTuple):
+    low: int
+    high: int
+    run_starts: np.ndarray | None  # if equal keys come in runs
+
+
+def survey(keys: np.ndarray) -> Survey:
+    """Look over a non-empty array of integer keys."""
+
+    def look(part: slice) -> tuple[int, int, np.ndarray | None]:
+        first = max(part.start - 1, 0)
+        values = np.ascontiguousarray(keys[first : part.stop], np.int64)
+        low, high, changes = kernels.survey_keys(values)
+        if 2 * changes > len(values):
+            return low, high, None
+        starts = np.empty(changes + 1, np.int64)
+        kernels.list_changes(values, first, starts)
+        return low, high, starts[:-1]
+
+    lows, highs, runs = zip(*run(look, slices(len(keys), _ROWS_A_TASK // 2)), strict=True)
+    in_runs = all(starts is not None for starts in runs)
+    return Survey(min(lows), max(highs), np.concatenate([[0], *runs]) if in_runs else None)
+
+
+def number_dense_keys(keys: np.ndarray, low: int, high: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct keys, ascending, and each row's position among them. Takes a table as long as the range."""
+    codes, seen = np.empty(len(keys), np.int32), np.zeros(high - low + 1, bool)
+
+    def offset(part: slice) -> None:
+        kernels.offset_keys(np.ascontiguousarray(keys[part], np.int64), low, codes[part], seen)
+
+    run(offset, slices(len(keys), _ROWS_A_TASK // 2))
+    if not seen.all():
+        recode(codes, np.cumsum(seen, dtype=np.int32) - 1, codes)
+    return np.flatnonzero(seen) + low, codes

@@ -1,0 +1,116 @@
+"""Pearson correlations for all pairs of many columns at once, and ranks for Spearman's."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.engine.design import Design
+from fastreg.engine.grouping import Grouping, sort_by_code
+from fastreg.engine.solution import Solution
+from fastreg.engine.threads import check_cancelled, run, scratch, slices
+from fastreg.kernels import pairs as kernels
+from fastreg.kernels.factor import CONSTANT_Y, EMPTY, NONFINITE, UNIT
+from fastreg.kernels.simd import LANES
+from fastreg.kernels.solve import NOBS, NORM, ORIGIN, STATUS
+
+# A pair keeps about 13 digits if its rows hold this share of each column's sum of squares.
+_SAFE_SHARE = 2.0**-9
+
+
+class Standards(NamedTuple):
+    """Of each column on its own. Scales give it a sum of squares of one."""
+
+    means: np.ndarray
+    scales: np.ndarray
+    counts: np.ndarray
+    sparse: np.ndarray
+    status: np.ndarray
+
+    @classmethod
+    def of(cls, alone: Solution, rows: int) -> "Standards":
+        """From each column's fit on an intercept."""
+        counts, status = alone.estimates[:, NOBS], alone.estimates[:, STATUS].astype(int)
+        usable = status & (EMPTY | NONFINITE | CONSTANT_Y) == 0
+        norms = np.where(usable, alone.moments[:, NORM, 1] * alone.traits[1:, UNIT], np.inf)
+        return cls(
+            np.where(usable, -alone.geometry[:, ORIGIN, 1], 0), 1 / norms, counts, counts < rows / 2, status
+        )
+
+
+def pair_sums(design: Design, standards: Standards) -> tuple[np.ndarray, np.ndarray]:
+    """Sums that add up across chunks of rows. The columns are the design's predictors."""
+    width = design.n_predictors
+
+    def add(part: slice) -> tuple[np.ndarray, np.ndarray]:
+        cross, partial = np.zeros((width + 1, width + 1)), np.zeros((width, 3, -(-width // LANES) * LANES))
+        memory = scratch(kernels.pairs_scratch(width))
+        for start in range(part.start, part.stop, longest):
+            end = min(start + longest, part.stop)
+            kernels.add_pairs(
+                design.table, start, end, *standards[:2], standards.sparse, cross, partial, memory
+            )
+            check_cancelled()
+        return cross, partial
+
+    tasks, longest = max(2, min(32, (1 << 24) // width**2)), max(512, (1 << 31) // width**2)
+    height = max(5120, (1 << 23) // width**2, -(-design.rows // tasks))
+    crosses, partials = zip(*run(add, slices(design.rows, height) or [slice(0, 0)]), strict=True)
+    return sum(crosses[1:], crosses[0]), sum(partials[1:], partials[0])[:, :, :width]
+
+
+def correlations(
+    cross: np.ndarray, partial: np.ndarray, standards: Standards
+) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix, and which pairs lost too many digits here and need a fit of their own."""
+    products = cross[1:, 1:] + np.tril(cross[1:, 1:], -1).T
+    whole = np.stack([standards.counts, cross[1:, 0], np.diag(products)])
+    # [j, :, i] is over column i's values in the rows that column j has too.
+    count, total, squares = np.where(standards.sparse[:, None, None], partial, whole - partial).transpose(
+        1, 0, 2
+    )
+    with np.errstate(all="ignore"):
+        spread = squares - total * total / count
+        matrix = np.clip((products - total * total.T / count) / np.sqrt(spread * spread.T), -1, 1)
+    safe = spread > _SAFE_SHARE * np.where(standards.sparse[:, None], squares, 1.0)
+    flat, infinite = standards.status & (EMPTY | CONSTANT_Y) > 0, standards.status & NONFINITE > 0
+    # A pair on few rows may be constant up to rounding, which only a fit can tell.
+    doubtful = (
+        ~(safe & safe.T & (np.minimum(spread, spread.T) > 1e-12)) & (count >= 2)
+        | infinite
+        | infinite[:, None]
+    )
+    undefined = flat | flat[:, None] | (count < 2)
+    np.fill_diagonal(matrix, 1.0)
+    matrix[undefined | doubtful] = np.nan
+    return matrix, doubtful & ~(flat | flat[:, None])
+
+
+class Ranker:
+    """Ranks within groups, over the rows that both columns of a pair have."""
+
+    def __init__(self, values: np.ndarray, grouping: Grouping) -> None:
+        """`values` has a row for each column."""
+        self._values, self._orders = np.ascontiguousarray(values), np.empty(values.shape, np.int64)
+        self._bounds = np.append(0, np.cumsum(grouping.sizes))
+
+        def sort(column: int) -> None:
+            order = np.argsort(self._values[column])
+            self._orders[column] = (
+                order
+                if grouping.count == 1
+                else order[sort_by_code(grouping.codes[order], grouping.count).order]
+            )
+
+        run(sort, range(len(values)))
+
+    def ranks(self, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+        """Shaped (pair, side, row)."""
+        out = np.empty((len(firsts), 2, self._values.shape[1]))
+
+        def fill(part: slice) -> None:
+            kernels.rank_pairs(
+                self._values, self._orders, self._bounds, firsts[part], seconds[part], out[part]
+            )
+
+        run(fill, slices(len(firsts), max(1, (1 << 16) // max(out.shape[2], 1))))
+        return out

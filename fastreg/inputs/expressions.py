@@ -1,0 +1,202 @@
+"""The variables of a formula: a column, or a call of one of the listed functions."""
+
+import ast
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fastreg import limits
+
+_FUNCTIONS: dict[str, Callable[[Any], Any]] = {
+    "I": np.positive, "log": np.log, "log10": np.log10, "log2": np.log2, "exp": np.exp, "sqrt": np.sqrt,
+    "abs": np.abs, "sin": np.sin, "cos": np.cos,
+}  # fmt: skip
+_OPERATORS = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+}
+_ALLOWED = [*_FUNCTIONS, "poly", "center", "scale", "C", "factor"]
+_MAX_OPERATIONS = 300
+
+# What `center`, `scale` and `poly` learn from the data. For the orthogonal polynomials of degree 0, 1, ...
+# in the argument: the sum of squares, and the mean of the argument weighted by those squares.
+Recurrence = list[list[float]]
+
+
+@dataclass(frozen=True)
+class Node:
+    """A column, a number or a function of nodes. `key` is a canonical spelling."""
+
+    key: str
+    function: Any = None
+    arguments: tuple["Node", ...] = ()
+    value: Any = None  # a column's name, a number, or a polynomial's degree
+
+    def walk(self) -> list["Node"]:
+        """Innermost first."""
+        return [*(each for argument in self.arguments for each in argument.walk()), self]
+
+    @property
+    def passes(self) -> int:
+        """How many passes over the data this function needs before it means anything."""
+        return self.value + 1 if self.function == "poly" else {"center": 1, "scale": 2}.get(self.function, 0)
+
+    def evaluate(self, columns: Mapping[str, Any], learned: Mapping[str, Recurrence]) -> Any:
+        if self.function is None:
+            return columns[self.value] if isinstance(self.value, str) else self.value
+        values = [argument.evaluate(columns, learned) for argument in self.arguments]
+        if callable(self.function):
+            return self.function(*values)
+        if self.function == "raw":
+            return np.stack([values[0] ** power for power in range(1, self.value + 1)], axis=-1)
+        steps = learned[self.key]
+        if self.function == "center":
+            return values[0] - steps[0][1]
+        squares = np.array([total for total, _ in steps]) / (
+            steps[0][0] - 1 if self.function == "scale" else 1
+        )
+        # Without enough distinct values a column is zero, and so aliased.
+        norms = np.sqrt(np.where(squares > 0, squares, np.inf))
+        columns_ = np.stack(polynomials(values[0], steps[:-1])[1:], axis=-1) / norms[1:]
+        return columns_ if self.function == "poly" else columns_[:, 0]
+
+
+def polynomials(values: Any, steps: Recurrence) -> list[Any]:
+    """The orthogonal polynomials of degree 0 to `len(steps)`. Later means are relative to the first."""
+    result, centred = [np.ones_like(values)], values - steps[0][1] if steps else values
+    for degree, (squares, mean) in enumerate(steps):
+        before = squares / steps[degree - 1][0] * result[-2] if degree and squares else 0.0
+        result.append((centred - mean if degree else centred) * result[-1] - before)
+    return result
+
+
+@dataclass(frozen=True)
+class Variable:
+    key: str
+    label: str = field(compare=False)
+    node: Node = field(compare=False)
+    as_factor: bool = field(default=False, compare=False)
+
+    @classmethod
+    def of_column(cls, name: str) -> "Variable":
+        return cls(f"`{name}`", name, Node(f"`{name}`", value=name))
+
+    @classmethod
+    def of_call(cls, label: str, tokens: Sequence[tuple[str, str]]) -> "Variable":
+        pieces = [
+            f"_{place}" if kind in ("name", "quoted") else text for place, (kind, text) in enumerate(tokens)
+        ]
+        tree = parse_python(" ".join(pieces).replace("^", "**"), label)
+        node = _Reader(label, tokens).read(tree, outermost=True)
+        label = label.replace("`", "")
+        return (
+            cls(node.key, label, node.arguments[0], True)
+            if node.function == "C"
+            else cls(node.key, label, node)
+        )
+
+    @property
+    def column(self) -> str | None:
+        """The column's name, if that is all the variable is."""
+        return self.node.value if self.node.function is None else None
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(node.value for node in self.node.walk() if isinstance(node.value, str)))
+
+    @property
+    def degree(self) -> int | None:
+        return self.node.value if self.node.function in ("poly", "raw") else None
+
+
+def parse_python(source: str, shown: str) -> ast.AST:
+    if sum(map(source.count, "+-*/[(")) > _MAX_OPERATIONS:
+        raise ValueError(
+            f"{shown!r:.60} has more than {_MAX_OPERATIONS} operations; compute it as a column first"
+        )
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source, mode="eval").body
+    except SyntaxError:
+        raise ValueError(
+            f"cannot read {shown!r:.100} in the formula; a column name with spaces or symbols needs backticks"
+        ) from None
+
+
+class _Reader:
+    """Turns a syntax tree into nodes, refusing everything that is not listed."""
+
+    def __init__(self, label: str, tokens: Sequence[tuple[str, str]]) -> None:
+        self._label, self._tokens = label, tokens
+
+    def _name(self, placeholder: str) -> str:
+        return self._tokens[int(placeholder[1:])][1]
+
+    def read(self, tree: ast.AST, outermost: bool = False) -> Node:
+        match tree:
+            case ast.Name(id=name) if self._tokens[int(name[1:])] == ("name", "pi"):
+                return Node("pi", value=np.float64(np.pi))
+            case ast.Name(id=name):
+                return Variable.of_column(self._name(name)).node
+            case ast.Constant(value=int() | float() as number):
+                return Node(repr(float(str(number))), value=np.float64(str(number)))
+            case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
+                return _applied(
+                    np.negative if isinstance(sign, ast.USub) else np.positive, self.read(operand)
+                )
+            case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
+                return _applied(_OPERATORS[type(operator)], self.read(left), self.read(right))
+            case ast.Call(func=ast.Name(id=name)):
+                return self._call(self._name(name), tree, outermost)
+        raise ValueError(
+            f"{self._label!r:.100} may hold only columns, numbers, + - * / ^ and {', '.join(_ALLOWED)}"
+        )
+
+    def _call(self, name: str, call: ast.Call, outermost: bool) -> Node:
+        if name not in _ALLOWED:
+            raise ValueError(
+                f"a formula cannot call {name!r}, only {', '.join(_ALLOWED)}; "
+                f"if {self._label!r:.60} is a column, put backticks around it"
+            )
+        if name in ("poly", "C", "factor") and not outermost:
+            raise ValueError(
+                f"{name}() cannot stand inside another function, as it does in {self._label!r:.100}"
+            )
+        if name == "poly":
+            return self._polynomial(call)
+        if len(call.args) != 1 or call.keywords:
+            raise ValueError(f"{name}() takes one argument, unlike in {self._label!r:.100}")
+        argument = self.read(call.args[0])
+        if name in _FUNCTIONS:
+            return _applied(_FUNCTIONS[name], argument)
+        if name in ("C", "factor") and (argument.function or not isinstance(argument.value, str)):
+            raise ValueError(f"{name}() takes the name of a column, unlike in {self._label!r:.100}")
+        return self._on_data("C" if name == "factor" else name, argument)
+
+    def _polynomial(self, call: ast.Call) -> Node:
+        options = dict(zip(["x", "degree"], call.args, strict=False))
+        options |= {self._name(each.arg) if each.arg else "": each.value for each in call.keywords}
+        raw, degree = options.pop("raw", None), getattr(options.pop("degree", ast.Constant(1)), "value", None)
+        flag = self._name(raw.id).upper() if isinstance(raw, ast.Name) else "F" if raw is None else ""
+        if len(call.args) > 2 or list(options) != ["x"] or flag not in ("T", "TRUE", "F", "FALSE"):
+            raise ValueError(f"write poly(x, 3) or poly(x, 3, raw=TRUE), not {self._label!r:.100}")
+        if not isinstance(degree, int) or not 0 < degree <= limits.MAX_DEGREE:
+            raise ValueError(
+                f"the degree in {self._label!r:.100} must be a whole number from 1 to {limits.MAX_DEGREE}"
+            )
+        return self._on_data("raw" if flag[0] == "T" else "poly", self.read(options["x"]), degree)
+
+    def _on_data(self, function: str, argument: Node, degree: int | None = None) -> Node:
+        if not any(isinstance(node.value, str) for node in argument.walk()):
+            raise ValueError(f"{self._label!r:.100} needs a column to work on")
+        return Node(f"{function}({argument.key},{degree or ''})", function, (argument,), degree)
+
+
+def _applied(function: Any, *arguments: Node) -> Node:
+    return Node(f"{function.__name__}({','.join(each.key for each in arguments)})", function, arguments)

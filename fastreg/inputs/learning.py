@@ -1,0 +1,155 @@
+"""Completing a recipe from the data: the kinds of its columns, its factors' levels, and its centres and scales."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg import limits
+from fastreg.inputs.expressions import Node, Variable, polynomials
+from fastreg.inputs.frames import Frame
+from fastreg.inputs.keys import encode
+from fastreg.inputs.labels import numbers_if_all, text_of
+from fastreg.inputs.series import CATEGORY, FLAG, TEXT, Series
+from fastreg.inputs.sources import Source
+from fastreg.inputs.terms import FormulaRecipe, compute
+
+
+def with_kinds(recipe: FormulaRecipe, frame: Frame) -> FormulaRecipe:
+    names = [
+        name for each in (*recipe.responses, *recipe.variables) if not each.as_factor for name in each.columns
+    ]
+    return replace(recipe, kinds={name: frame[name].kind for name in names})
+
+
+def learn(recipe: FormulaRecipe, source: Source) -> FormulaRecipe:
+    """Takes a pass over the source for the levels, and one or more for each `center`, `scale` or `poly`."""
+    recipe = with_kinds(recipe, source.sample())
+    while nodes := _next_to_learn(recipe):
+        totals = np.sum(
+            [np.zeros((len(nodes), 2)), *source.map(partial(_recurrence_sums, recipe, nodes))], axis=0
+        )
+        steps = {
+            node.key: [*recipe.learned.get(node.key, []), [squares, moment / squares if squares else 0.0]]
+            for node, (squares, moment) in zip(nodes, totals.tolist(), strict=True)
+        }
+        recipe = replace(recipe, learned=recipe.learned | steps)
+    if not recipe.factors:
+        return recipe
+    found = list(source.map(partial(levels_in, recipe)))
+    return replace(
+        recipe,
+        levels={name: _settle(name, [each[name] for each in found], source.text_keys) for name in found[0]},
+    )
+
+
+def learning_nodes(recipe: FormulaRecipe) -> list[tuple[Variable, Node]]:
+    return [
+        (each, node)
+        for each in (*recipe.responses, *recipe.variables)
+        for node in each.node.walk()
+        if node.passes
+    ]
+
+
+def _next_to_learn(recipe: FormulaRecipe) -> list[Node]:
+    def unfinished(node: Node) -> bool:
+        return len(recipe.learned.get(node.key, [])) < node.passes
+
+    nodes = {node.key: node for _, node in learning_nodes(recipe)}.values()
+    return [node for node in nodes if unfinished(node) and not any(map(unfinished, node.walk()[:-1]))]
+
+
+def _values(recipe: FormulaRecipe, frame: Frame, variable: Variable) -> np.ndarray:
+    inputs, width = recipe.numeric_columns(frame, [variable], fitting=False), variable.degree or 1
+    return compute(lambda values: variable.node.evaluate(values, recipe.learned), inputs, frame.rows, width)[
+        :, 0
+    ]
+
+
+def _recurrence_sums(recipe: FormulaRecipe, nodes: list[Node], frame: Frame) -> np.ndarray:
+    sums = []
+    for node in nodes:
+        values = _values(recipe, frame, Variable("", "", node.arguments[0]))
+        values, steps = values[np.isfinite(values)], recipe.learned.get(node.key, [])
+        squares = polynomials(values, steps)[-1] ** 2
+        sums.append([squares.sum(), (squares * (values - steps[0][1] if steps else values)).sum()])
+    return np.array(sums)
+
+
+class Levels(NamedTuple):
+    used: list[Any]  # in rows that have everything else too
+    declared: list[Any] | None
+
+
+def declared_levels(series: Series) -> list[Any] | None:
+    if series.kind == FLAG:
+        return [False, True]
+    if series.kind != CATEGORY or not series.declared or not series.values.num_chunks:
+        return None
+    first, *others = (chunk.dictionary for chunk in series.values.chunks)
+    return first.drop_null().to_pylist() if all(map(first.equals, others)) else None
+
+
+def levels_in(recipe: FormulaRecipe, frame: Frame) -> dict[str, Levels]:
+    """As in R, a level counts only if it is in a row that is not dropped."""
+
+    def missing(variable: Variable) -> np.ndarray:
+        if variable.column is not None:
+            return recipe.numbers(frame[variable.column]).missing()
+        return np.isnan(_values(recipe, frame, variable))
+
+    encoded = {each.columns[0]: encode(frame[each.columns[0]]) for each in recipe.factors}
+    dropped = np.ones(frame.rows, bool)
+    for variable in recipe.responses:
+        dropped &= missing(variable)
+    for variable in recipe.variables:
+        if variable not in recipe.factors:
+            dropped |= missing(variable)
+    if recipe.weights:
+        dropped |= ~(frame[recipe.weights].block().floats() > 0)
+    for labels, grouping in encoded.values():
+        if labels.null_count:
+            dropped |= grouping.codes == grouping.count - 1
+    found = {}
+    for name, (labels, grouping) in encoded.items():
+        used = np.flatnonzero(grouping.sizes > np.bincount(grouping.codes[dropped], minlength=grouping.count))
+        limits.check_levels(name, len(used))
+        found[name] = Levels(labels.take(used).to_pylist(), declared_levels(frame[name]))
+        _refuse_numbers_as_text(recipe, frame[name], found[name].used)
+    return found
+
+
+def _refuse_numbers_as_text(recipe: FormulaRecipe, series: Series, used: list[Any]) -> None:
+    """One stray word makes a frame library read a column of measurements as text."""
+    if series.kind != TEXT or series.name not in recipe.kinds or len(used) < 20:
+        return
+    words = [label for label in used if not _is_number(label)]
+    if 0 < len(words) <= len(used) // 10:
+        raise ValueError(
+            f"{series.name!r} holds numbers as text, along with {words[0]!r}; convert it to numbers, "
+            f"or write C({series.name}) if it is a factor"
+        )
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text.replace(",", "."))
+    except ValueError:
+        return False
+    return True
+
+
+def _settle(name: str, found: Iterable[Levels], text_keys: bool) -> list[str]:
+    found = [each for each in found if each.used] or list(found)
+    used, declared = {label for each in found for label in each.used}, found[0].declared
+    limits.check_levels(name, len(used))
+    if declared == [False, True] and isinstance(declared[0], bool):
+        ordered = declared
+    elif declared is not None and all(each.declared == declared for each in found):
+        ordered = [label for label in declared if label in used]
+    else:
+        ordered = sorted(numbers_if_all(list(used)) if text_keys else used)
+    return [text_of(label) for label in ordered] or ["none"]

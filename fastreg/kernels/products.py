@@ -1,0 +1,68 @@
+"""The inner loop: sums of products in about twice the precision, at four instructions a product.
+
+Each running sum starts at a bias larger than anything the tile can add, so it stays within a factor of two
+and the difference between two successive sums is exact. That recovers each step's rounding error, which a
+second accumulator collects.
+"""
+
+from fastreg.kernels.jit import linked
+from fastreg.kernels.simd import LANES, Span, Variable, Vec, Wide, fma, repeat, splat, staged, when
+from fastreg.kernels.state import products
+from fastreg.kernels.tile import BOUND, COLUMN, WEIGHTS
+
+# Products at a time: each takes two vector registers.
+BLOCK = 8 if LANES == 8 else 5
+
+
+def _emit_block(
+    sums: Span[Wide],
+    column: Span[Vec],
+    others: Span[Vec],
+    biases: list[Vec],
+    weights: Span[Vec] | None,
+    steps: int,
+) -> None:
+    running = [(Variable(bias), Variable(splat(0.0))) for bias in biases]
+    with repeat(steps) as step:
+        value = column[step] if weights is None else column[step] * weights[step]
+        lost = None if weights is None else fma(column[step], weights[step], -value)
+        for index, (rounded, errors) in enumerate(running):
+            other, before = others[step + index * COLUMN], rounded.get()
+            after = fma(value, other, before)
+            error = fma(value, other, before - after)
+            errors.set(errors.get() + (error if lost is None else fma(lost, other, error)))
+            rounded.set(after)
+    for index, (rounded, errors) in enumerate(running):
+        sums[index] += Wide(rounded.get() - biases[index], errors.get())
+
+
+@staged
+def _add_block(
+    sums: Span[Wide],
+    column: Span[Vec],
+    others: Span[Vec],
+    bound: Vec,
+    weights: Span[Vec],
+    weighted: bool,
+    width: int,
+    steps: int,
+) -> None:
+    """Add the products of a column with `width` others. Each width gets its own unrolled loop."""
+    for flag, used_weights in enumerate((None, weights)):
+        with when(weighted, flag):
+            for count in range(1, BLOCK + 1):
+                with when(width, count):
+                    biases = [bound * others[index * COLUMN + BOUND] for index in range(count)]
+                    _emit_block(sums, column, others, biases, used_weights, steps)
+
+
+@linked
+def add_products(
+    state: Span[Vec], tile: Span[Vec], weighted: bool, first: int, columns: int, steps: int
+) -> None:
+    """Add the products of a centred tile's columns, from `first` on, with all columns up to their own."""
+    for start in range(0, columns, BLOCK):  # outermost, so that the block stays in the first-level cache
+        for index in range(max(first, start), columns):
+            column, width = tile + index * COLUMN, min(BLOCK, index + 1 - start)
+            sums, bound = products(state, index) + start, column[BOUND] * (4.0 * steps)
+            _add_block(sums, column, tile + start * COLUMN, bound, tile + WEIGHTS, weighted, width, steps)

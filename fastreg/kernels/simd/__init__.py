@@ -1,0 +1,63 @@
+"""Explicit vectors for Numba.
+
+`Vec`, `Mask`, `Bits`, `Wide` and `Span` are Python classes whose operators emit LLVM instructions. Each is
+also a Numba type, so the same operators work inside a kernel. A function marked `@staged` runs once, at
+compile time, and what it emitted is inlined where a kernel calls it: its Python loops come out unrolled.
+"""
+
+from fastreg.kernels.simd.span import (
+    Span,
+    address,
+    as_bytes,
+    bits,
+    bytes_at,
+    doubles,
+    floats,
+    gather_lanes,
+    integers,
+    load_floats,
+    load_some,
+    prefetch,
+    span,
+    store_some,
+    transpose,
+    vecs,
+    wides,
+)
+from fastreg.kernels.simd.staging import Int, Variable, repeat, staged, when
+from fastreg.kernels.simd.vec import (
+    LANES,
+    Bits,
+    Mask,
+    Vec,
+    any_lane,
+    as_bits,
+    exponent,
+    fma,
+    is_nan,
+    lane,
+    lane_bits,
+    lane_numbers,
+    larger,
+    largest,
+    lowest_bit,
+    mantissa,
+    select,
+    smaller,
+    smallest,
+    splat,
+    sqrt,
+    stir,
+    total,
+)
+from fastreg.kernels.simd.wide import Wide, keep, leading, reciprocal, trailing, wide, wide_total, widen_ticks
+
+__all__ = [
+    "LANES", "Bits", "Int", "Mask", "Span", "Variable", "Vec", "Wide", "address", "any_lane", "as_bits", "as_bytes",
+    "bits", "bytes_at", "doubles", "exponent", "floats", "fma", "integers", "is_nan", "keep", "lane",
+    "gather_lanes", "lane_bits", "lowest_bit",
+    "lane_numbers", "larger", "largest", "leading", "load_floats", "load_some", "mantissa", "prefetch",
+    "reciprocal", "repeat", "select", "smaller", "smallest", "span", "splat", "sqrt", "staged", "stir",
+    "store_some", "total", "trailing", "transpose", "vecs", "when", "wide", "wide_total", "widen_ticks",
+    "wides",
+]  # fmt: skip

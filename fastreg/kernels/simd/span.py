@@ -1,0 +1,236 @@
+"""`Span`: a typed pointer into an array, free of reference counts, shapes and index wrap-around.
+
+With `NUMBA_BOUNDSCHECK=1` a span also carries its array's extent and checks every access.
+"""
+
+import operator
+from functools import cache
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import models, register_model
+
+from fastreg.kernels.simd.staging import F64, I32, I64, Emitter, Int, Value, call_llvm, expose, staged
+from fastreg.kernels.simd.vec import BUTTERFLY, LANES, Bits, Vec, broadcast, shuffle, vector_of
+from fastreg.kernels.simd.wide import Wide
+
+Element = TypeVar("Element")
+_CHECKED = bool(numba.config.BOUNDSCHECK)
+_BYTES = ir.IntType(8).as_pointer()
+_SIZES = {Vec: 8 * LANES, Bits: 8 * LANES, Wide: 16 * LANES}
+_SCALARS = {float: types.float64, int: types.int64}
+
+
+class Span(Value, Generic[Element]):
+    llvm = ir.LiteralStructType([_BYTES] * (3 if _CHECKED else 1))  # position, then the extent's two ends
+    element: ClassVar[Any] = types.uint8  # a `Value` subclass or a Numba scalar type
+
+    @staticmethod
+    def of(element: Any) -> type["Span"]:
+        return _span_class(_SCALARS.get(element, element))
+
+    @classmethod
+    def numba_type(cls) -> types.Type:
+        return SpanType(cls.element)
+
+    @classmethod
+    def _size(cls) -> int:
+        return _SIZES.get(cls.element) or cls.element.bitwidth // 8
+
+    def __add__(self, count: Any) -> "Span[Element]":
+        moved = Emitter.builder.gep(self.position, [(Int(Int.of(count)) * self._size()).ir])
+        return type(self)(Emitter.builder.insert_value(self.ir, moved, 0))
+
+    def __getitem__(self, index: Any) -> Element:
+        value = Emitter.builder.load((self + index).pointer(self._stored(), self._size()), align=1)
+        return self.element.from_ir(value) if self.element in _SIZES else value
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        stored = getattr(value, "ir", value)
+        if self.element not in _SIZES:
+            given = types.int64 if isinstance(value, Int) else types.float64
+            stored = Emitter.context.cast(Emitter.builder, stored, given, self.element)
+        Emitter.builder.store(stored, (self + index).pointer(self._stored(), self._size()), align=1)
+
+    @property
+    def position(self) -> Any:
+        return Emitter.builder.extract_value(self.ir, 0)
+
+    def _stored(self) -> Any:
+        return self.element.llvm if self.element in _SIZES else Emitter.context.get_data_type(self.element)
+
+    def pointer(self, stored: Any, size: Int | int) -> Any:
+        """The position, for an access of `size` bytes."""
+        builder = Emitter.builder
+        if _CHECKED:
+            before = builder.icmp_unsigned("<", self.position, builder.extract_value(self.ir, 1))
+            end = builder.gep(self.position, [Int.of(size)])
+            outside = builder.or_(before, builder.icmp_unsigned(">", end, builder.extract_value(self.ir, 2)))
+            with cgutils.if_unlikely(
+                builder, builder.and_(outside, builder.icmp_signed(">", Int.of(size), I64(0)))
+            ):
+                Emitter.context.call_conv.return_user_exc(builder, IndexError, ("span out of bounds",))
+        return builder.bitcast(self.position, stored.as_pointer())
+
+
+@cache
+def _span_class(element: Any) -> type[Span]:
+    return type("Span", (Span,), {"element": element})
+
+
+class SpanType(types.Type):
+    def __init__(self, element: Any) -> None:
+        self.element = element
+        super().__init__(f"Span[{getattr(element, '__name__', element)}]")
+
+    @property
+    def kind(self) -> type[Span]:
+        return Span.of(self.element)
+
+
+@register_model(SpanType)
+class _SpanModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: SpanType) -> None:
+        super().__init__(manager, numba_type, Span.llvm)
+
+
+def _expose_span_operator(key: Any, emit: Any, result_type: Any, *rest: Any) -> None:
+    def typed(first: types.Type, *_: types.Type) -> types.Type | None:
+        return result_type(first) if isinstance(first, SpanType) else None
+
+    expose(key, emit, typed, (SpanType, types.Integer, *rest))
+
+
+def _element_type(own: SpanType) -> types.Type:
+    return own.element.numba_type() if own.element in _SIZES else own.element
+
+
+_expose_span_operator(operator.add, operator.add, lambda own: own)
+_expose_span_operator(operator.getitem, operator.getitem, _element_type)
+_expose_span_operator(operator.setitem, operator.setitem, lambda _: types.none, types.Any)
+
+
+def _spanning(position: Any, first: Int, end: Int) -> Any:
+    ends = [Emitter.builder.gep(position, [offset.ir]) for offset in (first, end)] if _CHECKED else []
+    return cgutils.make_anonymous_struct(Emitter.builder, [position, *ends])
+
+
+def span(array: Any) -> Span:
+    """The elements of a C-contiguous array, flat. The caller of the kernel keeps the array alive."""
+    position = Emitter.builder.bitcast(array.data, _BYTES)
+    return _spanning(position, Int(I64(0)), Int(array.nitems) * Int(array.itemsize))
+
+
+expose(span, span, lambda array: SpanType(array.dtype))
+
+
+@staged
+def bytes_at(start: Any, first: Any, end: Any) -> Span[types.uint8]:
+    """The memory at a raw address, of which the byte offsets `first` to `end` may be read."""
+    return _spanning(Emitter.builder.inttoptr(start.ir, _BYTES), first, end)
+
+
+@staged
+def address(memory: Span) -> int:
+    return Emitter.builder.ptrtoint(memory.position, I64)
+
+
+@staged
+def as_bytes(memory: Span) -> Span[types.uint8]:
+    return Span.of(types.uint8)(memory.ir)
+
+
+@staged
+def vecs(memory: Span) -> Span[Vec]:
+    return Span.of(Vec)(memory.ir)
+
+
+@staged
+def wides(memory: Span) -> Span[Wide]:
+    return Span.of(Wide)(memory.ir)
+
+
+@staged
+def bits(memory: Span) -> Span[Bits]:
+    return Span.of(Bits)(memory.ir)
+
+
+@staged
+def doubles(memory: Span) -> Span[float]:
+    return Span.of(float)(memory.ir)
+
+
+@staged
+def floats(memory: Span) -> Span[types.float32]:
+    return Span.of(types.float32)(memory.ir)
+
+
+@staged
+def integers(memory: Span) -> Span[int]:
+    return Span.of(int)(memory.ir)
+
+
+def _masked(action: str, memory: Span, element: Any, size: int, count: Any) -> tuple[str, Any, Any]:
+    """The name, pointer and mask for an LLVM access to the first `count` lanes."""
+    builder, kind = Emitter.builder, vector_of(element)
+    count = Int(
+        builder.select(builder.icmp_signed("<", Int.of(count), I64(LANES)), Int.of(count), I64(LANES))
+    )
+    mask = builder.icmp_signed("<", ir.Constant(Bits.llvm, list(range(LANES))), broadcast(count.ir))
+    return f"llvm.masked.{action}.v{LANES}f{8 * size}.p0", memory.pointer(kind, count * size), mask
+
+
+def _load_first(memory: Span, element: Any, size: int, count: Any) -> Any:
+    name, pointer, mask = _masked("load", memory, element, size, count)
+    return call_llvm(name, vector_of(element), pointer, I32(1), mask, ir.Constant(vector_of(element), None))
+
+
+@staged
+def load_some(memory: Span, count: Any) -> Vec:
+    """Up to `count` float64 values, then zeros. Nothing beyond them is touched."""
+    return Vec(_load_first(memory, F64, 8, count))
+
+
+@staged
+def load_floats(memory: Span, count: Any) -> Vec:
+    """As `load_some`, from float32."""
+    return Vec(Emitter.builder.fpext(_load_first(memory, ir.FloatType(), 4, count), Vec.llvm))
+
+
+@staged
+def store_some(memory: Span, values: Vec, count: Any) -> None:
+    name, pointer, mask = _masked("store", memory, F64, 8, count)
+    call_llvm(name, ir.VoidType(), values.ir, pointer, I32(1), mask)
+
+
+@staged
+def gather_lanes(values: Span[float], offsets: Span[int]) -> Vec:
+    # Separate loads are as fast as the gather instruction, and on some processors much faster.
+    result = ir.Constant(Vec.llvm, ir.Undefined)
+    for index in range(LANES):
+        result = Emitter.builder.insert_element(result, values[Int(offsets[index])], I32(index))
+    return Vec(result)
+
+
+@staged
+def prefetch(location: Any) -> None:
+    """Start moving the line at a raw address towards the cache. Any address is safe."""
+    pointer = Emitter.builder.inttoptr(location.ir, _BYTES)
+    call_llvm("llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
+
+
+@staged
+def transpose(block: Span[Vec], stride: Any) -> None:
+    """Transpose, in place, the square whose rows are `block[0]`, `block[stride]`, and so on."""
+    rows = [block[stride * index].ir for index in range(LANES)]
+    for distance in BUTTERFLY:
+        near = [LANES + index - distance if index & distance else index for index in range(LANES)]
+        far = [LANES + index if index & distance else index + distance for index in range(LANES)]
+        for index in (index for index in range(LANES) if not index & distance):
+            pair = rows[index], rows[index + distance]
+            rows[index], rows[index + distance] = shuffle(*pair, near), shuffle(*pair, far)
+    for index, row in enumerate(rows):
+        block[stride * index] = Vec(row)

@@ -1,0 +1,114 @@
+"""Adding a loaded tile to the states in its lanes."""
+
+import math
+
+import numpy as np
+
+from fastreg.kernels.jit import inner, linked
+from fastreg.kernels.products import add_products
+from fastreg.kernels.simd import (
+    LANES,
+    Span,
+    Vec,
+    address,
+    any_lane,
+    doubles,
+    exponent,
+    lane,
+    larger,
+    mantissa,
+    select,
+    smaller,
+    splat,
+    sqrt,
+)
+from fastreg.kernels.state import COUNT, LOG_WEIGHTS, limits, products, scale_of, shift_of, widen
+from fastreg.kernels.tile import BOUND, COLUMN, FINE, HAS_FINE, HIGHEST, LOWEST, WEIGHTS
+
+
+@inner
+def _range_of_used(values: Span[Vec], used: Span[Vec], steps: int) -> tuple[Vec, Vec]:
+    low, high = splat(np.inf), splat(-np.inf)
+    for step in range(steps):
+        value = select(used[step] > 0.0, values[step], np.nan)
+        low, high = smaller(value, low), larger(value, high)
+    return low, high
+
+
+@linked
+def centre(
+    state: Span[Vec],
+    columns: int,
+    index: int,
+    source: Span[Vec],
+    tile: Span[Vec],
+    steps: int,
+    masked: bool,
+    weighted: bool,
+) -> None:
+    """Put a loaded column into `tile` at the state's shift and scale, with zeros in the unused rows."""
+    low, high = _range_of_used(source, tile, steps) if masked else (source[LOWEST], source[HIGHEST])
+    widen(state, columns, index, low, high)
+    shift, scale = shift_of(limits(state, index)), scale_of(limits(state, index))
+    column = tile + index * COLUMN
+    bound = larger(larger(high - shift, shift - low), 0.0)
+    if any_lane(source[HAS_FINE] > 0.0):
+        bound += abs(shift) * 2.0**-52
+        for step in range(steps):
+            column[step] = select(tile[step] > 0.0, (source[step] - shift + source[FINE + step]) * scale, 0.0)
+    elif masked or address(column) != address(source) or any_lane((shift != 0.0) | (scale != 1.0)):
+        for step in range(steps):
+            column[step] = select(tile[step] > 0.0, (source[step] - shift) * scale, 0.0)
+    column[BOUND] = _weighted_bound(column, tile + WEIGHTS, steps) if weighted else bound * scale
+
+
+@inner
+def _weighted_bound(column: Span[Vec], weights: Span[Vec], steps: int) -> Vec:
+    square = splat(0.0)
+    for step in range(steps):
+        square = larger(column[step] * weights[step] * column[step], square)
+    return sqrt(square)
+
+
+@inner
+def _take_weights(state: Span[Vec], columns: int, weights: Span[Vec], tile: Span[Vec], steps: int) -> None:
+    low, high = _range_of_used(weights, tile, steps)
+    widen(state, columns, 0, low, high)
+    scale = scale_of(limits(state, 0))
+    # The sum of logs is the log of a product, so a tile takes one logarithm a lane.
+    product, powers = splat(1.0), splat(0.0)
+    for step in range(steps):
+        weight = select(tile[step] > 0.0, weights[step], 1.0)
+        product *= mantissa(weight)
+        powers += exponent(weight)
+        tile[WEIGHTS + step] = weight * scale * tile[step]
+    for index in range(LANES):
+        doubles(state + LOG_WEIGHTS)[index] += math.log(lane(product, index)) + lane(
+            powers, index
+        ) * math.log(2)
+    tile[BOUND] = sqrt(larger(high, 0.0) * scale)
+
+
+@linked
+def add_tile(
+    state: Span[Vec],
+    source: Span[Vec],
+    tile: Span[Vec],
+    columns: int,
+    steps: int,
+    masked: bool,
+    weighted: bool,
+) -> None:
+    """Add the rows that `tile`'s column 0 marks as used. `source` has the loaded columns, and may be `tile`."""
+    if weighted:
+        _take_weights(state, columns, source + WEIGHTS, tile, steps)
+    for index in range(1, columns):
+        centre(state, columns, index, source + index * COLUMN, tile, steps, masked, weighted)
+    count = splat(0.0 if masked else steps)
+    for step in range(steps if masked else 0):
+        count += tile[step]
+    state[COUNT] += count
+    if not weighted:
+        tile[BOUND] = splat(1.0)
+        products(state, 0)[0] += count
+    add_products(state, tile, weighted, 0 if weighted else 1, columns, steps)

@@ -1,0 +1,38 @@
+"""Limits set well above real use. Past them a call is refused before anything large is allocated."""
+
+import os
+
+MAX_TERMS = 2_000
+MAX_LEVELS = 1_000
+MAX_NESTING = 50
+MAX_DEGREE = 30
+MAX_CORRELATED = 5_000
+DEFAULT_STATE_GIB = 16.0
+
+
+def check_terms(count: int) -> None:
+    if count > MAX_TERMS:
+        raise ValueError(
+            f"the model has {count:,} terms, and the limit is {MAX_TERMS:,}; "
+            "for one fit per level of a column, use by= instead of a factor"
+        )
+
+
+def check_levels(name: str, count: int) -> None:
+    if count > MAX_LEVELS:
+        raise ValueError(
+            f"{name!r} is a factor with {count:,} levels, and the limit is {MAX_LEVELS:,}; for one fit per "
+            f"level use by={name!r}, and if it holds numbers or dates as text, convert it first"
+        )
+
+
+def check_state(fits: int, terms: int, size: int) -> None:
+    """Refuse to hold `size` bytes for a batch of fits."""
+    if (
+        size > 1 << 20
+        and size > (limit := float(os.environ.get("FASTREG_MAX_STATE_GIB", DEFAULT_STATE_GIB))) * 2**30
+    ):
+        raise ValueError(
+            f"{fits:,} fits of {terms:,} terms need {size / 2**30:,.1f} GiB, and the limit is {limit:g} GiB; "
+            "fit fewer at a time, or raise FASTREG_MAX_STATE_GIB"
+        )

@@ -1,0 +1,1 @@
+"""`Fit` and what it hands over to: tables, text, predictions, plots and saved files."""

@@ -1,0 +1,152 @@
+"""Everything that a `Fit` holds, and the statistics that several of its views share. Arrays are flat."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastreg.engine.lazy import lazy
+from fastreg.engine.solution import Solution
+from fastreg.errors import unknown
+from fastreg.inference import covariance, distributions, model
+from fastreg.inference.covariance import Robust
+from fastreg.inputs.recipe import Recipe
+from fastreg.kernels.solve import FVALUE, NOBS, RANK, RSQUARED, SIGMA, STATUS
+from fastreg.results.batch import Batch
+from fastreg.results.rows import Rows, narrowed, no_rows
+
+
+def _frozen(values: np.ndarray) -> np.ndarray:
+    values.setflags(write=False)
+    return values
+
+
+class Core:
+    def __init__(
+        self,
+        recipe: Recipe,
+        batch: Batch,
+        solution: Solution,
+        sizes: np.ndarray | Callable[[], np.ndarray],
+        rows: Rows = no_rows,
+        robust: Robust | None = None,
+    ) -> None:
+        self.recipe, self.batch, self.solution = recipe, batch, solution
+        self._sizes, self.rows, self.robust = sizes, rows, robust
+
+    def select(self, label: Any) -> "Core":
+        batch, group, responses, fits = self.batch.select(label)
+        recipe, sizes = (
+            (self.recipe, self.sizes) if group is None else (replace(self.recipe, by=[]), self.sizes[[group]])
+        )
+        rows, robust = narrowed(self.rows, group, responses), self.robust and self.robust.take(fits)
+        return Core(recipe, batch, self.solution.take(fits, responses), sizes, rows, robust)
+
+    def find_terms(self, name: str | int) -> list[int]:
+        """The coefficients that a position, a coefficient's name or a factor's name stands for."""
+        terms, start = self.recipe.terms, int(self.recipe.intercept)
+        if isinstance(name, int | np.integer):
+            if not -len(terms) <= name < len(terms):
+                raise ValueError(f"there is no term {name}; the model has {len(terms)}")
+            return [int(name) % len(terms)]
+        known = {term: [place] for place, term in enumerate(terms)}
+        for label, width in self.recipe.spans:
+            known.setdefault(label, list(range(start, start + width)))
+            start += width
+        matches = [name] if name in known else [term for term in known if _bare(term) == _bare(str(name))]
+        if len(matches) != 1:
+            raise ValueError(unknown("term", name, known))
+        return known[matches[0]]
+
+    def find_term(self, name: str | int) -> int:
+        places = self.find_terms(name)
+        if len(places) > 1:
+            raise ValueError(
+                f"{name!r} has {len(places)} coefficients; name one, such as {self.recipe.terms[places[0]]!r}, or use f_test"
+            )
+        return places[0]
+
+    @lazy
+    def sizes(self) -> np.ndarray:
+        """The rows in each group, used or not."""
+        return self._sizes() if callable(self._sizes) else self._sizes
+
+    @lazy
+    def nobs(self) -> np.ndarray:
+        return _frozen(self.solution.estimates[:, NOBS].astype(np.int64))
+
+    @lazy
+    def status(self) -> np.ndarray:
+        return _frozen(self.solution.estimates[:, STATUS].astype(np.int32))
+
+    @property
+    def n_dropped(self) -> np.ndarray:
+        return np.repeat(self.sizes, self.batch.n_responses) - self.nobs
+
+    @property
+    def df(self) -> np.ndarray:
+        """The degrees of freedom for t and F."""
+        return model.df_resid(self.solution) if self.robust is None else self.robust.df
+
+    @lazy
+    def bse(self) -> np.ndarray:
+        if self.robust is None:
+            return model.classical_errors(self.solution)
+        return _frozen(covariance.errors(self.solution, self.robust))
+
+    @property
+    @model.quietly
+    def tvalues(self) -> np.ndarray:
+        return model.params(self.solution) / self.bse
+
+    @lazy
+    def pvalues(self) -> np.ndarray:
+        return _frozen(distributions.t_pvalue(self.tvalues, self.df[:, None]))
+
+    def limits(
+        self, alpha: float, terms: Sequence[int] | slice = slice(None), alternative: str = "two-sided"
+    ) -> tuple[np.ndarray, np.ndarray]:
+        critical = distributions.t_critical(self.df, distributions.tail_of(alpha, alternative))
+        return distributions.interval(
+            model.params(self.solution)[:, terms], critical[:, None] * self.bse[:, terms], alternative
+        )
+
+    @lazy
+    def fvalue(self) -> np.ndarray:
+        if self.robust is None:
+            return self.solution.estimates[:, FVALUE]
+        slopes = list(range(self.recipe.intercept, len(self.recipe.terms)))
+        return _frozen(covariance.wald(self.solution, self.robust, slopes)[0])
+
+    @lazy
+    def f_pvalue(self) -> np.ndarray:
+        return _frozen(distributions.f_pvalue(self.fvalue, model.df_model(self.solution), self.df))
+
+    @lazy
+    def llf(self) -> np.ndarray:
+        return _frozen(model.log_likelihood(self.solution, self.recipe.weights is not None))
+
+    @property
+    def aic(self) -> np.ndarray:
+        return 2 * self.solution.estimates[:, RANK] - 2 * self.llf
+
+    @property
+    @model.quietly
+    def bic(self) -> np.ndarray:
+        return np.log(self.nobs) * self.solution.estimates[:, RANK] - 2 * self.llf
+
+    def scalars(self) -> dict[str, np.ndarray]:
+        estimates = self.solution.estimates
+        return {
+            "df_model": model.df_model(self.solution),
+            "df_resid": model.df_resid(self.solution),
+            "rsquared": estimates[:, RSQUARED],
+            "rsquared_adj": model.rsquared_adj(self.solution),
+            "sigma": estimates[:, SIGMA],
+            **{name: getattr(self, name) for name in ("fvalue", "f_pvalue", "llf", "aic", "bic")},
+        }
+
+
+def _bare(term: str) -> str:
+    return "".join(term.split()).replace("`", "").replace("**", "^")

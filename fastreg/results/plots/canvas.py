@@ -1,0 +1,85 @@
+"""What all the figures share."""
+
+from typing import Any
+
+import numpy as np
+
+from fastreg.errors import optional
+from fastreg.results.formatting import printable
+
+POINTS, LINE, GUIDE = "#2b6a9b", "#c8372d", "#777777"
+_MOST_POINTS = 4000
+_CELLS = 160
+_WIDE_FONTS = ("Noto Sans CJK KR", "Noto Sans CJK JP", "NanumGothic", "Malgun Gothic", "AppleGothic")
+
+
+def new_figure(rows: int, columns: int, size: tuple[float, float], **options: Any) -> tuple[Any, Any]:
+    pyplot = optional("matplotlib.pyplot", "plotting")
+    return pyplot.subplots(rows, columns, figsize=size, layout="constrained", **options)
+
+
+def plain(text: Any, most: int = 90) -> str:
+    """A user's text, which matplotlib must not read as mathematics."""
+    return printable(str(text), most).replace("$", r"\$")
+
+
+def finished(figure: Any) -> Any:
+    """Fall back on an installed font for Korean, Chinese and Japanese names."""
+    from matplotlib import font_manager, text
+
+    installed = [name for name in _WIDE_FONTS if name in font_manager.get_font_names()]
+    for each in figure.findobj(text.Text) if installed else ():
+        each.set_fontfamily([*each.get_fontfamily(), *installed])
+    return figure
+
+
+def cells_of(values: np.ndarray, count: int = _CELLS) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's cell among `count` equal ones, and the cells' edges."""
+    low, high = values.min(), values.max()
+    if low == high:
+        low, high = low - 0.5 - abs(low) / 100, high + 0.5 + abs(high) / 100
+    cells = ((values - low) * (count * (1 - 1e-9) / (high - low))).astype(np.int32)
+    return cells, np.linspace(low, high, count + 1)
+
+
+def scatter(axes: Any, x: np.ndarray, y: np.ndarray, size: float = 12) -> None:
+    """The values must be finite."""
+    if len(x) > _MOST_POINTS:
+        from matplotlib import colormaps, colors
+
+        (across, x_edges), (up, y_edges) = cells_of(x), cells_of(y)
+        cells = up * _CELLS + across
+        counts = np.bincount(cells, minlength=_CELLS**2)
+        # A lone cell is easy to miss, so the points of the emptiest cells are drawn as well.
+        rare = max(
+            (limit for limit in range(1, 5) if counts[counts <= limit].sum() <= _MOST_POINTS), default=0
+        )
+        shades = colors.ListedColormap(colormaps["Blues"](np.linspace(0.35, 1, 64)))
+        dense = np.ma.masked_less_equal(counts.reshape(_CELLS, _CELLS), rare)
+        mesh = axes.pcolormesh(
+            x_edges,
+            y_edges,
+            dense,
+            cmap=shades,
+            norm=colors.LogNorm(1, max(counts.max(), 2)),
+            rasterized=True,
+        )
+        mesh.sticky_edges.x.clear(), mesh.sticky_edges.y.clear()
+        kept = np.append(
+            np.flatnonzero((counts <= rare)[cells]), [x.argmin(), x.argmax(), y.argmin(), y.argmax()]
+        )
+        x, y, size = x[kept], y[kept], size / 4
+    axes.scatter(x, y, s=size, color=POINTS, alpha=0.6, linewidths=0)
+
+
+def finite(*columns: np.ndarray) -> np.ndarray | slice:
+    """Selects the rows where all the columns are finite."""
+    usable = np.logical_and.reduce([np.isfinite(column) for column in columns])
+    return slice(None) if usable.all() else usable
+
+
+def need_one_fit(core: Any, what: str) -> None:
+    if core.batch.shape:
+        raise ValueError(
+            f"{what} draws one fit, and this is a batch of shape {core.batch.shape}; select one with fit[label], or use plot_coef"
+        )

@@ -1,0 +1,179 @@
+"""One coefficient across a batch: by label, over time, or as a map."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from fastreg.inference import model
+from fastreg.results.batch import Batch
+from fastreg.results.core import Core
+from fastreg.results.plots.canvas import GUIDE, LINE, POINTS, finished, new_figure, plain
+from fastreg.results.summary import title_of
+
+_MOST_LABELS, _MOST_LINES, _MOST_STEPS = 40, 10, 1500
+
+
+def across_batch(core: Core, term: str | int | None, alpha: float, group: Any) -> Any:
+    batch, terms = core.batch, core.recipe.terms
+    if group is not None and not (batch.windows and batch.groups is not None):
+        raise TypeError("group= is for rolling fits with by=; elsewhere select with fit[label]")
+    level = f"{100 * (1 - alpha):g}% intervals"
+    if not batch.shape:
+        places = list(range(len(terms))) if term is None else core.find_terms(term)
+        values = np.stack([model.params(core.solution)[:, places], *core.limits(alpha, places)])[:, 0]
+        return _labelled(
+            values, [terms[place] for place in places], f"Estimates, with {level}", title_of(core)
+        )
+    if term is None and len(core.recipe.predictors) > 1:
+        raise ValueError(f"name the term to plot, such as {core.recipe.predictors[0]!r}")
+    place = core.find_term(-1 if term is None else term)
+    values = np.stack([model.params(core.solution)[:, [place]], *core.limits(alpha, [place])])[:, :, 0]
+    label = f"{terms[place]}, with {level}"
+    if batch.windows:
+        return _over_time(batch, values, group, label, title_of(core))
+    if not batch.leading_shape and len(batch.axes) == 2:
+        return _map(batch, values[0], terms[place], title_of(core))
+    if values.shape[1] <= _MOST_LABELS:
+        return _labelled(values, batch.names(np.arange(values.shape[1])), label, title_of(core))
+    return _ranked(batch, values, label, title_of(core))
+
+
+def _labelled(values: np.ndarray, names: list[str], label: str, title: str) -> Any:
+    (estimates, lower, upper), places = values, np.arange(len(names))
+    figure, axes = new_figure(1, 1, (7.5, min(1.6 + 0.24 * len(names), 12)))
+    axes.hlines(places, lower, upper, color=POINTS)
+    axes.plot(estimates, places, "o", color=POINTS, markersize=4)
+    axes.set_yticks(
+        places,
+        [
+            plain(name, 40) + " (no estimate)" * bool(np.isnan(value))
+            for name, value in zip(names, estimates, strict=True)
+        ],
+    )
+    axes.set(xlabel=plain(label), title=plain(title), ylim=(len(names) - 0.5, -0.5))
+    _mark_zero(axes.axvline, axes.get_xlim())
+    return finished(figure)
+
+
+def _mark_zero(draw: Any, limits: tuple[float, float]) -> None:
+    if limits[0] < 0 < limits[1]:
+        draw(0, color=GUIDE, linestyle=":", linewidth=1)
+
+
+def _band(axes: Any, x: np.ndarray, values: np.ndarray, **style: Any) -> None:
+    """A line and its band. Where they are thinned, each stretch keeps its extremes."""
+    estimates, lower, upper = values
+    line_x = x
+    if len(x) > 2 * _MOST_STEPS:
+        starts = np.linspace(0, len(x), _MOST_STEPS, endpoint=False).astype(np.int64)
+        estimates = np.column_stack(
+            [np.fmin.reduceat(estimates, starts), np.fmax.reduceat(estimates, starts)]
+        ).ravel()
+        lower, upper = np.fmin.reduceat(lower, starts).repeat(2), np.fmax.reduceat(upper, starts).repeat(2)
+        line_x = np.column_stack([x[starts], x[np.append(starts[1:], len(x)) - 1]]).ravel()
+    (line,) = axes.plot(line_x, estimates, linewidth=1.2, **style)
+    axes.fill_between(line_x, lower, upper, color=line.get_color(), alpha=0.25, linewidth=0)
+
+
+def _fit_limits(axes: Any, values: np.ndarray) -> None:
+    """Show every estimate, but let a few enormous intervals run off the edge."""
+    (estimates, lower, upper), limits = (each[np.isfinite(each)] for each in values), axes.get_ylim()
+    if len(lower) and len(upper):
+        low, high = (
+            min(estimates.min(), np.quantile(lower, 0.02)),
+            max(estimates.max(), np.quantile(upper, 0.98)),
+        )
+        limits = axes.set_ylim(low - (high - low) / 12, high + (high - low) / 12) if low < high else limits
+    _mark_zero(axes.axhline, limits)
+
+
+def _ranked(batch: Batch, values: np.ndarray, label: str, title: str) -> Any:
+    order = np.argsort(values[0])[: np.count_nonzero(~np.isnan(values[0]))]
+    figure, axes = new_figure(1, 1, (8, 5))
+    _band(axes, np.arange(1, len(order) + 1), values[:, order], color=POINTS)
+    ends = np.unique(np.concatenate([np.arange(len(order))[:3], np.arange(len(order))[-3:]]))
+    axes.plot(ends + 1, values[0, order[ends]], "o", color=LINE, markersize=3)
+    for text, fits, corner in (
+        ("lowest", order[:3], (0.08, 0.03, "left", "bottom")),
+        ("highest", order[:-4:-1], (0.92, 0.97, "right", "top")),
+    ):
+        names = "\n".join([f"{text}:", *(plain(name, 40) for name in batch.names(fits))])
+        axes.text(
+            *corner[:2], names, transform=axes.transAxes, ha=corner[2], va=corner[3], fontsize=8, color=LINE
+        )
+    lacking = values.shape[1] - len(order)
+    axes.set(
+        xlabel=f"{len(order):,} fits, in order of estimate"
+        + f" ({lacking:,} more have none)" * bool(lacking),
+        ylabel=plain(label),
+        title=plain(title),
+    )
+    _fit_limits(axes, values)
+    return finished(figure)
+
+
+def _over_time(batch: Batch, values: np.ndarray, group: Any, label: str, title: str) -> Any:
+    windows, responses = batch.windows, batch.n_responses
+    assert windows is not None
+    groups = (
+        [batch.find_group(group)]
+        if group is not None
+        else range(1 if batch.groups is None else len(batch.groups))
+    )
+    if len(groups) * responses > _MOST_LINES:
+        raise ValueError(
+            f"that would be {len(groups) * responses:,} lines; choose one with group=, or fit fewer responses"
+        )
+    figure, axes = new_figure(1, 1, (9, 4.5))
+    times, shown = windows.rows if windows.times is None else windows.times, []
+    names = dataclasses.replace(batch, windows=None)
+    for code in groups:
+        own = np.flatnonzero((windows.codes == code) & (times == times))
+        own = own[np.argsort(times[own], kind="stable")]
+        for response in range(responses):
+            shown.append(values[:, own * responses + response])
+            name = "".join(names.names(np.array([code * responses + response])))
+            _band(axes, times[own], shown[-1], label=" " + plain(name, 40))  # a leading "_" would hide it
+    if names.shape:
+        axes.legend(frameon=False, fontsize=8, ncols=1 + len(shown) // 6)
+    if times.dtype.kind == "M":
+        from matplotlib import dates
+
+        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    axes.set(
+        xlabel=plain(windows.on or "row"),
+        ylabel=plain(label),
+        title=plain(f"{title}, window {windows.description}"),
+    )
+    _fit_limits(axes, np.hstack(shown))
+    return finished(figure)
+
+
+def _map(batch: Batch, estimates: np.ndarray, term: str, title: str) -> Any:
+    figure, axes = new_figure(1, 1, (8, 5))
+    up, across = (
+        axis.labels if axis.labels.dtype.kind in "fiu" else np.arange(len(axis.labels)) for axis in batch.axes
+    )
+    low, high = np.nanquantile(estimates, [0.01, 0.99]) if np.isfinite(estimates).any() else (0, 1)
+    scale = (
+        {"cmap": "RdBu_r", "vmin": min(low, -high), "vmax": max(high, -low)}
+        if low < 0 < high
+        else {"vmin": low, "vmax": high}
+    )
+    rows, columns = np.argsort(up), np.argsort(across)
+    mesh = axes.pcolormesh(
+        across[columns],
+        up[rows],
+        estimates.reshape(batch.shape)[np.ix_(rows, columns)],
+        rasterized=True,
+        **scale,
+    )
+    figure.colorbar(mesh, label=plain(term), extend="both")
+    axes.set(
+        xlabel=plain(batch.axes[1].name),
+        ylabel=plain(batch.axes[0].name),
+        title=plain(title),
+        facecolor="#bbbbbb",
+    )
+    return finished(figure)

@@ -1,0 +1,34 @@
+"""The scatter-plot matrix."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastreg.results.plots.canvas import POINTS, cells_of, finished, finite, new_figure, plain, scatter
+
+
+def scatter_matrix(columns: Mapping[str, np.ndarray], correlations: np.ndarray) -> Any:
+    """Points below the diagonal, histograms on it, and correlations above."""
+    names, values, count = list(columns), list(columns.values()), len(columns)
+    side = min(2.2 * count, 14)
+    figure, grid = new_figure(count, count, (side, side), sharex="col")
+    for row, column in np.ndindex(count, count):
+        axes = grid[row, column]
+        if column > row:
+            r = correlations[row, column]
+            text, size = ("NA", 9) if np.isnan(r) else (f"r = {r:.2f}", 9 + 7 * abs(r))
+            axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", va="center", fontsize=size)
+        else:
+            usable = finite(values[column], values[row])
+            x = values[column][usable]
+            if column < row:
+                scatter(axes, x, values[row][usable], size=6)
+            elif len(x):
+                cells, edges = cells_of(x, 30)
+                axes.stairs(np.bincount(cells, minlength=30), edges, fill=True, color=POINTS, alpha=0.7)
+        axes.tick_params(labelsize=8, left=column < row, labelleft=column == 0 < row, bottom=column <= row)
+        axes.set(
+            xlabel=plain(names[column], 30) * (row == count - 1), ylabel=plain(names[row], 30) * (column == 0)
+        )
+    return finished(figure)

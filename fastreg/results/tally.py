@@ -1,0 +1,144 @@
+"""States by group label: of one chunk, and merged over many."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastreg.engine.accumulate import accumulate, empty_states, fits_of, merge
+from fastreg.inputs.labels import rows_of, sort_labels, with_numbers
+from fastreg.inputs.recipe import Chunk
+
+
+class Totals(NamedTuple):
+    labels: Any  # a pyarrow.Table, or None for the one group of an ungrouped model
+    states: np.ndarray
+    sizes: Any  # rows in each group, used or not; a function if they are still to be counted
+    traits: np.ndarray
+    columns: int
+    digests: tuple[int, ...] = ()  # of each chunk
+
+    @classmethod
+    def of(cls, chunk: Chunk, count_later: bool = False) -> "Totals":
+        design, (labels, grouping) = chunk.design, chunk.keys
+        states, digest = accumulate(design, grouping)
+        sizes = (lambda: grouping.sizes) if count_later else grouping.sizes
+        return cls(labels, states, sizes, design.traits, design.columns, (digest,))
+
+
+class Tally:
+    """Running totals. Adding costs in proportion to what is added, and happens in full or not at all."""
+
+    def __init__(self) -> None:
+        self._now: Totals | None = None  # its arrays have spare room, and its labels are a schema
+        self._slots: dict[Any, int] = {}
+        self._labels: list[Any] = []
+
+    def add(self, more: Totals, finish: Callable[[], None] = lambda: None) -> None:
+        """`finish` runs as the last step, for a caller whose own change must go with this one."""
+        responses = len(more.traits) - more.columns + 1
+        now = self._now or more._replace(labels=None, states=more.states[:0], sizes=more.sizes[:0])
+        labels, schema, slots, tables = more.labels, None, self._slots, self._labels
+        if labels is not None:
+            labels, schema, slots, tables = _reconcile(labels, now.labels, slots, tables)
+        names, known, kept = [None] if labels is None else rows_of(labels), len(slots), len(tables)
+        places = np.fromiter((slots.get(name, -1) for name in names), np.int64, len(names))
+        fresh = np.flatnonzero(places < 0)
+        places[fresh] = known + np.arange(len(fresh))
+        states, sizes, fits = now.states, now.sizes, fits_of(places, responses)
+        if known + len(fresh) > len(sizes):
+            room = max(known + len(fresh), len(sizes) * 3 // 2)
+            states, sizes = (
+                empty_states(room * responses, now.columns),
+                np.append(sizes, np.zeros(room - len(sizes), np.int64)),
+            )
+            states[: len(now.states)] = now.states
+        before = self._now, self._slots, self._labels
+        old_states, old_sizes = states[fits], sizes[places]
+        try:
+            merge(states, fits, more.states, np.arange(len(fits)), now.columns)
+            sizes[places] += more.sizes
+            slots.update((names[index], known + number) for number, index in enumerate(fresh.tolist()))
+            tables.extend([] if labels is None or (kept and not len(fresh)) else [labels.take(fresh)])
+            self._slots, self._labels = slots, tables
+            self._now = Totals(schema, states, sizes, np.maximum(now.traits, more.traits), now.columns)
+            finish()
+        except BaseException:  # Ctrl-C included
+            states[fits], sizes[places] = old_states, old_sizes
+            for index in fresh.tolist():
+                slots.pop(names[index], None)
+            del tables[kept:]
+            self._now, self._slots, self._labels = before
+            raise
+
+    def size(self) -> tuple[int, int]:
+        """The groups and rows so far."""
+        return len(self._slots), int(self._now.sizes.sum()) if self._now else 0
+
+    def totals(self, text_keys: bool = False) -> Totals | None:
+        """A copy, with the groups ascending. Labels that a file gave as text become numbers if all are."""
+        if self._now is None:
+            return None
+        now, order, labels = self._now, np.zeros(1, np.int64), None
+        if now.labels is not None:
+            import pyarrow as pa
+
+            labels = pa.concat_tables([table.cast(now.labels) for table in self._labels]).combine_chunks()
+            labels, grouping = sort_labels(with_numbers(labels) if text_keys else labels)
+            order = np.argsort(grouping.codes)
+        responses = len(now.traits) - now.columns + 1
+        return now._replace(
+            labels=labels, states=now.states[fits_of(order, responses)], sizes=now.sizes[order]
+        )
+
+
+def _reconcile(
+    labels: Any, schema: Any, slots: dict[Any, int], tables: list[Any]
+) -> tuple[Any, Any, dict[Any, int], list[Any]]:
+    """Bring new labels and the known ones to common types."""
+    import pyarrow as pa
+
+    typeless = [
+        pa.nulls(len(labels)) if column.null_count == len(labels) else column for column in labels.columns
+    ]
+    labels = pa.table(typeless, labels.column_names if schema is None else schema.names)
+    if schema is None or labels.schema == schema:
+        return labels, labels.schema, slots, tables
+    common = pa.schema(
+        [(name, _common_type(name, schema.field(name).type, labels[name].type)) for name in schema.names]
+    )
+    if common != schema:
+        tables = [table.cast(common) for table in tables]
+        slots = {name: slot for slot, name in enumerate(name for table in tables for name in rows_of(table))}
+    return labels.cast(common), common, slots, tables
+
+
+def _common_type(name: str, known: Any, new: Any) -> Any:
+    import pyarrow as pa
+
+    if pa.null() in (known, new) or known == new:
+        return new if known == pa.null() else known
+    kinds = [getattr(each, "value_type", each) for each in (known, new)]
+    if set(kinds) == {
+        pa.int64(),
+        pa.large_string(),
+    }:  # one file's sensors are all numbers, the next one's not
+        return pa.large_string()
+    try:
+        return (
+            pa.unify_schemas([pa.schema([(name, each)]) for each in kinds], promote_options="permissive")
+            .field(0)
+            .type
+        )
+    except pa.ArrowException:
+        raise TypeError(f"the key {name!r} holds {new} values here, but earlier it held {known}") from None
+
+
+def merged(parts: Iterable[Totals], text_keys: bool = False) -> Totals:
+    tally, digests = Tally(), list[int]()
+    for part in parts:
+        tally.add(part)
+        digests += part.digests
+    totals = tally.totals(text_keys)
+    assert totals is not None, "every source has at least one chunk"
+    return totals._replace(digests=tuple(digests))
