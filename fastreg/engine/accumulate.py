@@ -1,10 +1,13 @@
 """From rows to one state for each group and response."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fastreg import limits
 from fastreg.engine.design import Design
-from fastreg.engine.grouping import Grouping, Segments, sort_by_code
+from fastreg.engine.grouping import Grouping, Segments
+from fastreg.engine.partition import partition
 from fastreg.engine.threads import run, scratch, slices
 from fastreg.kernels.responses import add_responses, responses_scratch
 from fastreg.kernels.segments import add_segments, segments_scratch
@@ -15,6 +18,8 @@ _MOST_PRODUCTS_A_TASK = 1 << 30  # so that Ctrl-C never waits long
 _SHARED_FROM = 12  # responses; fewer do not repay a lane each
 _RESPONSES_A_TASK = 256
 _GROUPS_IN_CACHE = 1 << 15
+_MOST_PACKED = 64  # columns
+CH = 24
 
 
 def empty_states(fits: int, columns: int) -> np.ndarray:
@@ -34,7 +39,7 @@ def fits_of(groups: np.ndarray, responses: int) -> np.ndarray:
     return (groups[:, None] * responses + np.arange(responses)).ravel()
 
 
-def combined(digests: list[int]) -> int:
+def combined(digests: Sequence[int]) -> int:
     return digests[0] if len(digests) == 1 else hash(tuple(digests))
 
 
@@ -49,29 +54,35 @@ def with_columns(states: np.ndarray, kept: list[int]) -> np.ndarray:
 
 def accumulate(design: Design, grouping: Grouping) -> tuple[np.ndarray, int]:
     """The states, with responses varying fastest, and a digest of the values that were read."""
-    few_groups = grouping.count <= _GROUPS_IN_CACHE and design.columns <= 32
-    if grouping.scattered and few_groups and design.n_responses < _SHARED_FROM:
-        return _accumulate_scattered(design, grouping)
-    return accumulate_segments(design, grouping.segments)
+    if not grouping.scattered or design.columns + design.n_responses > _MOST_PACKED or not design.rows:
+        return accumulate_segments(design, grouping.segments)
+    if grouping.count <= _GROUPS_IN_CACHE and design.n_responses < _SHARED_FROM:
+        return _accumulate_few_groups(design, grouping)
+    states, digests = np.empty(0), []
+    for part in slices(design.rows, max(1 << 22, 32 * grouping.count)):  # which bounds the copy
+        more, digest = accumulate_segments(*partition(design, grouping, part))
+        states = _merged([states, more], design.columns) if digests else more
+        digests.append(digest)
+    return states, combined(digests)
 
 
 def response_ranges(responses: int) -> list[slice]:
     return slices(responses, _RESPONSES_A_TASK if responses >= _SHARED_FROM else responses or 1)
 
 
-def _add(
-    design: Design, responses: slice, segments: Segments, targets: np.ndarray, states: np.ndarray
-) -> int:
-    table, predictors, first, end = design.table, design.n_predictors, responses.start, responses.stop
+def _add(design: Design, responses: slice, segments: Segments, states: np.ndarray, fresh: bool = True) -> int:
+    table, predictors, first, count = (
+        design.table,
+        design.n_predictors,
+        responses.start,
+        responses.stop - responses.start,
+    )
     if design.n_responses >= _SHARED_FROM:
-        memory = scratch(responses_scratch(design.columns, end - first))
-        return add_responses(table, predictors, first, end, *segments, targets, states, memory)
-    memory = scratch(segments_scratch(design.columns))
+        memory = scratch(responses_scratch(design.columns, count))
+        return add_responses(table, predictors, first, count, *segments, states, memory)
+    memory, chosen = scratch(segments_scratch(design.columns)), range(first, first + count)
     return combined(
-        [
-            add_segments(table, predictors, each, *segments, targets, states, memory)
-            for each in range(first, end)
-        ]
+        [add_segments(table, predictors, each, *segments, fresh, states, memory) for each in chosen]
     )
 
 
@@ -109,9 +120,8 @@ def accumulate_segments(design: Design, segments: Segments) -> tuple[np.ndarray,
 
     def add(task: tuple[slice, slice]) -> int:
         some, part = task
-        return _add(
-            design, some, Segments(order, starts[part], ends[part]), np.arange(part.start, part.stop), states
-        )
+        own = states[part.start * responses : part.stop * responses]
+        return _add(design, some, Segments(order, starts[part], ends[part]), own)
 
     digests = run(
         add, [(some, part) for part in batches(ends - starts, limit) for some in response_ranges(responses)]
@@ -128,25 +138,32 @@ def accumulate_segments(design: Design, segments: Segments) -> tuple[np.ndarray,
     return states, combined(digests)
 
 
-def _accumulate_scattered(design: Design, grouping: Grouping) -> tuple[np.ndarray, int]:
-    """Sort a cache-sized chunk of rows at a time, where sorting them all would mean a cache miss a value."""
-    groups, fits = np.arange(grouping.count), np.arange(grouping.count * design.n_responses)
-    chunk = max(1 << 15, 24 * grouping.count)
+def _accumulate_few_groups(design: Design, grouping: Grouping) -> tuple[np.ndarray, int]:
+    """Each task keeps states for all groups, and partitions a cache-sized chunk of its rows at a time."""
+    chunk = max(1 << 16, CH * grouping.count)
 
-    def add(part: slice) -> tuple[np.ndarray, list[int]]:
-        states, digests = empty_states(len(fits), design.columns), []
-        for start in range(part.start, part.stop, chunk):
-            segments = sort_by_code(grouping.codes[start : min(start + chunk, part.stop)], len(groups), start)
-            digests.append(_add(design, slice(0, design.n_responses), segments, groups, states))
-        return states, digests
+    def add(rows: slice) -> tuple[np.ndarray, int]:
+        states, digests = empty_states(grouping.count * design.n_responses, design.columns), list[int]()
+        buffer = np.empty((min(chunk, rows.stop - rows.start), design.columns + design.n_responses))
+        for start in range(rows.start, rows.stop, chunk):
+            packed, segments = partition(
+                design, grouping, slice(start, min(start + chunk, rows.stop)), buffer
+            )
+            digests.append(_add(packed, slice(0, design.n_responses), segments, states, fresh=not digests))
+        return states, combined(digests)
 
-    tasks = max(1, min(design.rows // (4 * chunk), 64), design.rows >> 23)
-    results = run(add, slices(design.rows, -(-design.rows // tasks) or 1)) or [add(slice(0, 0))]
-    states = results[0][0]
+    tasks = max(min(design.rows // (4 * chunk), 64), design.rows >> 23, 2 if design.rows > chunk else 1)
+    states, digests = zip(*run(add, slices(design.rows, -(-design.rows // tasks))), strict=True)
+    return _merged(states, design.columns), combined(digests)
+
+
+def _merged(states: Sequence[np.ndarray], columns: int) -> np.ndarray:
+    """Add the other arrays of states to the first."""
+    fits = np.arange(len(states[0]))
 
     def merge_in(part: slice) -> None:
-        for others, _ in results[1:]:
-            merge(states, fits[part], others, fits[part], design.columns)
+        for others in states[1:]:
+            merge(states[0], fits[part], others, fits[part], columns)
 
-    run(merge_in, slices(len(fits), 1024))
-    return states, combined([digest for _, digests in results for digest in digests])
+    run(merge_in, slices(len(fits) if len(states) > 1 else 0, 1024))
+    return states[0]

@@ -41,9 +41,8 @@ class Block:
         if self.levels is not None:
             table[:, -1] = self.levels
         elif values.ndim > 1:
-            offsets = [
-                np.arange(size) * stride for size, stride in zip(values.shape, values.strides, strict=True)
-            ][1:]
+            axes = zip(values.shape[1:], values.strides[1:], strict=True)
+            offsets = [np.arange(size) * stride for size, stride in axes]
             table[:, ADDRESS] += sum(np.ix_(*offsets), np.zeros(1, np.int64)).ravel()
         return table
 

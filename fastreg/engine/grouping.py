@@ -79,20 +79,20 @@ def recode(codes: np.ndarray, lookup: np.ndarray, out: np.ndarray | None = None)
     return recoded
 
 
-def sort_by_code(codes: np.ndarray, count: int, first_row: int = 0) -> Segments:
-    """A stable counting sort."""
-    size = max(_ROWS_A_TASK, 2 * count, min(-(-len(codes) // thread_count()), 1 << 25))
-    parts = list(enumerate(slices(len(codes), size))) or [(0, slice(0, 0))]
-    counts, order = np.zeros((len(parts), count), np.int64), np.empty(len(codes), np.int64)
-    run(lambda task: kernels.count_codes(codes[task[1]], counts[task[0]]), parts)
-    ends = np.cumsum(counts.sum(axis=0))
-    cursors, starts = counts, ends
-    for part in reversed(range(len(parts))):
-        starts = cursors[part] = starts - counts[part]
-    run(
-        lambda task: kernels.place_rows(codes[task[1]], first_row + task[1].start, cursors[task[0]], order),
-        parts,
-    )
+def plan_sort(codes: np.ndarray, count: int) -> tuple[list[tuple[slice, np.ndarray]], np.ndarray, np.ndarray]:
+    """For a stable counting sort: each thread's rows and cursors, and where each code starts and ends."""
+    parts = slices(len(codes), max(_ROWS_A_TASK, 2 * count, min(-(-len(codes) // thread_count()), 1 << 24)))
+    tasks = list(zip(parts, np.zeros((len(parts), count), np.int64), strict=True))
+    run(lambda task: kernels.count_codes(codes[task[0]], task[1]), tasks)
+    starts = ends = np.cumsum(sum((counts for _, counts in tasks), np.zeros(count, np.int64)))
+    for _, counts in reversed(tasks):
+        starts = counts[:] = starts - counts
+    return tasks, starts, ends
+
+
+def sort_by_code(codes: np.ndarray, count: int) -> Segments:
+    (tasks, starts, ends), order = plan_sort(codes, count), np.empty(len(codes), np.int64)
+    run(lambda task: kernels.place_rows(codes[task[0]], task[0].start, task[1], order), tasks)
     return Segments(order, starts, ends)
 
 

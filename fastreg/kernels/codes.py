@@ -2,8 +2,17 @@
 
 import numpy as np
 
+from fastreg.kernels.columns import FLOAT32, KIND, STRIDE, column_of, item_size, memory_of
 from fastreg.kernels.jit import INT, entry, reads, writes
-from fastreg.kernels.simd import span
+from fastreg.kernels.simd import (
+    address,
+    floats,
+    integers,
+    prefetch,
+    span,
+)
+
+PARTITION_BLOCK = 128
 
 
 @entry(reads("int64"))
@@ -59,3 +68,41 @@ def list_changes(keys: np.ndarray, first_row: int, changes: np.ndarray) -> None:
         for row in range(block, end if differing else block):
             span(changes)[found] = first_row + row
             found += (values[row] != values[row - 1]) & (found < len(changes) - 1)
+
+
+@entry(reads("int64", 2), reads("int32"), INT, writes("int64"), writes("float64", 2), writes("float64"))
+def partition_rows(
+    table: np.ndarray,
+    codes: np.ndarray,
+    first_row: int,
+    cursors: np.ndarray,
+    packed: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """As `place_rows`, moving the values themselves. Each gets eight bytes, so FLOAT32 becomes FLOAT64.
+
+    A row's values share a cache line in `packed`, where following an order would miss once for each.
+    """
+    cursor, places, width = span(cursors), integers(span(scratch)), packed.shape[1]
+    for first in range(0, len(codes), PARTITION_BLOCK):
+        count, block = min(PARTITION_BLOCK, len(codes) - first), span(codes) + first
+        for index in range(count):
+            code = block[index]
+            places[index] = cursor[code] * width
+            cursor[code] += 1
+            prefetch(address(span(packed)) + 8 * places[index])
+        for column in range(width):
+            source, target = column_of(span(table), column), span(packed) + column
+            stride = source[STRIDE]
+            memory = memory_of(source) + (first_row + first) * stride
+            for index in range(0, count, 8):
+                prefetch(address(memory) + (2 * PARTITION_BLOCK + index) * stride)
+            if item_size(source) == 8:
+                for index in range(count):
+                    integers(target)[places[index]] = integers(memory + index * stride)[0]
+            elif source[KIND] == FLOAT32:
+                for index in range(count):
+                    target[places[index]] = floats(memory + index * stride)[0]
+            else:
+                for index in range(count):
+                    floats(target + places[index])[0] = floats(memory + index * stride)[0]

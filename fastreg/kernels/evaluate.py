@@ -4,6 +4,7 @@ import numpy as np
 
 from fastreg.kernels.columns import ABSENT, KIND, column_of
 from fastreg.kernels.jit import BOOL, INT, entry, inner, reads, writes
+from fastreg.kernels.loading import list_run, load_column, load_run, no_order
 from fastreg.kernels.simd import (
     LANES,
     Mask,
@@ -16,6 +17,7 @@ from fastreg.kernels.simd import (
     integers,
     is_nan,
     lane,
+    prefetch,
     select,
     span,
     splat,
@@ -24,7 +26,17 @@ from fastreg.kernels.simd import (
 )
 from fastreg.kernels.solve import BASIS, CENTRE, SLACK
 from fastreg.kernels.state import aligned
-from fastreg.kernels.tile import COLUMN, FINE, HAS_FINE, MAX_STEPS, WEIGHTS, load_column, load_run, tile_size
+from fastreg.kernels.tile import (
+    COLUMN,
+    FINE,
+    HAS_FINE,
+    MAX_STEPS,
+    WEIGHTS,
+    ahead,
+    listed_rows,
+    new_tile,
+    tile_size,
+)
 
 # What `evaluate_rows` can give. LEVERAGE is without the row's weight.
 FITTED, RESIDUAL, LEVERAGE, WEIGHT = range(4)
@@ -55,6 +67,7 @@ def centre_step(
     z[0] = splat(1.0)
     for index in range(1, count):
         column = tile + index * COLUMN
+        prefetch(ahead(column)[step])
         z[index] = column[step] - _pick(geometry + (CENTRE * columns + index), offsets, mixed)
         if lane(column[HAS_FINE], 0) > 0.0:
             z[index] += column[FINE + step]
@@ -95,7 +108,7 @@ def _leverage(
 
 
 def evaluate_scratch(columns: int) -> int:
-    return tile_size(columns) + MAX_STEPS + columns + 2
+    return tile_size(columns) + columns + 2
 
 
 @entry(
@@ -125,16 +138,15 @@ def evaluate_rows(
     itself also need their response. Returns how many complete new rows could not be estimated.
     """
     columns, last, fits = predictors + 2, predictors + 1, span(geometry)
-    tile = aligned(scratch)
-    rows = integers(tile + tile_size(columns))
-    offsets, z = rows + MAX_STEPS * LANES, tile + (tile_size(columns) + MAX_STEPS + 2)
-    known = z + -1
+    tile, known = new_tile(aligned(scratch), columns), aligned(scratch) + tile_size(columns)
+    rows, offsets, z = listed_rows(tile), integers(known + 1), known + 2
     with_leverage, inestimable = False, splat(0.0)
     for quantity in wanted:
         with_leverage |= quantity == LEVERAGE
     for first in range(start, end, MAX_STEPS // 2 * LANES):
         count = min(MAX_STEPS // 2 * LANES, end - first)
-        load_run(tile, span(table), predictors, -1, rows, False, first, count, rows)
+        load_run(tile, span(table), predictors, -1, no_order(), first, count)
+        list_run(tile, no_order(), first, count)
         for response in range(first_response, end_response):
             if fitted_rows:
                 load_column(tile + last * COLUMN, column_of(span(table), last + response), first, rows, count)

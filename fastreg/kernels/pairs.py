@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastreg.kernels.jit import INT, entry, inner, reads, writes
+from fastreg.kernels.loading import load_run, no_order
 from fastreg.kernels.products import add_products
 from fastreg.kernels.simd import (
     LANES,
@@ -25,7 +26,7 @@ from fastreg.kernels.simd import (
     wide_total,
 )
 from fastreg.kernels.state import aligned, clear, padded_size, products
-from fastreg.kernels.tile import BOUND, COLUMN, FINE, HAS_FINE, MAX_STEPS, load_run, tile_size
+from fastreg.kernels.tile import BOUND, COLUMN, FINE, HAS_FINE, MAX_STEPS, new_tile, tile_size
 
 _STEPS = MAX_STEPS // 2
 # `partial[j]` has these rows: for each column, sums over the rows where column j is missing, or, if j is
@@ -53,7 +54,7 @@ def _standardise(
 
 
 def pairs_scratch(width: int) -> int:
-    return tile_size(width + 2) + padded_size(width + 1) + MAX_STEPS + _STEPS * LANES + width * (_STEPS + 1)
+    return tile_size(width + 2) + padded_size(width + 1) + _STEPS * LANES + width * (_STEPS + 1)
 
 
 @entry(
@@ -73,16 +74,14 @@ def add_pairs(
 ) -> None:
     """Add the standardised columns' products (a lower triangle) and partial sums. `partial` is padded to lanes."""
     width = len(means)
-    tile = aligned(scratch)
-    state = tile + tile_size(width + 2)
+    tile, state = new_tile(aligned(scratch), width + 1), aligned(scratch) + tile_size(width + 2)
     by_row = state + padded_size(width + 1)
-    rows = integers(by_row + _STEPS * LANES)
-    lists, room = rows + MAX_STEPS * LANES, (_STEPS + 1) * LANES
+    lists, room = integers(by_row + _STEPS * LANES), (_STEPS + 1) * LANES
     clear(state, width + 1)
     for first in range(start, end, _STEPS * LANES):
         count = min(_STEPS * LANES, end - first)
         steps, listed = (count + LANES - 1) // LANES, 0
-        load_run(tile, span(table), width, -1, rows, False, first, count, rows)
+        load_run(tile, span(table), width, -1, no_order(), first, count)
         for index in range(width):
             own = lists + index * room
             _standardise(
@@ -92,14 +91,14 @@ def add_pairs(
         for step in range(steps):
             tile[step] = splat(1.0)
         tile[BOUND] = splat(1.0)
-        add_products(state, tile, False, 1, width + 1, steps)
+        add_products(state, tile, tile, False, 1, width + 1, steps)
         for block in range(0, width if listed else 0, LANES):
             for step in range(steps):
                 for index in range(LANES):
                     by_row[step * LANES + index] = tile[
                         (1 + min(block + index, width - 1)) * COLUMN + FINE + step
                     ]
-                transpose(by_row + step * LANES, 1)
+                transpose(by_row + step * LANES)
             for index in range(width):
                 own, present, summed, squares = lists + index * room, splat(0.0), splat(0.0), splat(0.0)
                 for place in range(1, own[0] + 1):

@@ -6,9 +6,22 @@ second accumulator collects.
 """
 
 from fastreg.kernels.jit import linked
-from fastreg.kernels.simd import LANES, Span, Variable, Vec, Wide, fma, repeat, splat, staged, when
+from fastreg.kernels.simd import (
+    LANES,
+    Int,
+    Span,
+    Variable,
+    Vec,
+    Wide,
+    fma,
+    prefetch,
+    repeat,
+    splat,
+    staged,
+    when,
+)
 from fastreg.kernels.state import products
-from fastreg.kernels.tile import BOUND, COLUMN, WEIGHTS
+from fastreg.kernels.tile import BOUND, COLUMN, WEIGHTS, ahead
 
 # Products at a time: each takes two vector registers.
 BLOCK = 8 if LANES == 8 else 5
@@ -20,10 +33,12 @@ def _emit_block(
     others: Span[Vec],
     biases: list[Vec],
     weights: Span[Vec] | None,
+    upcoming: Span[int],
     steps: int,
 ) -> None:
     running = [(Variable(bias), Variable(splat(0.0))) for bias in biases]
     with repeat(steps) as step:
+        prefetch(Int(upcoming[step]))
         value = column[step] if weights is None else column[step] * weights[step]
         lost = None if weights is None else fma(column[step], weights[step], -value)
         for index, (rounded, errors) in enumerate(running):
@@ -44,25 +59,31 @@ def _add_block(
     bound: Vec,
     weights: Span[Vec],
     weighted: bool,
+    upcoming: Span[int],
     width: int,
     steps: int,
 ) -> None:
     """Add the products of a column with `width` others. Each width gets its own unrolled loop."""
     for flag, used_weights in enumerate((None, weights)):
-        with when(weighted, flag):
+        with when(weighted, "==", flag):
             for count in range(1, BLOCK + 1):
-                with when(width, count):
+                with when(width, "==", count):
                     biases = [bound * others[index * COLUMN + BOUND] for index in range(count)]
-                    _emit_block(sums, column, others, biases, used_weights, steps)
+                    _emit_block(sums, column, others, biases, used_weights, upcoming, steps)
 
 
 @linked
 def add_products(
-    state: Span[Vec], tile: Span[Vec], weighted: bool, first: int, columns: int, steps: int
+    state: Span[Vec], tile: Span[Vec], source: Span[Vec], weighted: bool, first: int, columns: int, steps: int
 ) -> None:
-    """Add the products of a centred tile's columns, from `first` on, with all columns up to their own."""
+    """Add the products of a centred tile's columns, from `first` on, with all columns up to their own.
+
+    `source` is the tile that was loaded, whose next rows are fetched meanwhile.
+    """
     for start in range(0, columns, BLOCK):  # outermost, so that the block stays in the first-level cache
+        others = tile + start * COLUMN
         for index in range(max(first, start), columns):
             column, width = tile + index * COLUMN, min(BLOCK, index + 1 - start)
             sums, bound = products(state, index) + start, column[BOUND] * (4.0 * steps)
-            _add_block(sums, column, tile + start * COLUMN, bound, tile + WEIGHTS, weighted, width, steps)
+            upcoming = ahead(source + (index if index < start + BLOCK else start) * COLUMN)
+            _add_block(sums, column, others, bound, tile + WEIGHTS, weighted, upcoming, width, steps)

@@ -10,6 +10,7 @@ from fastreg.kernels.columns import ABSENT, KIND
 from fastreg.kernels.evaluate import along_basis, centre_step
 from fastreg.kernels.factor import UNIT
 from fastreg.kernels.jit import BOOL, INT, entry, inner, linked, reads, writes
+from fastreg.kernels.loading import load_run, order_in
 from fastreg.kernels.simd import (
     LANES,
     Span,
@@ -22,11 +23,12 @@ from fastreg.kernels.simd import (
     span,
     splat,
     sqrt,
+    staged,
     total,
 )
 from fastreg.kernels.solve import EFFECT, SLACK
 from fastreg.kernels.state import aligned, copy, load_states, merge_lanes, padded_size, state_size
-from fastreg.kernels.tile import COLUMN, HAS_FINE, MAX_STEPS, WEIGHTS, load_run, tile_size
+from fastreg.kernels.tile import COLUMN, HAS_FINE, MAX_STEPS, WEIGHTS, new_tile, tile_size
 from fastreg.kernels.update import add_tile
 
 _HEIGHT = MAX_STEPS // 2 * LANES
@@ -92,8 +94,14 @@ def _slide(
     history[0] = running
 
 
+@staged
+def _room(columns: int) -> int:
+    """For a projected tile, and the one step that is being projected."""
+    return tile_size(columns + 3) + columns
+
+
 def residuals_scratch(columns: int) -> int:
-    return 3 * tile_size(columns + 3) + 2 * padded_size(columns + 2) + MAX_STEPS + columns + 2
+    return 3 * _room(columns) + 2 * padded_size(columns + 2) + 1
 
 
 _SEGMENTS = (
@@ -126,9 +134,8 @@ def add_scores(
     Bartlett's weights, and each term's history follows.
     """
     columns, terms, responses = predictors + 2, predictors + 1, len(table) - predictors - 1
-    tile = aligned(scratch)
-    scores = tile + tile_size(columns)
-    rows, extra = integers(scores + 2 * tile_size(columns + 3)), scores + terms * COLUMN
+    tile, scores = new_tile(aligned(scratch), columns), aligned(scratch) + tile_size(columns)
+    extra = scores + terms * COLUMN
     for segment in range(len(starts)):
         for response in range(first_response, end_response):
             fit = span(geometry) + (groups[segment] * responses + response) * geometry.shape[1]
@@ -136,9 +143,7 @@ def add_scores(
             for first in range(starts[segment], ends[segment], _HEIGHT):
                 count = min(_HEIGHT, ends[segment] - first)
                 steps = (count + LANES - 1) // LANES
-                load_run(
-                    tile, span(table), predictors, response, span(order), len(order) > 0, first, count, rows
-                )
+                load_run(tile, span(table), predictors, response, order_in(order), first, count)
                 _project(
                     tile,
                     scores,
@@ -240,12 +245,11 @@ def add_checks(
     """
     columns, terms, responses = predictors + 2, predictors + 1, len(table) - predictors - 1
     weighted, auxiliary = table[0, KIND] != ABSENT, len(variance_states) > 0
-    tile = aligned(scratch)
-    projected, spare = tile + tile_size(columns + 3), tile + 2 * tile_size(columns + 3)
-    variance = spare + tile_size(columns + 3)
-    linearity = variance + padded_size(columns + 2)
+    memory, room = aligned(scratch), _room(columns)
+    tile, projected, spare = new_tile(memory, columns + 2), memory + room, memory + 2 * room
+    variance, linearity = memory + 3 * room, memory + (3 * room + padded_size(columns))
     slot = integers(linearity + padded_size(columns + 2))
-    rows, extra, added = slot + LANES, projected + terms * COLUMN, tile + terms * COLUMN
+    extra, added = projected + terms * COLUMN, tile + terms * COLUMN
     for segment in range(len(starts)):
         for response in range(first_response, end_response):
             index = slot[0] = groups[segment] * responses + response
@@ -256,9 +260,7 @@ def add_checks(
             for first in range(starts[segment], ends[segment], _HEIGHT):
                 count = min(_HEIGHT, ends[segment] - first)
                 steps = (count + LANES - 1) // LANES
-                load_run(
-                    tile, span(table), predictors, response, span(order), len(order) > 0, first, count, rows
-                )
+                load_run(tile, span(table), predictors, response, order_in(order), first, count)
                 _project(tile, projected, columns, steps, weighted, fit, traits[terms + response, UNIT])
                 _add_sequence(span(sums) + index * CHECKS, doubles(tile), extra, count, freedom[index])
                 if not auxiliary:

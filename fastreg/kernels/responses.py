@@ -8,6 +8,7 @@ import numpy as np
 
 from fastreg.kernels.columns import (
     ABSENT,
+    ADDRESS,
     FLOAT64,
     KIND,
     PARAMETER,
@@ -23,8 +24,22 @@ from fastreg.kernels.columns import (
     memory_of,
 )
 from fastreg.kernels.jit import INT, entry, inner, reads, writes
+from fastreg.kernels.loading import SCATTERED, load_tile, order_in
 from fastreg.kernels.products import add_products
-from fastreg.kernels.simd import LANES, Span, Vec, any_lane, doubles, integers, span, splat, transpose
+from fastreg.kernels.simd import (
+    LANES,
+    Span,
+    Vec,
+    address,
+    any_lane,
+    bits,
+    doubles,
+    integers,
+    span,
+    splat,
+    transpose,
+    whole_numbers,
+)
 from fastreg.kernels.state import (
     COUNT,
     HIGH,
@@ -44,12 +59,12 @@ from fastreg.kernels.tile import (
     FINE,
     HAS_FINE,
     MAX_STEPS,
-    SCATTERED,
+    ahead,
     exclude_gaps,
-    load_tile,
+    listed_rows,
+    new_tile,
     read_digest,
     rescan,
-    reset_digest,
     scan,
     tile_size,
 )
@@ -58,11 +73,11 @@ from fastreg.kernels.update import add_tile, centre
 
 @inner
 def _load_strip(
-    column: Span[Vec], source: Span[int], width: int, start: int, rows: Span[int], steps: int
+    column: Span[Vec], source: Span[int], width: int, by_rows: bool, start: int, rows: Span[int], steps: int
 ) -> bool:
     """Load `width` responses into the lanes of a column. True if any value is missing."""
     column[HAS_FINE] = splat(0.0)
-    if adjacent_columns(source, width) == width > 1:
+    if width > 1 and (by_rows or adjacent_columns(source, width) == width):
         memory, stride, size = memory_across(source, width), source[STRIDE], item_size(source)
         if start != SCATTERED and width == LANES and source[KIND] == FLOAT64:
             return scan(column, memory + start * stride, stride, steps)
@@ -85,7 +100,7 @@ def _load_strip(
             gather(response, rows, steps, doubles(column) + index, LANES)
         doubles(column + HAS_FINE)[index] = doubles(column + HAS_FINE)[min(index, width - 1)]
     for step in range(0, steps if contiguous else 0, LANES):
-        transpose(column + step, 1)
+        transpose(column + step)
     if any_lane(column[HAS_FINE] > 0.0):
         decode_ticks(column, column + FINE, steps, column[HAS_FINE])
     return rescan(column, steps)
@@ -103,41 +118,77 @@ def _follow(state: Span[Vec], shared_before: Span[Vec], shared: Span[Vec], colum
         widen(state, columns, index, limits(shared, index)[LOW], limits(shared, index)[HIGH])
 
 
+@inner
+def _expect(column: Span[Vec], source: Span[int], count: int, strip: int, row: int, by_rows: bool) -> None:
+    """Choose a strip's share of what is read next, given `count` responses and the row after this tile."""
+    upcoming, strips = ahead(column), (count + LANES - 1) // LANES
+    if by_rows:  # memory serves a few whole rows faster than a short piece of many
+        lines = (count * item_size(source) + 63) // 64 + 1
+        rows = min((MAX_STEPS + strips - 1) // strips, MAX_STEPS // lines + 1)
+        for place in range(min(rows * lines, MAX_STEPS) // lines):
+            start = source[ADDRESS] + (row + strip * rows + place) * source[STRIDE]
+            for line in range(lines):
+                upcoming[place * lines + line] = start + 64 * line
+    else:
+        for index in range(LANES):
+            response = column_of(source, min(strip * LANES + index, count - 1))
+            for line in range(MAX_STEPS // LANES):
+                upcoming[index * (MAX_STEPS // LANES) + line] = (
+                    response[ADDRESS] + (row + line * LANES) * response[STRIDE]
+                )
+
+
+@inner
+def _load_predictors(
+    tile: Span[Vec],
+    table: Span[int],
+    predictors: int,
+    order: Span[int],
+    first: int,
+    steps: int,
+    rows: Span[int],
+) -> bool:
+    """Put the same rows in every lane, and list them once each in `rows`."""
+    for step in range(steps):
+        rows[step] = order[first + step] if address(order) else first + step
+        bits(listed_rows(tile))[step] = whole_numbers(splat(rows[step]))
+    return load_tile(tile, table, predictors, -1, SCATTERED, steps * LANES, splat(steps), SCATTERED)
+
+
 def responses_scratch(columns: int, responses: int) -> int:
     strips = -(-responses // LANES)
-    return 3 * tile_size(columns) + (strips + 2) * padded_size(columns) + 2 * MAX_STEPS + strips + 1
+    return 3 * tile_size(columns) + (strips + 2) * padded_size(columns) + MAX_STEPS + strips + 1
 
 
 @entry(
-    reads("int64", 2), INT, INT, INT, reads("int64"), reads("int64"), reads("int64"), reads("int64"),
-    writes("float64", 2), writes("float64"),
+    reads("int64", 2), INT, INT, INT, reads("int64"), reads("int64"), reads("int64"), writes("float64", 2),
+    writes("float64"),
 )  # fmt: skip
 def add_responses(
     table: np.ndarray,
     predictors: int,
     first_response: int,
-    end_response: int,
+    count: int,
     order: np.ndarray,
     starts: np.ndarray,
     ends: np.ndarray,
-    targets: np.ndarray,
     states: np.ndarray,
     scratch: np.ndarray,
 ) -> int:
-    """Write the states of each segment for a range of responses. Returns a digest of the rows read."""
-    columns, responses, ordered = predictors + 2, len(table) - predictors - 1, len(order) > 0
-    last, size, weighted = columns - 1, padded_size(columns), table[0, KIND] != ABSENT
-    strips = (end_response - first_response + LANES - 1) // LANES
-    loaded = aligned(scratch)
-    shared_tile, own_tile = loaded + tile_size(columns), loaded + 2 * tile_size(columns)
-    shared = own_tile + tile_size(columns)
+    """Write the states of each segment for `count` of the responses. Returns a digest of the rows read."""
+    columns, last, responses = predictors + 2, predictors + 1, len(table) - predictors - 1
+    size, weighted, strips = padded_size(columns), table[0, KIND] != ABSENT, (count + LANES - 1) // LANES
+    memory, room, sources = (
+        aligned(scratch),
+        tile_size(columns),
+        column_of(span(table), last + first_response),
+    )
+    loaded, shared_tile = new_tile(memory, columns), new_tile(memory + room, columns)
+    own_tile, shared = new_tile(memory + 2 * room, columns), memory + 3 * room
     shared_before, strip_states = shared + size, shared + 2 * size
     rows = integers(strip_states + strips * size)
-    repeated_rows = rows + MAX_STEPS * LANES
-    slots = repeated_rows + MAX_STEPS * LANES
-    borrows = slots + LANES
-    reset_digest(loaded, columns)
-    reset_digest(shared_tile, columns)
+    slots, borrows = rows + MAX_STEPS, rows + (MAX_STEPS + LANES)
+    by_rows = adjacent_columns(sources, count) == count
 
     for segment in range(len(starts)):
         clear(shared, last)
@@ -145,41 +196,36 @@ def add_responses(
             clear(strip_states + strip * size, columns)
             borrows[strip] = 1
         for first in range(starts[segment], ends[segment], MAX_STEPS):
-            steps = min(MAX_STEPS, ends[segment] - first)
-            start = SCATTERED if ordered else first
-            for step in range(steps):
-                rows[step] = order[first + step] if ordered else first + step
-                for index in range(LANES):
-                    repeated_rows[step * LANES + index] = rows[step]
-            masked = load_tile(
-                loaded, span(table), predictors, -1, SCATTERED, repeated_rows, steps * LANES, splat(steps)
-            )
+            steps, start = min(MAX_STEPS, ends[segment] - first), SCATTERED if len(order) else first
+            masked = _load_predictors(loaded, span(table), predictors, order_in(order), first, steps, rows)
             copy(shared_before, shared, state_size(last))
             copy(shared_tile, loaded, steps)
             add_tile(shared, loaded, shared_tile, last, steps, masked, weighted)
 
             for strip in range(strips):
-                state, response = strip_states + strip * size, first_response + strip * LANES
-                source, width = column_of(span(table), last + response), min(LANES, end_response - response)
+                state, source = strip_states + strip * size, column_of(sources, strip * LANES)
+                width = min(LANES, count - strip * LANES)
+                if start != SCATTERED:
+                    _expect(loaded + last * COLUMN, sources, count, strip, first + steps, by_rows)
                 if borrows[strip]:
                     column = shared_tile + last * COLUMN
-                    if not _load_strip(column, source, width, start, rows, steps):
+                    if not _load_strip(column, source, width, by_rows, start, rows, steps):
                         _follow(state, shared_before, shared, columns)
                         centre(state, columns, last, column, shared_tile, steps, masked, weighted)
-                        add_products(state, shared_tile, weighted, last, columns, steps)
+                        add_products(state, shared_tile, loaded, weighted, last, columns, steps)
                         continue
                     copy(state, shared_before, state_size(last))
                     borrows[strip] = 0
                 column = loaded + last * COLUMN
-                _load_strip(column, source, width, start, rows, steps)
+                _load_strip(column, source, width, by_rows, start, rows, steps)
                 exclude_gaps(own_tile, loaded, column, steps)
                 add_tile(state, loaded, own_tile, columns, steps, True, weighted)
 
         for strip in range(strips):
-            state, response = strip_states + strip * size, first_response + strip * LANES
+            state = strip_states + strip * size
             if borrows[strip]:
                 copy(state, shared, state_size(last))
             for index in range(LANES):
-                slots[index] = targets[segment] * responses + response + index
-            store_lanes(state, state_size(columns), span(states), slots, min(LANES, end_response - response))
-    return read_digest(loaded, columns) ^ read_digest(shared_tile, columns)
+                slots[index] = segment * responses + first_response + strip * LANES + index
+            store_lanes(state, state_size(columns), span(states), slots, min(LANES, count - strip * LANES))
+    return read_digest(loaded, columns) * 3 + read_digest(shared_tile, columns)

@@ -5,11 +5,12 @@ import numpy as np
 from fastreg.kernels.columns import ABSENT, FIELDS, FLOAT64, KIND
 from fastreg.kernels.factor import factor_size, note_traits
 from fastreg.kernels.jit import BOOL, entry, inner, reads, writes
+from fastreg.kernels.loading import no_order
 from fastreg.kernels.segments import add_long, segments_scratch
 from fastreg.kernels.simd import LANES, Span, doubles, integers, span
 from fastreg.kernels.solve import SCALARS, estimate
 from fastreg.kernels.state import aligned, clear, merge_lanes, padded_size
-from fastreg.kernels.tile import MAX_STEPS, read_digest, reset_digest, tile_size
+from fastreg.kernels.tile import new_tile, read_digest, tile_size
 
 
 @inner
@@ -42,22 +43,19 @@ def fit_small(
 ) -> int:
     """Write one state and its estimates. Returns the digest that `add_segments` would."""
     predictors, columns = x.shape[1], x.shape[1] + 2
-    tile = aligned(scratch)
-    state = tile + tile_size(columns)
+    tile, state = new_tile(aligned(scratch), columns), aligned(scratch) + tile_size(columns)
     factor = state + padded_size(columns)
-    rows = integers(factor + factor_size(columns))
-    table, out = rows + MAX_STEPS * LANES, factor + (factor_size(columns) + MAX_STEPS + 2 * columns)
+    table, out = integers(factor + factor_size(columns)), factor + (factor_size(columns) + 2 * columns)
     table[KIND] = ABSENT
     for index in range(predictors):
         _describe(
             table + (index + 1) * FIELDS, np.int64(x.ctypes.data) + index * x.strides[1], x.strides[0], len(y)
         )
     _describe(table + (predictors + 1) * FIELDS, np.int64(y.ctypes.data), y.strides[0], len(y))
-    reset_digest(tile, columns)
     clear(state, columns)
-    add_long(state, tile, rows, table, predictors, 0, rows, False, 0, len(y))
+    add_long(state, tile, table, predictors, 0, no_order(), 0, len(y))
     merge_lanes(state, columns, span(states))  # which leaves the merged state in every lane
-    note_traits(factor, columns, span(traits), 1, rows)
+    note_traits(factor, columns, span(traits), 1, table)
     estimate(state, factor, columns, intercept, out)
     for field in range(estimates.shape[1]):
         span(estimates)[field] = doubles(out + field)[0]

@@ -114,12 +114,15 @@ def mark_empty_ranges(state: Span[Vec], columns: int) -> None:
 def load_states(state: Span[Vec], columns: int, states: Span[float], rows: Span[int], used: int) -> None:
     """Put the given rows of an array of states in the first `used` lanes, and empty states in the rest."""
     size = state_size(columns)
+    if not used:
+        clear(state, columns)
+        return
     for slot in range(0, size, LANES):
         for index in range(LANES):
             state[slot + index] = splat(0.0)
             if index < used:
                 state[slot + index] = load_some(states + (rows[index] * size + slot), size - slot)
-        transpose(state + slot, 1)
+        transpose(state + slot)
     mark_empty_ranges(state, columns)
 
 
@@ -127,7 +130,7 @@ def load_states(state: Span[Vec], columns: int, states: Span[float], rows: Span[
 def store_lanes(values: Span[Vec], size: int, table: Span[float], rows: Span[int], used: int) -> None:
     """Write each of the first `used` lanes to its row of a table. This scrambles `values`."""
     for slot in range(0, size, LANES):
-        transpose(values + slot, 1)
+        transpose(values + slot)
         for index in range(used):
             store_some(table + (rows[index] * size + slot), values[slot + index], size - slot)
 

@@ -35,6 +35,19 @@ def _range_of_used(values: Span[Vec], used: Span[Vec], steps: int) -> tuple[Vec,
     return low, high
 
 
+@inner
+def _standardise(
+    column: Span[Vec], source: Span[Vec], used: Span[Vec], steps: int, extent: Span[Vec]
+) -> tuple[Vec, Vec]:
+    """Shift and scale the used values, and zero the rest. Returns their range as it was."""
+    shift, scale, low, high = shift_of(extent), scale_of(extent), splat(np.inf), splat(-np.inf)
+    for step in range(steps):
+        value, counts = source[step], used[step] > 0.0
+        low, high = select(counts & (value < low), value, low), select(counts & (value > high), value, high)
+        column[step] = select(counts, (value - shift) * scale, 0.0)
+    return low, high
+
+
 @linked
 def centre(
     state: Span[Vec],
@@ -47,16 +60,30 @@ def centre(
     weighted: bool,
 ) -> None:
     """Put a loaded column into `tile` at the state's shift and scale, with zeros in the unused rows."""
-    low, high = _range_of_used(source, tile, steps) if masked else (source[LOWEST], source[HIGHEST])
+    column, extent, low, high = tile + index * COLUMN, limits(state, index), source[LOWEST], source[HIGHEST]
+    in_place, early_shift, early_scale = (
+        address(column) == address(source),
+        shift_of(extent),
+        scale_of(extent),
+    )
+    # Shift and scale seldom change, so one pass can try the old ones while it finds the used rows' range.
+    early = masked and not (in_place and any_lane((early_shift != 0.0) | (early_scale != 1.0)))
+    if early:
+        low, high = _standardise(column, source, tile, steps, extent)
+    elif masked:
+        low, high = _range_of_used(source, tile, steps)
     widen(state, columns, index, low, high)
-    shift, scale = shift_of(limits(state, index)), scale_of(limits(state, index))
-    column = tile + index * COLUMN
+    shift, scale = shift_of(extent), scale_of(extent)
     bound = larger(larger(high - shift, shift - low), 0.0)
+    if not early:
+        early_shift, early_scale = splat(0.0), splat(1.0)
     if any_lane(source[HAS_FINE] > 0.0):
         bound += abs(shift) * 2.0**-52
         for step in range(steps):
             column[step] = select(tile[step] > 0.0, (source[step] - shift + source[FINE + step]) * scale, 0.0)
-    elif masked or address(column) != address(source) or any_lane((shift != 0.0) | (scale != 1.0)):
+    elif any_lane((shift != early_shift) | (scale != early_scale)) or not (
+        early or (in_place and not masked)
+    ):
         for step in range(steps):
             column[step] = select(tile[step] > 0.0, (source[step] - shift) * scale, 0.0)
     column[BOUND] = _weighted_bound(column, tile + WEIGHTS, steps) if weighted else bound * scale
@@ -111,4 +138,4 @@ def add_tile(
     if not weighted:
         tile[BOUND] = splat(1.0)
         products(state, 0)[0] += count
-    add_products(state, tile, weighted, 0 if weighted else 1, columns, steps)
+    add_products(state, tile, source, weighted, 0 if weighted else 1, columns, steps)

@@ -8,24 +8,27 @@ import numpy as np
 
 from fastreg.kernels.factor import factor_size, note_traits
 from fastreg.kernels.jit import BOOL, INT, entry, inner, reads, writes
-from fastreg.kernels.segments import LIST_SIZE, add_ranges, segments_scratch
-from fastreg.kernels.simd import LANES, Span, integers, span, splat
+from fastreg.kernels.loading import order_in
+from fastreg.kernels.segments import LENGTH, SECOND_LENGTH, SECOND_START, START, add_ranges, segments_scratch
+from fastreg.kernels.simd import LANES, Span, Vec, doubles, span, splat
 from fastreg.kernels.solve import SCALARS, estimate
 from fastreg.kernels.state import aligned, clear, mark_empty_ranges, padded_size, state_size, store_lanes
-from fastreg.kernels.tile import tile_size
+from fastreg.kernels.tile import new_tile, tile_size
 
 
 @inner
-def _fringes(starts: Span[int], ends: Span[int], used: int, ranges: Span[int]) -> bool:
+def _fringes(starts: Span[int], ends: Span[int], used: int, ranges: Span[Vec]) -> bool:
     """List each window's rows outside the core. True if there is a core."""
-    core_start, core_end = starts[used - 1], ends[0]
     for index in range(LANES):
-        start, end = (starts[index], ends[index]) if index < used else (0, 0)
-        left_end, right_start = (
-            (core_start, core_end) if core_start < core_end and index < used else (end, end)
-        )
-        ranges[4 * index], ranges[4 * index + 1] = start, left_end - start
-        ranges[4 * index + 2], ranges[4 * index + 3] = right_start, end - right_start
+        doubles(ranges + START)[index] = starts[min(index, used - 1)]
+        doubles(ranges + LENGTH)[index] = ends[min(index, used - 1)]
+    start, end, core_start, core_end = ranges[START], ranges[LENGTH], starts[used - 1], ends[0]
+    left_end, right_start = (splat(core_start), splat(core_end)) if core_start < core_end else (end, end)
+    ranges[LENGTH], ranges[SECOND_START], ranges[SECOND_LENGTH] = (
+        left_end - start,
+        right_start,
+        end - right_start,
+    )
     return core_start < core_end
 
 
@@ -53,12 +56,9 @@ def extend_cores(
 ) -> None:
     """Write each window's estimates, or its state if there are no `traits`. Starts and ends never fall."""
     columns, size = predictors + 2, state_size(predictors + 2)
-    tile = aligned(scratch)
-    state = tile + tile_size(columns)
+    tile, state = new_tile(aligned(scratch), columns), aligned(scratch) + tile_size(columns)
     factor = state + padded_size(columns)
-    rows = integers(factor + factor_size(columns))
-    ranges = rows + LIST_SIZE * LANES
-    out = factor + (factor_size(columns) + LIST_SIZE + 4)
+    ranges, out = factor + factor_size(columns), factor + (factor_size(columns) + 4)
     for first in range(0, len(starts), LANES):
         used, slots = min(LANES, len(starts) - first), span(targets) + first
         if _fringes(span(starts) + first, span(ends) + first, used, ranges):
@@ -68,7 +68,7 @@ def extend_cores(
             mark_empty_ranges(state, columns)
         else:
             clear(state, columns)
-        add_ranges(state, tile, rows, span(table), predictors, response, span(order), len(order) > 0, ranges)
+        add_ranges(state, tile, span(table), predictors, response, order_in(order), ranges)
         if len(traits):
             note_traits(factor, columns, span(traits), 1, slots)
             estimate(state, factor, columns, intercept, out)

@@ -17,6 +17,7 @@ from fastreg.kernels.simd.span import (
     integers,
     load_floats,
     load_some,
+    load_square,
     prefetch,
     span,
     store_some,
@@ -49,13 +50,14 @@ from fastreg.kernels.simd.vec import (
     sqrt,
     stir,
     total,
+    whole_numbers,
 )
 from fastreg.kernels.simd.wide import Wide, keep, leading, reciprocal, trailing, wide, wide_total, widen_ticks
 
 __all__ = [
     "LANES", "Bits", "Int", "Mask", "Span", "Variable", "Vec", "Wide", "address", "any_lane", "as_bits", "as_bytes",
     "bits", "bytes_at", "doubles", "exponent", "floats", "fma", "integers", "is_nan", "keep", "lane",
-    "gather_lanes", "lane_bits", "lowest_bit",
+    "gather_lanes", "lane_bits", "lowest_bit", "load_square", "whole_numbers",
     "lane_numbers", "larger", "largest", "leading", "load_floats", "load_some", "mantissa", "prefetch",
     "reciprocal", "repeat", "select", "smaller", "smallest", "span", "splat", "sqrt", "staged", "stir",
     "store_some", "total", "trailing", "transpose", "vecs", "when", "wide", "wide_total", "widen_ticks",

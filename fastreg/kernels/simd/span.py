@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from fastreg.kernels.simd.staging import F64, I32, I64, Emitter, Int, Value, call_llvm, expose, staged
+from fastreg.kernels.simd.staging import F64, I32, I64, Emitter, Int, Value, call_llvm, expose, staged, when
 from fastreg.kernels.simd.vec import BUTTERFLY, LANES, Bits, Vec, broadcast, shuffle, vector_of
 from fastreg.kernels.simd.wide import Wide
 
@@ -222,15 +222,31 @@ def prefetch(location: Any) -> None:
     call_llvm("llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
 
 
-@staged
-def transpose(block: Span[Vec], stride: Any) -> None:
-    """Transpose, in place, the square whose rows are `block[0]`, `block[stride]`, and so on."""
-    rows = [block[stride * index].ir for index in range(LANES)]
+def _transposed(rows: list[Any]) -> list[Vec]:
     for distance in BUTTERFLY:
         near = [LANES + index - distance if index & distance else index for index in range(LANES)]
         far = [LANES + index if index & distance else index + distance for index in range(LANES)]
         for index in (index for index in range(LANES) if not index & distance):
             pair = rows[index], rows[index + distance]
             rows[index], rows[index + distance] = shuffle(*pair, near), shuffle(*pair, far)
-    for index, row in enumerate(rows):
-        block[stride * index] = Vec(row)
+    return [Vec(row) for row in rows]
+
+
+@staged
+def transpose(square: Span[Vec]) -> None:
+    """Transpose `LANES` consecutive vectors in place."""
+    for index, row in enumerate(_transposed([square[index].ir for index in range(LANES)])):
+        square[index] = row
+
+
+@staged
+def load_square(
+    target: Span[Vec], spacing: int, memory: Span, rows: Span[int], stride: int, size: int, count: int
+) -> None:
+    """Read up to `count` floats of `size` bytes from each of `LANES` rows, and store them column by column."""
+    for expected, load in ((8, load_some), (4, load_floats)):
+        with when(size, "==", expected):
+            square = [load(memory + Int(rows[index]) * stride, count).ir for index in range(LANES)]
+            for index, column in enumerate(_transposed(square)):
+                with when(count, ">", index):
+                    target[spacing * index] = column

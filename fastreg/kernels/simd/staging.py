@@ -109,9 +109,9 @@ def repeat(count: Any) -> Iterator[Int]:
 
 
 @contextmanager
-def when(value: Any, equals: int) -> Iterator[None]:
+def when(value: Any, relation: str, constant: int) -> Iterator[None]:
     """A branch that is taken at run time."""
-    with Emitter.builder.if_then(Emitter.builder.icmp_signed("==", value.ir, I64(equals))):
+    with Emitter.builder.if_then(Emitter.builder.icmp_signed(relation, value.ir, I64(constant))):
         yield
 
 

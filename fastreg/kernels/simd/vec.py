@@ -210,6 +210,11 @@ def as_bits(values: Vec) -> Bits:
 
 
 @staged
+def whole_numbers(values: Vec) -> Bits:
+    return Bits(Emitter.builder.fptosi(values.ir, Bits.llvm))
+
+
+@staged
 def exponent(positive: Vec) -> Vec:
     """The `e` of `positive = mantissa * 2**e`."""
     biased = Emitter.builder.lshr(as_bits(positive).ir, constant_bits(52))

@@ -1,0 +1,1 @@
+"""fastreg beside statsmodels and the fastest peers, on simulated data. Run `python -m benchmarks`."""
