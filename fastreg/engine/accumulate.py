@@ -16,7 +16,7 @@ from fastreg.kernels.state import merge_scratch, merge_states, state_size
 _PRODUCTS_A_TASK = 1 << 22  # about a millisecond
 _MOST_PRODUCTS_A_TASK = 1 << 30  # so that Ctrl-C never waits long
 _SHARED_FROM = 12  # responses; fewer do not repay a lane each
-_RESPONSES_A_TASK = 256
+_RESPONSES_A_TASK = 1024
 _GROUPS_IN_CACHE = 1 << 15
 _MOST_PACKED = 64  # columns
 CH = 24
@@ -67,7 +67,7 @@ def accumulate(design: Design, grouping: Grouping) -> tuple[np.ndarray, int]:
 
 
 def response_ranges(responses: int) -> list[slice]:
-    return slices(responses, _RESPONSES_A_TASK if responses >= _SHARED_FROM else responses or 1)
+    return slices(responses, min(max(responses // 8, 128), _RESPONSES_A_TASK) & -16)
 
 
 def _add(design: Design, responses: slice, segments: Segments, states: np.ndarray, fresh: bool = True) -> int:
@@ -88,9 +88,9 @@ def _add(design: Design, responses: slice, segments: Segments, states: np.ndarra
 
 def rows_a_task(design: Design) -> int:
     """Enough to repay a call and a partial state, and few enough to share the work among threads."""
-    columns, responses = design.columns, min(design.n_responses, _RESPONSES_A_TASK)
-    products = columns * (columns + 1) // 2 * max(responses, 1) + 8
-    pieces = max(1, 64 // len(response_ranges(design.n_responses) or [0]))
+    columns, ranges = design.columns, response_ranges(design.n_responses) or [slice(0, 1)]
+    products = columns * (columns + 1) // 2 * ranges[0].stop + 8
+    pieces = max(1, 64 // len(ranges))
     shared_out = max(_PRODUCTS_A_TASK // products, design.rows // pieces, 8192)
     return max(min(shared_out, _MOST_PRODUCTS_A_TASK // products), 512) & -512
 

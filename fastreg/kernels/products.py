@@ -27,6 +27,24 @@ from fastreg.kernels.tile import BOUND, COLUMN, WEIGHTS, ahead
 BLOCK = 8 if LANES == 8 else 5
 
 
+class RunningSum:
+    """One sum of products in a staged loop."""
+
+    def __init__(self, bias: Vec) -> None:
+        self._bias, self._rounded, self._errors = bias, Variable(bias), Variable(splat(0.0))
+
+    def add(self, value: Vec, other: Vec, lost: Vec | None = None) -> None:
+        """Add `(value + lost) * other`, where `lost` is what rounding took from `value`."""
+        before = self._rounded.get()
+        after = fma(value, other, before)
+        error = fma(value, other, before - after)
+        self._errors.set(self._errors.get() + (error if lost is None else fma(lost, other, error)))
+        self._rounded.set(after)
+
+    def total(self) -> Wide:
+        return Wide(self._rounded.get() - self._bias, self._errors.get())
+
+
 def _emit_block(
     sums: Span[Wide],
     column: Span[Vec],
@@ -36,19 +54,15 @@ def _emit_block(
     upcoming: Span[int],
     steps: int,
 ) -> None:
-    running = [(Variable(bias), Variable(splat(0.0))) for bias in biases]
+    running = [RunningSum(bias) for bias in biases]
     with repeat(steps) as step:
         prefetch(Int(upcoming[step]))
         value = column[step] if weights is None else column[step] * weights[step]
         lost = None if weights is None else fma(column[step], weights[step], -value)
-        for index, (rounded, errors) in enumerate(running):
-            other, before = others[step + index * COLUMN], rounded.get()
-            after = fma(value, other, before)
-            error = fma(value, other, before - after)
-            errors.set(errors.get() + (error if lost is None else fma(lost, other, error)))
-            rounded.set(after)
-    for index, (rounded, errors) in enumerate(running):
-        sums[index] += Wide(rounded.get() - biases[index], errors.get())
+        for index, each in enumerate(running):
+            each.add(value, others[step + index * COLUMN], lost)
+    for index, each in enumerate(running):
+        sums[index] += each.total()
 
 
 @staged

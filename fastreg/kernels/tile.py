@@ -10,6 +10,7 @@ import numpy as np
 from fastreg.kernels.jit import inner, linked
 from fastreg.kernels.simd import (
     LANES,
+    Bits,
     Span,
     Variable,
     Vec,
@@ -86,6 +87,10 @@ def read_digest(tile: Span[Vec], columns: int) -> int:
     return digest
 
 
+def note_digest(column: Span[Vec], digest: Bits) -> None:
+    bits(column)[DIGEST] = stir(bits(column)[DIGEST].scrambled(), digest)
+
+
 @staged
 def _scan(column: Span[Vec], source: Span, stride: int, steps: int) -> bool:
     # Four independent chains hide the instructions' latency.
@@ -111,7 +116,7 @@ def _scan(column: Span[Vec], source: Span, stride: int, steps: int) -> bool:
     for low, high, digest in chains:
         column[LOWEST] = smaller(low.get(), column[LOWEST])
         column[HIGHEST] = larger(high.get(), column[HIGHEST])
-        bits(column)[DIGEST] = stir(bits(column)[DIGEST].scrambled(), digest.get())
+        note_digest(column, digest.get())
     return any_lane(gaps.get())
 
 

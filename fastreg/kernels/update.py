@@ -42,8 +42,9 @@ def _standardise(
     """Shift and scale the used values, and zero the rest. Returns their range as it was."""
     shift, scale, low, high = shift_of(extent), scale_of(extent), splat(np.inf), splat(-np.inf)
     for step in range(steps):
-        value, counts = source[step], used[step] > 0.0
-        low, high = select(counts & (value < low), value, low), select(counts & (value > high), value, high)
+        counts = used[step] > 0.0
+        value = select(counts, source[step], np.nan)
+        low, high = smaller(value, low), larger(value, high)
         column[step] = select(counts, (value - shift) * scale, 0.0)
     return low, high
 
@@ -54,13 +55,14 @@ def centre(
     columns: int,
     index: int,
     source: Span[Vec],
+    column: Span[Vec],
     tile: Span[Vec],
     steps: int,
     masked: bool,
     weighted: bool,
 ) -> None:
-    """Put a loaded column into `tile` at the state's shift and scale, with zeros in the unused rows."""
-    column, extent, low, high = tile + index * COLUMN, limits(state, index), source[LOWEST], source[HIGHEST]
+    """Copy a loaded column at the state's shift and scale, with zeros in the rows that `tile` does not use."""
+    extent, low, high = limits(state, index), source[LOWEST], source[HIGHEST]
     in_place, early_shift, early_scale = (
         address(column) == address(source),
         shift_of(extent),
@@ -130,7 +132,17 @@ def add_tile(
     if weighted:
         _take_weights(state, columns, source + WEIGHTS, tile, steps)
     for index in range(1, columns):
-        centre(state, columns, index, source + index * COLUMN, tile, steps, masked, weighted)
+        centre(
+            state,
+            columns,
+            index,
+            source + index * COLUMN,
+            tile + index * COLUMN,
+            tile,
+            steps,
+            masked,
+            weighted,
+        )
     count = splat(0.0 if masked else steps)
     for step in range(steps if masked else 0):
         count += tile[step]

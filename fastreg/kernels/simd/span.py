@@ -176,9 +176,7 @@ def integers(memory: Span) -> Span[int]:
 def _masked(action: str, memory: Span, element: Any, size: int, count: Any) -> tuple[str, Any, Any]:
     """The name, pointer and mask for an LLVM access to the first `count` lanes."""
     builder, kind = Emitter.builder, vector_of(element)
-    count = Int(
-        builder.select(builder.icmp_signed("<", Int.of(count), I64(LANES)), Int.of(count), I64(LANES))
-    )
+    count = Int(Int.of(count)).at_most(LANES)
     mask = builder.icmp_signed("<", ir.Constant(Bits.llvm, list(range(LANES))), broadcast(count.ir))
     return f"llvm.masked.{action}.v{LANES}f{8 * size}.p0", memory.pointer(kind, count * size), mask
 
@@ -250,3 +248,16 @@ def load_square(
             for index, column in enumerate(_transposed(square)):
                 with when(count, ">", index):
                     target[spacing * index] = column
+
+
+@staged
+def clear_flags(memory: Span, wanted: Any, count: Any) -> int:
+    """A bit for each of the first `count` of 64 bytes that lacks some of the `wanted` bits."""
+    builder, kind = Emitter.builder, ir.VectorType(ir.IntType(8), 64)
+    pattern = broadcast(builder.trunc(wanted.ir, kind.element), 64)
+    lacking = builder.icmp_unsigned(
+        "!=", builder.and_(builder.load(memory.pointer(kind, 64), align=1), pattern), pattern
+    )
+    return builder.and_(
+        builder.bitcast(lacking, I64), builder.lshr(I64(-1), (count.at_most(64) * -1 + 64).ir)
+    )

@@ -73,6 +73,9 @@ class Int(Value):
     def __mul__(self, other: "Int | int") -> "Int":
         return Int(Emitter.builder.mul(self.ir, Int.of(other)))
 
+    def at_most(self, limit: int) -> "Int":
+        return Int(call_llvm("llvm.smin.i64", I64, self.ir, I64(limit)))
+
     def __and__(self, other: int) -> "Int":
         return Int(Emitter.builder.and_(self.ir, Int.of(other)))
 

@@ -32,17 +32,17 @@ def _has_avx512() -> bool:
 LANES = 8 if _has_avx512() else 4
 
 
-def vector_of(element: Any) -> Any:
-    return ir.VectorType(element, LANES)
+def vector_of(element: Any, lanes: int = LANES) -> Any:
+    return ir.VectorType(element, lanes)
 
 
 def shuffle(first: Any, second: Any, picks: list[int]) -> Any:
-    return Emitter.builder.shuffle_vector(first, second, ir.Constant(vector_of(I32), picks))
+    return Emitter.builder.shuffle_vector(first, second, ir.Constant(vector_of(I32, len(picks)), picks))
 
 
-def broadcast(scalar: Any) -> Any:
+def broadcast(scalar: Any, lanes: int = LANES) -> Any:
     one = Emitter.builder.insert_element(ir.Constant(vector_of(scalar.type), ir.Undefined), scalar, I32(0))
-    return shuffle(one, one, [0] * LANES)
+    return shuffle(one, one, [0] * lanes)
 
 
 class Mask(Value):
@@ -232,3 +232,8 @@ def stir(digest: Bits, more: Bits) -> Bits:
     """Add and rotate: a checksum step that notices order and costs two instructions."""
     added = Emitter.builder.add(digest.ir, more.ir)
     return Bits(call_llvm(f"llvm.fshl.v{LANES}i64", Bits.llvm, added, added, constant_bits(23)))
+
+
+@staged
+def bits_set(flags: Any) -> int:
+    return Emitter.builder.ctpop(flags.ir)
