@@ -36,3 +36,10 @@ def check_state(fits: int, terms: int, size: int) -> None:
             f"{fits:,} fits of {terms:,} terms need {size / 2**30:,.1f} GiB, and the limit is {limit:g} GiB; "
             "fit fewer at a time, or raise FASTREG_MAX_STATE_GIB"
         )
+
+
+def check_scattered_rows(count: int) -> None:
+    if count >= 2**32:
+        raise ValueError(
+            f"{count:,} rows are too many to order by group at once; use an Accumulator or files"
+        )

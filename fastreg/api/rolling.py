@@ -23,7 +23,7 @@ from fastreg.inputs.keys import Keys
 from fastreg.inputs.recipe import Chunk, Recipe
 from fastreg.inputs.series import moments_in, time_unit_of
 from fastreg.inputs.sources import in_one_frame, is_dask
-from fastreg.kernels.solve import NOBS
+from fastreg.kernels.solve import NOBS, STATUS
 from fastreg.results import rows
 from fastreg.results.batch import Batch, Windows
 from fastreg.results.core import Core
@@ -81,7 +81,7 @@ def rolling(
     design, (labels, grouping) = chunk.design, chunk.keys
     layout = lay_out(grouping, times, length, step)
     fewest_rows = length if least is None and isinstance(length, int) else 1
-    solution, expected = _solve(design, layout, recipe.intercept, fewest_rows, least)
+    estimates = _solve(design, layout, recipe.intercept, fewest_rows, least)
     codes = np.zeros(design.rows, np.int32) if labels is None else grouping.codes
     description = (
         "expanding" if length is None else f"{length:,} rows" if isinstance(length, int) else str(window)
@@ -98,25 +98,21 @@ def rolling(
 
     def states() -> np.ndarray:
         next(checked())
-        found = empty_states(len(solution.estimates), design.columns)
+        found = empty_states(len(estimates), design.columns)
         fit_windows(design, layout.windows, layout.targets, found, None)
-        found[solution.estimates[:, NOBS] == 0] = 0
+        found[estimates[:, NOBS] == 0] = 0
         return found
 
-    solution = Solution(states, design.columns, recipe.intercept, design.traits, solution.estimates)
+    solution = Solution(states, design.columns, recipe.intercept, design.traits, estimates)
     core = Core(recipe, batch, solution, lambda: layout.grouping.sizes, checked)
     core.robust = robust_covariance(kind, maxlags, None, solution, rows.in_memory(chunk, None, windowed=True))
-    if np.count_nonzero(core.status) > len(expected):
-        status = core.status.copy()
-        status[expected] = 0
-        warn_of_flags(status)
     return Fit(core)
 
 
 def _solve(
     design: Design, layout: Layout, intercept: bool, fewest_rows: int, least: int | None
-) -> tuple[Solution, np.ndarray]:
-    """The estimates, and the fits that are empty because the user said so."""
+) -> np.ndarray:
+    """The estimates. Windows that are empty because the user said so raise no warning."""
     columns, responses, count = design.columns, design.n_responses, len(layout.rows)
     width = estimates_width(columns, intercept)
     limits.check_state(count * responses, columns - 1, 8 * count * responses * width)
@@ -124,7 +120,7 @@ def _solve(
     blank = Solution(empty_states(1, columns), columns, intercept, design.traits[:columns]).estimates
     estimates[layout.timeless] = blank
     flat = estimates.reshape(-1, width)
-    fit_windows(design, layout.windows, layout.targets, flat, intercept)
+    flagged = fit_windows(design, layout.windows, layout.targets, flat, intercept) + len(layout.timeless)
     if least is None:
         short = layout.targets[layout.windows.ends - layout.windows.starts < fewest_rows]
         expected = fits_of(short, responses)
@@ -132,8 +128,13 @@ def _solve(
         expected = np.setdiff1d(
             np.flatnonzero(flat[:, NOBS] < max(least, 1)), fits_of(layout.timeless, responses), True
         )
+    flagged -= np.count_nonzero(flat[expected, STATUS])
     flat[expected] = blank
-    return Solution(np.empty(0), columns, intercept, design.traits, flat), expected
+    if flagged:
+        status = flat[:, STATUS].astype(np.int32)
+        status[expected] = 0
+        warn_of_flags(status)
+    return flat
 
 
 def _from_formula(

@@ -19,7 +19,6 @@ _SHARED_FROM = 12  # responses; fewer do not repay a lane each
 _RESPONSES_A_TASK = 1024
 _GROUPS_IN_CACHE = 1 << 15
 _MOST_PACKED = 64  # columns
-CH = 24
 
 
 def empty_states(fits: int, columns: int) -> np.ndarray:
@@ -32,6 +31,13 @@ def merge(
 ) -> None:
     """Add `others[sources[i]]` to `states[targets[i]]`, in order."""
     merge_states(states, targets, others, sources, columns, scratch(merge_scratch(columns)))
+
+
+def merge_distinct(
+    states: np.ndarray, targets: np.ndarray, others: np.ndarray, sources: np.ndarray, columns: int
+) -> None:
+    """As `merge`, on all threads, for targets that do not repeat."""
+    run(lambda part: merge(states, targets[part], others, sources[part], columns), slices(len(targets), 2048))
 
 
 def fits_of(groups: np.ndarray, responses: int) -> np.ndarray:
@@ -140,7 +146,7 @@ def accumulate_segments(design: Design, segments: Segments) -> tuple[np.ndarray,
 
 def _accumulate_few_groups(design: Design, grouping: Grouping) -> tuple[np.ndarray, int]:
     """Each task keeps states for all groups, and partitions a cache-sized chunk of its rows at a time."""
-    chunk = max(1 << 16, CH * grouping.count)
+    chunk = max(1 << 16, 48 * grouping.count)  # enough rows a group to repay loading its state
 
     def add(rows: slice) -> tuple[np.ndarray, int]:
         states, digests = empty_states(grouping.count * design.n_responses, design.columns), list[int]()
@@ -160,10 +166,6 @@ def _accumulate_few_groups(design: Design, grouping: Grouping) -> tuple[np.ndarr
 def _merged(states: Sequence[np.ndarray], columns: int) -> np.ndarray:
     """Add the other arrays of states to the first."""
     fits = np.arange(len(states[0]))
-
-    def merge_in(part: slice) -> None:
-        for others in states[1:]:
-            merge(states[0], fits[part], others, fits[part], columns)
-
-    run(merge_in, slices(len(fits) if len(states) > 1 else 0, 1024))
+    for others in states[1:]:
+        merge_distinct(states[0], fits, others, fits, columns)
     return states[0]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg import limits
 from fastreg.engine.lazy import lazy
 from fastreg.engine.threads import run, slices, thread_count
 from fastreg.kernels import codes as kernels
@@ -57,9 +58,8 @@ class Grouping:
     def sizes(self) -> np.ndarray:
         if "segments" in self.__dict__:
             return self.segments.ends - self.segments.starts
-        sizes = np.zeros(self.count, np.int64)
-        kernels.count_codes(self.codes, sizes)
-        return sizes
+        _, starts, ends = plan_sort(self.codes, self.count)
+        return ends - starts
 
     def rows_of(self, group: int) -> np.ndarray:
         order, starts, ends = self.segments
@@ -81,8 +81,9 @@ def recode(codes: np.ndarray, lookup: np.ndarray, out: np.ndarray | None = None)
 
 def plan_sort(codes: np.ndarray, count: int) -> tuple[list[tuple[slice, np.ndarray]], np.ndarray, np.ndarray]:
     """For a stable counting sort: each thread's rows and cursors, and where each code starts and ends."""
+    limits.check_scattered_rows(len(codes))  # the cursors have 32 bits, so that more of them fit the cache
     parts = slices(len(codes), max(_ROWS_A_TASK, 2 * count, min(-(-len(codes) // thread_count()), 1 << 24)))
-    tasks = list(zip(parts, np.zeros((len(parts), count), np.int64), strict=True))
+    tasks = list(zip(parts, np.zeros((len(parts), count), np.uint32), strict=True))
     run(lambda task: kernels.count_codes(codes[task[0]], task[1]), tasks)
     starts = ends = np.cumsum(sum((counts for _, counts in tasks), np.zeros(count, np.int64)))
     for _, counts in reversed(tasks):
@@ -120,14 +121,20 @@ def survey(keys: np.ndarray) -> Survey:
     return Survey(min(lows), max(highs), np.concatenate([[0], *runs]) if in_runs else None)
 
 
-def number_dense_keys(keys: np.ndarray, low: int, high: int) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct keys, ascending, and each row's position among them. Takes a table as long as the range."""
+def number_dense_keys(keys: np.ndarray, low: int, high: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """The distinct keys, ascending, and each row's position among them, by a table as long as their range.
+
+    None if that would be too long, or if a key lies outside it.
+    """
+    if high - low >= min(4 * len(keys) + 100_000, 2**31 - 1):
+        return None
     codes, seen = np.empty(len(keys), np.int32), np.zeros(high - low + 1, bool)
 
-    def offset(part: slice) -> None:
-        kernels.offset_keys(np.ascontiguousarray(keys[part], np.int64), low, codes[part], seen)
+    def offset(part: slice) -> bool:
+        return kernels.offset_keys(np.ascontiguousarray(keys[part], np.int64), low, codes[part], seen)
 
-    run(offset, slices(len(keys), _ROWS_A_TASK // 2))
+    if not all(run(offset, slices(len(keys), _ROWS_A_TASK // 2))):
+        return None
     if not seen.all():
         recode(codes, np.cumsum(seen, dtype=np.int32) - 1, codes)
     return np.flatnonzero(seen) + low, codes

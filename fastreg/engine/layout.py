@@ -66,10 +66,11 @@ def lay_out(
 ) -> Layout:
     order, bounds = _order(grouping, times)
     count, sizes = int(bounds[-1]), np.diff(bounds)
-    positions, firsts = np.arange(count), np.repeat(bounds[:-1], sizes) if len(sizes) != 1 else np.int64(0)
+    numbers = np.arange(count + 1)
+    positions, firsts = numbers[:-1], np.repeat(bounds[:-1], sizes) if len(sizes) != 1 else np.int64(0)
     if isinstance(length, int) or times is None:
-        ends = positions + 1
-        starts = np.maximum(ends - (count if length is None else length), firsts)
+        ends, starts = numbers[1:], positions - (count if length is None else length - 1)
+        np.maximum(starts, firsts, out=starts)
     else:
         arranged, span = times[order] if len(order) else times[:count], -1
         if arranged.dtype.kind == "f":

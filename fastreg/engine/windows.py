@@ -2,21 +2,20 @@
 
 import numpy as np
 
-from fastreg.engine.accumulate import accumulate_segments, empty_states, merge
+from fastreg.engine.accumulate import accumulate_segments, empty_states, merge_distinct
 from fastreg.engine.design import Design
 from fastreg.engine.grouping import Segments
-from fastreg.engine.solution import estimates_width
 from fastreg.engine.threads import run, scratch, slices
 from fastreg.kernels.simd import LANES
 from fastreg.kernels.windows import extend_cores, windows_scratch
 
 _NOTHING = np.empty((0, 0))
-_ROWS_BETWEEN_RANGES = 256  # cores are extended down from ranges about this far apart
+_ROWS_BETWEEN_RANGES = 32  # cores are extended down from ranges about this far apart
 
 
 def _cores_of(windows: Segments) -> Segments:
     order, starts, ends = windows
-    last_starts = starts[np.minimum(np.arange(LANES - 1, len(starts) + LANES - 1, LANES), len(starts) - 1)]
+    last_starts = np.append(starts[LANES - 1 : -1 : LANES], starts[-1])
     return Segments(order, last_starts, np.ascontiguousarray(ends[::LANES]))
 
 
@@ -27,82 +26,63 @@ def _part(windows: Segments, part: slice, divisor: int) -> Segments:
 
 def _range_states(design: Design, ranges: Segments) -> np.ndarray:
     """States of a few ranges of any length: one pass over the rows, then a tree of merges."""
-    cuts = np.unique(np.concatenate([ranges.starts, ranges.ends]))
+    if not (ranges.starts < ranges.ends).any():
+        return empty_states(len(ranges.starts), design.columns)
+    cuts = np.sort(np.concatenate([ranges.starts, ranges.ends]), kind="stable")
     level, _ = accumulate_segments(design, Segments(ranges.order, cuts[:-1], cuts[1:]))
     first, end = np.searchsorted(cuts, ranges.starts), np.searchsorted(cuts, ranges.ends)
     states = empty_states(len(first), design.columns)
     while (first < end).any():
         odd = np.flatnonzero((first < end) & (first % 2 == 1))
-        merge(states, odd, level, first[odd], design.columns)
+        merge_distinct(states, odd, level, first[odd], design.columns)
         first[odd] += 1
         odd = np.flatnonzero((first < end) & (end % 2 == 1))
-        merge(states, odd, level, end[odd] - 1, design.columns)
+        merge_distinct(states, odd, level, end[odd] - 1, design.columns)
         first, end, pairs = (first + 1) // 2, end // 2, np.arange(len(level) // 2)
         parents = level[2 * pairs]
-        merge(parents, pairs, level, 2 * pairs + 1, design.columns)
+        merge_distinct(parents, pairs, level, 2 * pairs + 1, design.columns)
         level = parents
     return states
 
 
 def fit_windows(
     design: Design, windows: Segments, targets: np.ndarray, results: np.ndarray, intercept: bool | None
-) -> None:
+) -> int:
     """Write each window's estimates, or its state if `intercept` is None, to `results[target, response]`.
 
-    The windows' starts and ends never fall.
+    The windows' starts and ends never fall. Returns how many estimates are flagged.
     """
     if not len(targets):
-        return
-    levels = [windows, _cores_of(windows)]
+        return 0
+    levels, flagged = [windows, _cores_of(windows)], 0
     while len(levels[-1].starts) * _ROWS_BETWEEN_RANGES > design.rows + _ROWS_BETWEEN_RANGES:
         levels.append(_cores_of(levels[-1]))
     for response in range(design.n_responses):
-        single = design.with_responses([response])
         slots = targets * design.n_responses + response if design.n_responses > 1 else targets
-        _fit_response(single, levels, slots, results, intercept)
+        flagged += _fit_response(design.with_responses([response]), levels, slots, results, intercept)
+    return flagged
 
 
 def _fit_response(
     design: Design, levels: list[Segments], targets: np.ndarray, results: np.ndarray, intercept: bool | None
-) -> None:
-    top, spacing = levels[-1], LANES ** (len(levels) - 1)
-    top_states = (
-        _range_states(design, top)
-        if (top.starts < top.ends).any()
-        else empty_states(len(top.starts), design.columns)
-    )
+) -> int:
+    top_states, spacing = _range_states(design, levels[-1]), LANES ** (len(levels) - 1)
 
     def extend(
         windows: Segments, cores: np.ndarray, traits: np.ndarray, slots: np.ndarray, out: np.ndarray
-    ) -> None:
+    ) -> int:
         memory = scratch(windows_scratch(design.columns))
-        extend_cores(
-            design.table, design.n_predictors, 0, *windows, cores, bool(intercept), traits, slots, out, memory
+        return extend_cores(
+            design.table, design.n_predictors, *windows, cores, bool(intercept), traits, slots, out, memory
         )
 
-    def fit(part: slice) -> None:
+    def fit(part: slice) -> int:
         cores = top_states[part.start // spacing :]
         for depth in range(len(levels) - 2, 0, -1):
             windows = _part(levels[depth], part, LANES**depth)
-            cores, outer = np.zeros((len(windows.starts), cores.shape[1])), cores
-            if (windows.starts < windows.ends).any():
-                extend(
-                    Segments(windows.order, windows.starts, windows.ends),
-                    outer,
-                    _NOTHING,
-                    np.arange(len(cores)),
-                    cores,
-                )
-        extend(
-            _part(levels[0], part, 1),
-            cores,
-            _NOTHING if intercept is None else design.traits,
-            targets[part],
-            results,
-        )
+            cores, outer = np.empty((len(windows.starts), cores.shape[1])), cores
+            extend(windows, outer, _NOTHING, np.arange(len(cores)), cores)
+        traits = _NOTHING if intercept is None else design.traits
+        return extend(_part(levels[0], part, 1), cores, traits, targets[part], results)
 
-    run(fit, slices(len(targets), spacing * max(1, (1 << 21) // design.columns**3 // spacing)))
-
-
-def empty_estimates(fits: int, columns: int, intercept: bool) -> np.ndarray:
-    return np.empty((fits, estimates_width(columns, intercept)))
+    return sum(run(fit, slices(len(targets), spacing * max(1, (1 << 20) // design.columns**3 // spacing))))

@@ -9,6 +9,8 @@ from fastreg.engine.grouping import Grouping, number_dense_keys, recode, survey
 from fastreg.engine.threads import run, slices, thread_count
 from fastreg.inputs.series import CATEGORY, Series
 
+_SAMPLE = 1 << 17
+
 
 class Keys(NamedTuple):
     labels: Any  # a pyarrow.Table with a row for each group, ascending with nulls last; None without keys
@@ -74,18 +76,24 @@ def _arrow_ready(values: np.ndarray) -> np.ndarray:
 def _encode_integers(keys: np.ndarray) -> tuple[np.ndarray, Grouping]:
     if not len(keys):
         return np.empty(0, np.int64), Grouping(0, 0, codes=np.empty(0, np.int32))
-    low, high, run_starts = survey(keys)
+    # Shuffled keys of a few groups show their whole range early, which saves a pass over them.
+    low, high, run_starts = survey(keys[:_SAMPLE])
+    if len(keys) > _SAMPLE:
+        if run_starts is None and high - low < _SAMPLE // 8 and (dense := number_dense_keys(keys, low, high)):
+            return dense[0], Grouping(len(keys), len(dense[0]), codes=dense[1])
+        low, high, run_starts = survey(keys)
     heads = keys if run_starts is None else keys[run_starts]
-    if high - low < min(4 * len(heads) + 100_000, 2**31 - 1):
-        distinct, codes = number_dense_keys(heads, low, high)
-    else:
-        import pyarrow as pa
-
-        labels, codes = _merge_dictionaries(_hashed(pa.chunked_array([heads.astype(np.int64, copy=False)])))
-        distinct = labels.drop_null().to_numpy()
+    distinct, codes = number_dense_keys(heads, low, high) or _number_sparse_keys(heads)
     if run_starts is None:
         return distinct, Grouping(len(keys), len(distinct), codes=codes)
     return distinct, Grouping.from_runs(len(keys), len(distinct), run_starts, codes)
+
+
+def _number_sparse_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    import pyarrow as pa
+
+    labels, codes = _merge_dictionaries(_hashed(pa.chunked_array([keys.astype(np.int64, copy=False)])))
+    return labels.drop_null().to_numpy(), codes
 
 
 def _hashed(values: Any) -> list[Any]:

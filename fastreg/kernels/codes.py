@@ -27,12 +27,18 @@ def survey_keys(keys: np.ndarray) -> tuple[int, int, int]:
 
 
 @entry(reads("int64"), INT, writes("int32"), writes("boolean"))
-def offset_keys(keys: np.ndarray, low: int, codes: np.ndarray, seen: np.ndarray) -> None:
+def offset_keys(keys: np.ndarray, low: int, codes: np.ndarray, seen: np.ndarray) -> bool:
+    """Number the keys from `low`, and mark those that occur. False if one is outside the table."""
+    largest = np.uint64(0)
     for row in range(len(keys)):
         codes[row] = keys[row] - low
+        largest = max(largest, np.uint64(keys[row] - low))
+    if largest >= np.uint64(len(seen)):
+        return False
     for row in range(len(keys)):
         if not seen[np.uint32(codes[row])]:  # writing every time would bounce the line between cores
             seen[np.uint32(codes[row])] = True
+    return True
 
 
 @entry(reads("int32"), reads("int32"), writes("int32"))
@@ -41,13 +47,13 @@ def recode(codes: np.ndarray, lookup: np.ndarray, recoded: np.ndarray) -> None:
         recoded[row] = lookup[np.uint32(codes[row])]
 
 
-@entry(reads("int32"), writes("int64"))
+@entry(reads("int32"), writes("uint32"))
 def count_codes(codes: np.ndarray, counts: np.ndarray) -> None:
     for row in range(len(codes)):
         counts[np.uint32(codes[row])] += 1
 
 
-@entry(reads("int32"), INT, writes("int64"), writes("int64"))
+@entry(reads("int32"), INT, writes("uint32"), writes("int64"))
 def place_rows(codes: np.ndarray, first_row: int, cursors: np.ndarray, order: np.ndarray) -> None:
     """The second half of a stable counting sort. Each group's cursor ends up past its last row."""
     cursor, places = span(cursors), span(order)
@@ -70,7 +76,7 @@ def list_changes(keys: np.ndarray, first_row: int, changes: np.ndarray) -> None:
             found += (values[row] != values[row - 1]) & (found < len(changes) - 1)
 
 
-@entry(reads("int64", 2), reads("int32"), INT, writes("int64"), writes("float64", 2), writes("float64"))
+@entry(reads("int64", 2), reads("int32"), INT, writes("uint32"), writes("float64", 2), writes("float64"))
 def partition_rows(
     table: np.ndarray,
     codes: np.ndarray,
@@ -88,7 +94,7 @@ def partition_rows(
         count, block = min(PARTITION_BLOCK, len(codes) - first), span(codes) + first
         for index in range(count):
             code = block[index]
-            places[index] = cursor[code] * width
+            places[index] = np.int64(cursor[code]) * width
             cursor[code] += 1
             prefetch(address(span(packed)) + 8 * places[index])
         for column in range(width):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastreg.kernels.columns import ABSENT, KIND
-from fastreg.kernels.jit import BOOL, INT, entry, inner, linked, reads, writes
+from fastreg.kernels.jit import BOOL, INT, entry, linked, reads, writes
 from fastreg.kernels.loading import SCATTERED, load_run, load_tile, order_in
 from fastreg.kernels.simd import (
     LANES,
@@ -28,11 +28,7 @@ from fastreg.kernels.update import add_tile
 
 # Shorter segments get a lane each. Longer ones repay the cost of merging all lanes into one fit.
 _LONG = 96
-
-
-@inner
-def _steps_per_tile(columns: int) -> int:
-    return MAX_STEPS // 2
+_STEPS = MAX_STEPS // 2  # with a few columns, about what the first-level cache holds
 
 
 @linked
@@ -47,7 +43,8 @@ def add_long(
     end: int,
 ) -> None:
     """Add one segment, spread across the lanes."""
-    height = _steps_per_tile(predictors + 2) * LANES
+    tiles = max((end - start + _STEPS * LANES - 1) // (_STEPS * LANES), 1)
+    height = ((end - start) // tiles + LANES) & -LANES  # equal, so that each can fetch all of the next
     for first in range(start, end, height):
         count = min(height, end - first)
         masked = load_run(tile, table, predictors, response, order, first, count)
@@ -72,10 +69,10 @@ def add_ranges(
 ) -> None:
     """Add two ranges of positions to each lane's state."""
     rows, split, lengths = listed_rows(tile), ranges[LENGTH], ranges[LENGTH] + ranges[SECOND_LENGTH]
-    longest, height = int(lane(largest(lengths), 0)), _steps_per_tile(predictors + 2)
+    longest = int(lane(largest(lengths), 0))
     following = SCATTERED if address(order) else int(lane(largest(ranges[START] + split), 0))
-    for done in range(0, longest, height):
-        steps = min(height, longest - done)
+    for done in range(0, longest, _STEPS):
+        steps = min(_STEPS, longest - done)
         for step in range(steps):
             place = splat(done + step)
             position = select(place < split, ranges[START], ranges[SECOND_START] - split) + place

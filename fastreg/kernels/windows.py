@@ -11,7 +11,7 @@ from fastreg.kernels.jit import BOOL, INT, entry, inner, reads, writes
 from fastreg.kernels.loading import order_in
 from fastreg.kernels.segments import LENGTH, SECOND_LENGTH, SECOND_START, START, add_ranges, segments_scratch
 from fastreg.kernels.simd import LANES, Span, Vec, doubles, span, splat
-from fastreg.kernels.solve import SCALARS, estimate
+from fastreg.kernels.solve import SCALARS, count_flagged, estimate
 from fastreg.kernels.state import aligned, clear, mark_empty_ranges, padded_size, state_size, store_lanes
 from fastreg.kernels.tile import new_tile, tile_size
 
@@ -37,13 +37,12 @@ def windows_scratch(columns: int) -> int:
 
 
 @entry(
-    reads("int64", 2), INT, INT, reads("int64"), reads("int64"), reads("int64"), reads("float64", 2),
+    reads("int64", 2), INT, reads("int64"), reads("int64"), reads("int64"), reads("float64", 2),
     BOOL, reads("float64", 2), reads("int64"), writes("float64", 2), writes("float64"),
 )  # fmt: skip
 def extend_cores(
     table: np.ndarray,
     predictors: int,
-    response: int,
     order: np.ndarray,
     starts: np.ndarray,
     ends: np.ndarray,
@@ -53,9 +52,12 @@ def extend_cores(
     targets: np.ndarray,
     results: np.ndarray,
     scratch: np.ndarray,
-) -> None:
-    """Write each window's estimates, or its state if there are no `traits`. Starts and ends never fall."""
-    columns, size = predictors + 2, state_size(predictors + 2)
+) -> int:
+    """Write each window's estimates, or its state if there are no `traits`. Returns how many are flagged.
+
+    Starts and ends never fall.
+    """
+    columns, size, flagged = predictors + 2, state_size(predictors + 2), 0
     tile, state = new_tile(aligned(scratch), columns), aligned(scratch) + tile_size(columns)
     factor = state + padded_size(columns)
     ranges, out = factor + factor_size(columns), factor + (factor_size(columns) + 4)
@@ -68,11 +70,13 @@ def extend_cores(
             mark_empty_ranges(state, columns)
         else:
             clear(state, columns)
-        add_ranges(state, tile, span(table), predictors, response, order_in(order), ranges)
+        add_ranges(state, tile, span(table), predictors, 0, order_in(order), ranges)
         if len(traits):
             note_traits(factor, columns, span(traits), 1, slots)
             estimate(state, factor, columns, intercept, out)
+            flagged += count_flagged(out, used)
         store_lanes(out if len(traits) else state, results.shape[1], span(results), slots, used)
+    return flagged
 
 
 @entry(reads("int64"), reads("int64"), INT, writes("int64"), writes("int64"))

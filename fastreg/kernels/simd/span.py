@@ -3,6 +3,7 @@
 With `NUMBA_BOUNDSCHECK=1` a span also carries its array's extent and checks every access.
 """
 
+import itertools
 import operator
 from functools import cache
 from typing import Any, ClassVar, Generic, TypeVar
@@ -14,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 from fastreg.kernels.simd.staging import F64, I32, I64, Emitter, Int, Value, call_llvm, expose, staged, when
-from fastreg.kernels.simd.vec import BUTTERFLY, LANES, Bits, Vec, broadcast, shuffle, vector_of
+from fastreg.kernels.simd.vec import LANES, Bits, Vec, broadcast, shuffle, vector_of
 from fastreg.kernels.simd.wide import Wide
 
 Element = TypeVar("Element")
@@ -173,34 +174,36 @@ def integers(memory: Span) -> Span[int]:
     return Span.of(int)(memory.ir)
 
 
-def _masked(action: str, memory: Span, element: Any, size: int, count: Any) -> tuple[str, Any, Any]:
+def _masked(action: str, memory: Span, element: Any, count: Any, lanes: int = LANES) -> tuple[str, Any, Any]:
     """The name, pointer and mask for an LLVM access to the first `count` lanes."""
-    builder, kind = Emitter.builder, vector_of(element)
-    count = Int(Int.of(count)).at_most(LANES)
-    mask = builder.icmp_signed("<", ir.Constant(Bits.llvm, list(range(LANES))), broadcast(count.ir))
-    return f"llvm.masked.{action}.v{LANES}f{8 * size}.p0", memory.pointer(kind, count * size), mask
+    size, count = 8 if element == F64 else 4, Int(Int.of(count)).at_most(lanes)
+    numbers = ir.Constant(vector_of(I64, lanes), list(range(lanes)))
+    mask = Emitter.builder.icmp_signed("<", numbers, broadcast(count.ir, lanes))
+    pointer = memory.pointer(vector_of(element, lanes), count * size)
+    return f"llvm.masked.{action}.v{lanes}f{8 * size}.p0", pointer, mask
 
 
-def _load_first(memory: Span, element: Any, size: int, count: Any) -> Any:
-    name, pointer, mask = _masked("load", memory, element, size, count)
-    return call_llvm(name, vector_of(element), pointer, I32(1), mask, ir.Constant(vector_of(element), None))
+def _load_first(memory: Span, element: Any, count: Any, lanes: int = LANES) -> Any:
+    (name, pointer, mask), kind = _masked("load", memory, element, count, lanes), vector_of(element, lanes)
+    loaded = call_llvm(name, kind, pointer, I32(1), mask, ir.Constant(kind, None))
+    return loaded if element == F64 else Emitter.builder.fpext(loaded, vector_of(F64, lanes))
 
 
 @staged
 def load_some(memory: Span, count: Any) -> Vec:
     """Up to `count` float64 values, then zeros. Nothing beyond them is touched."""
-    return Vec(_load_first(memory, F64, 8, count))
+    return Vec(_load_first(memory, F64, count))
 
 
 @staged
 def load_floats(memory: Span, count: Any) -> Vec:
     """As `load_some`, from float32."""
-    return Vec(Emitter.builder.fpext(_load_first(memory, ir.FloatType(), 4, count), Vec.llvm))
+    return Vec(_load_first(memory, ir.FloatType(), count))
 
 
 @staged
 def store_some(memory: Span, values: Vec, count: Any) -> None:
-    name, pointer, mask = _masked("store", memory, F64, 8, count)
+    name, pointer, mask = _masked("store", memory, F64, count)
     call_llvm(name, ir.VoidType(), values.ir, pointer, I32(1), mask)
 
 
@@ -217,16 +220,17 @@ def gather_lanes(values: Span[float], offsets: Span[int]) -> Vec:
 def prefetch(location: Any) -> None:
     """Start moving the line at a raw address towards the cache. Any address is safe."""
     pointer = Emitter.builder.inttoptr(location.ir, _BYTES)
-    call_llvm("llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1))
+    call_llvm("llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
 
 
 def _transposed(rows: list[Any]) -> list[Vec]:
-    for distance in BUTTERFLY:
-        near = [LANES + index - distance if index & distance else index for index in range(LANES)]
-        far = [LANES + index if index & distance else index + distance for index in range(LANES)]
-        for index in (index for index in range(LANES) if not index & distance):
-            pair = rows[index], rows[index + distance]
-            rows[index], rows[index + distance] = shuffle(*pair, near), shuffle(*pair, far)
+    """The columns of `LANES` rows, whose length is a power of two."""
+    while rows[0].type.count < LANES:
+        whole = list(range(2 * rows[0].type.count))
+        rows = [shuffle(first, second, whole) for first, second in zip(rows[::2], rows[1::2], strict=True)]
+    for _ in range(len(rows).bit_length() - 1):
+        pairs = list(zip(rows[::2], rows[1::2], strict=True))
+        rows = [shuffle(*pair, list(range(odd, 2 * LANES, 2))) for odd in (0, 1) for pair in pairs]
     return [Vec(row) for row in rows]
 
 
@@ -242,10 +246,14 @@ def load_square(
     target: Span[Vec], spacing: int, memory: Span, rows: Span[int], stride: int, size: int, count: int
 ) -> None:
     """Read up to `count` floats of `size` bytes from each of `LANES` rows, and store them column by column."""
-    for expected, load in ((8, load_some), (4, load_floats)):
-        with when(size, "==", expected):
-            square = [load(memory + Int(rows[index]) * stride, count).ir for index in range(LANES)]
-            for index, column in enumerate(_transposed(square)):
+    count = count.at_most(LANES)
+    for element, lanes in itertools.product((F64, ir.FloatType()), sorted({2, 4, LANES})):
+        fewest = lanes // 2 if lanes > 2 else 0
+        with when(size, "==", 8 if element == F64 else 4), when(count, ">", fewest), when(count, "<=", lanes):
+            starts = [memory + Int(rows[index]) * stride for index in range(LANES)]
+            for index, column in enumerate(
+                _transposed([_load_first(each, element, count, lanes) for each in starts])
+            ):
                 with when(count, ">", index):
                     target[spacing * index] = column
 
