@@ -20,7 +20,7 @@ from fastreg.results.status import warn_of_flags
 
 # Within these the general way makes one task, so both ways give the same bits.
 _MOST_ROWS, _MOST_PREDICTORS = 8192, 50
-_FLOAT64, _ONE_FIT = np.dtype(np.float64), Batch()
+_FLOAT64, _INT64, _ONE_FIT = np.dtype(np.float64), np.dtype(np.int64), Batch()
 
 
 @cache
@@ -40,6 +40,8 @@ def _plan(row_shape: tuple[int, ...], intercept: bool) -> tuple[Any, ...]:
 
 def fit_if_small(y: np.ndarray, x: np.ndarray, intercept: bool) -> Fit | None:
     shape = x.shape
+    if x.dtype is _INT64 and x.size <= _MOST_ROWS and not np.bitwise_or.reduce(x, None) >> 32:
+        x = x.astype(float)  # as from `np.arange`, and exact
     if y.dtype is not _FLOAT64 or x.dtype is not _FLOAT64 or y.shape != shape[:1] or not 0 < len(shape) < 3:
         return None
     if (

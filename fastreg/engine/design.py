@@ -33,17 +33,17 @@ class Block:
     def width(self) -> int:
         return math.prod(self.values.shape[1:]) if self.levels is None else len(self.levels)
 
-    def describe(self) -> np.ndarray:
+    def describe(self) -> np.ndarray | list[tuple[int, ...]]:
+        """Rows of the kernels' table."""
         values = self.values
-        kind = _KINDS[values.dtype] if self.levels is None else INDICATOR
-        table = np.empty((self.width, FIELDS), np.int64)
-        table[:] = values.ctypes.data, values.strides[0], len(values), kind, self.tick
+        place = values.ctypes.data, values.strides[0], len(values)
         if self.levels is not None:
-            table[:, -1] = self.levels
-        elif values.ndim > 1:
-            axes = zip(values.shape[1:], values.strides[1:], strict=True)
-            offsets = [np.arange(size) * stride for size, stride in axes]
-            table[:, ADDRESS] += sum(np.ix_(*offsets), np.zeros(1, np.int64)).ravel()
+            return [(*place, INDICATOR, level) for level in self.levels]
+        if self.width == 1:
+            return [(*place, _KINDS[values.dtype], self.tick)]
+        table = np.tile(np.array((*place, _KINDS[values.dtype], self.tick)), (self.width, 1))
+        axes = zip(values.shape[1:], values.strides[1:], strict=True)
+        table[:, ADDRESS] += sum(np.ix_(*(np.arange(size) * stride for size, stride in axes))).ravel()
         return table
 
     def take(self, rows: np.ndarray | slice) -> "Block":
@@ -61,7 +61,11 @@ class Block:
     def floats(self) -> np.ndarray:
         """The values as float64 in the model's units, with NaN where missing."""
         if self.levels is not None:
-            return np.where(np.isnan(self.values[:, None]), np.nan, self.values[:, None] == self.levels)
+            return (
+                ((self.values == np.array(self.levels, np.float32)[:, None]) + 0 * self.values)
+                .astype(float)
+                .T
+            )
         if self.values.dtype != np.int64:
             return self.values.astype(np.float64, copy=False)
         result = (
@@ -105,8 +109,11 @@ class Design:
 
     @lazy
     def table(self) -> np.ndarray:
-        weights = np.zeros((1, FIELDS), np.int64) if self.weights is None else self.weights.describe()
-        return np.concatenate([weights, *(block.describe() for block in (*self.predictors, *self.responses))])
+        weights = [(0,) * FIELDS] if self.weights is None else self.weights.describe()
+        return np.concatenate(
+            [weights, *(block.describe() for block in (*self.predictors, *self.responses) if block.width)],
+            dtype=np.int64,
+        )
 
     @lazy
     def traits(self) -> np.ndarray:

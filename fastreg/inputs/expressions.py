@@ -54,7 +54,7 @@ class Node:
         if callable(self.function):
             return self.function(*values)
         if self.function == "raw":
-            return np.stack([values[0] ** power for power in range(1, self.value + 1)], axis=-1)
+            return np.stack([values[0] ** power for power in range(1, self.value + 1)]).T
         steps = learned[self.key]
         if self.function == "center":
             return values[0] - steps[0][1]
@@ -63,8 +63,8 @@ class Node:
         )
         # Without enough distinct values a column is zero, and so aliased.
         norms = np.sqrt(np.where(squares > 0, squares, np.inf))
-        columns_ = np.stack(polynomials(values[0], steps[:-1])[1:], axis=-1) / norms[1:]
-        return columns_ if self.function == "poly" else columns_[:, 0]
+        basis = np.stack(polynomials(values[0], steps[:-1])[1:]).T / norms[1:]
+        return basis if self.function == "poly" else basis[:, 0]
 
 
 def polynomials(values: Any, steps: Recurrence) -> list[Any]:
@@ -108,6 +108,8 @@ class Variable:
 
     @property
     def columns(self) -> list[str]:
+        if self.column is not None:
+            return [self.column]
         return list(dict.fromkeys(node.value for node in self.node.walk() if isinstance(node.value, str)))
 
     @property

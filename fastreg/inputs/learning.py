@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg import limits
+from fastreg.engine.threads import run, slices
 from fastreg.inputs.expressions import Node, Variable, polynomials
 from fastreg.inputs.frames import Frame
 from fastreg.inputs.keys import encode
@@ -70,13 +71,23 @@ def _values(recipe: FormulaRecipe, frame: Frame, variable: Variable) -> np.ndarr
 
 
 def _recurrence_sums(recipe: FormulaRecipe, nodes: list[Node], frame: Frame) -> np.ndarray:
-    sums = []
-    for node in nodes:
-        values = _values(recipe, frame, Variable("", "", node.arguments[0]))
-        values, steps = values[np.isfinite(values)], recipe.learned.get(node.key, [])
-        squares = polynomials(values, steps)[-1] ** 2
-        sums.append([squares.sum(), (squares * (values - steps[0][1] if steps else values)).sum()])
-    return np.array(sums)
+    arguments = [Variable("", "", node.arguments[0]) for node in nodes]
+    inputs = recipe.numeric_columns(frame, arguments, fitting=False)
+
+    @np.errstate(all="ignore")
+    def sums_of(part: slice) -> list[list[float]]:
+        columns, sums = {name: block.take(part).floats() for name, block in inputs.items()}, []
+        for node in nodes:
+            values, steps = (
+                node.arguments[0].evaluate(columns, recipe.learned),
+                recipe.learned.get(node.key, []),
+            )
+            values = values if (finite := np.isfinite(values)).all() else values[finite]
+            squares = np.square(polynomials(values, steps)[-1])
+            sums.append([squares.sum(), (squares * (values - steps[0][1] if steps else values)).sum()])
+        return sums
+
+    return np.sum([np.zeros((len(nodes), 2)), *run(sums_of, slices(frame.rows, 1 << 16))], axis=0)
 
 
 class Levels(NamedTuple):

@@ -1,6 +1,8 @@
 """One named column from any library, as NumPy or Arrow holds it, and its conversion to numbers."""
 
+import importlib
 import sys
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,8 +39,12 @@ def time_unit_of(spelling: str) -> str:
 
 def is_instance(value: Any, library: str, *classes: str) -> bool:
     """`isinstance`, without importing a library that the user has not."""
-    module = sys.modules.get(library)
-    return module is not None and isinstance(value, tuple(getattr(module, name) for name in classes))
+    return library in sys.modules and isinstance(value, _classes(library, classes))
+
+
+@cache
+def _classes(library: str, names: tuple[str, ...]) -> tuple[type, ...]:
+    return tuple(getattr(importlib.import_module(library), name) for name in names)
 
 
 class Series(NamedTuple):
@@ -69,10 +75,8 @@ class Series(NamedTuple):
     def block(self, time_unit: str = "D") -> Block:
         """The values as numbers, in place if the kernels can read them so."""
         values = self.values if isinstance(self.values, np.ndarray) else self._from_arrow()
-        block = _numeric_block(
-            np.ma.getdata(values) if np.ma.isMaskedArray(values) else values, time_unit, self.name
-        )
-        if np.ma.is_masked(values):
+        block = _numeric_block(np.asarray(values), time_unit, self.name)
+        if type(values) is not np.ndarray and np.ma.is_masked(values):
             filler = MISSING_TICK if block.values.dtype == np.int64 else np.nan
             return Block(
                 np.where(np.ma.getmask(values), filler, block.values), block.rounding, block.tick, block.unit

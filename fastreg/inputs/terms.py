@@ -181,11 +181,11 @@ class FormulaRecipe(Recipe):
         product: Any = None
         for variable, names, levels in parts:
             own = variable.node.evaluate(values, self.learned) if levels is None else values[variable]
-            own = np.reshape(own, (-1, len(names)))
+            own = np.reshape(own, (-1, len(names))).T
             if product is not None:  # as in R, earlier variables vary fastest
-                own = own[:, :, None] * product[:, None, :]
-            product = own.reshape(len(own), -1)
-        return product
+                own = (own[:, None] * product).reshape(len(own) * len(product), -1)
+            product = own
+        return product.T
 
 
 def _combinations(names: list[list[str]]) -> list[tuple[str, ...]]:
@@ -210,5 +210,5 @@ def compute(
             broken = np.isinf(stacked).any(axis=1) & ~np.isnan(stacked).any(axis=1)
             result[part][broken[:, None] & np.isnan(result[part])] = np.inf
 
-    run(fill, slices(rows, max(_ROWS_IN_CACHE // width, 1024)))
+    run(fill, slices(rows, max(2 * _ROWS_IN_CACHE // width, 2048)))
     return result

@@ -157,7 +157,7 @@ def factorise(state: Span[Vec], factor: Span[Vec], columns: int, intercept: bool
         notes = notes_on(factor, columns, column)
         notes[TOLERANCE] = _orthogonalise(state, factor, columns, column)
         remainder = products(state, column)[column]
-        real = (sqrt(leading(remainder)) > notes[TOLERANCE]) & (
+        real = (leading(remainder) > notes[TOLERANCE] * notes[TOLERANCE]) & (
             rank < (count if column or intercept else splat(0.0))
         )
         notes[PIVOT] = select(real, leading(remainder), 0.0)

@@ -33,6 +33,7 @@ from fastreg.kernels.simd import (
     any_lane,
     bytes_at,
     doubles,
+    gather_lanes,
     integers,
     lane_numbers,
     load_square,
@@ -72,7 +73,11 @@ def load_column(column: Span[Vec], source: Span[int], start: int, rows: Span[int
     """Load consecutive rows from `start`, or else the listed ones. True if any value is missing."""
     steps = (count + LANES - 1) // LANES
     column[HAS_FINE] = splat(source[KIND] == TICKS)
-    if start == SCATTERED or source[STRIDE] != item_size(source):
+    if start == SCATTERED and source[STRIDE] == item_size(source) == 8:
+        values = doubles(memory_of(source))
+        for step in range(steps):
+            column[step] = gather_lanes(values, rows + step * LANES)
+    elif start == SCATTERED or source[STRIDE] != item_size(source):
         gather(source, rows, steps * LANES, doubles(column), 1)
     elif source[KIND] == FLOAT64 and count == steps * LANES:
         return scan(column, memory_of(source) + start * 8, 8 * LANES, steps)

@@ -21,6 +21,7 @@ from fastreg.kernels.simd import (
     LANES,
     Span,
     Vec,
+    any_lane,
     fma,
     integers,
     lane,
@@ -64,7 +65,8 @@ def _at_origin(factor: Span[Vec], columns: int, column: int) -> Vec:
     value = multiples[0]
     for index in range(1, column + 1):
         notes = notes_on(factor, columns, index)
-        value -= multiples[index] * (notes[SHIFT] * notes[SCALE])
+        if any_lane(notes[SHIFT] != 0.0):
+            value -= multiples[index] * (notes[SHIFT] * notes[SCALE])
     return leading(value)
 
 

@@ -61,6 +61,8 @@ def extend_cores(
     tile, state = new_tile(aligned(scratch), columns), aligned(scratch) + tile_size(columns)
     factor = state + padded_size(columns)
     ranges, out = factor + factor_size(columns), factor + (factor_size(columns) + 4)
+    if len(traits):
+        note_traits(factor, columns, span(traits), 1, span(targets))
     for first in range(0, len(starts), LANES):
         used, slots = min(LANES, len(starts) - first), span(targets) + first
         if _fringes(span(starts) + first, span(ends) + first, used, ranges):
@@ -72,7 +74,6 @@ def extend_cores(
             clear(state, columns)
         add_ranges(state, tile, span(table), predictors, 0, order_in(order), ranges)
         if len(traits):
-            note_traits(factor, columns, span(traits), 1, slots)
             estimate(state, factor, columns, intercept, out)
             flagged += count_flagged(out, used)
         store_lanes(out if len(traits) else state, results.shape[1], span(results), slots, used)
