@@ -1,5 +1,9 @@
 """What all the figures share."""
 
+import re
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +14,10 @@ from fastreg.results.formatting import printable
 POINTS, LINE, GUIDE = "#2b6a9b", "#c8372d", "#777777"
 _MOST_POINTS = 4000
 _CELLS = 160
-_WIDE_FONTS = ("Noto Sans CJK KR", "Noto Sans CJK JP", "NanumGothic", "Malgun Gothic", "AppleGothic")
+_WIDE_TEXT = re.compile("[\u1100-\u11ff\u2e80-\ud7ff\uf900-\ufaff\uff00-\uffef]")
+_WIDE_FONT_FILES = re.compile(
+    r"(NotoSansCJK(\w\w)?-Regular|NanumGothic|malgun|msyh|AppleGothic|Arial Unicode)", re.I
+)
 
 
 def new_figure(rows: int, columns: int, size: tuple[float, float], **options: Any) -> tuple[Any, Any]:
@@ -23,17 +30,35 @@ def plain(text: Any, most: int = 90) -> str:
     return printable(str(text), most).replace("$", r"\$")
 
 
-def finished(figure: Any) -> Any:
-    """Fall back on an installed font for Korean, Chinese and Japanese names."""
-    from matplotlib import font_manager, text
+@cache
+def _wide_fonts() -> list[str]:
+    """Installed fonts for Korean, Chinese and Japanese, even if they are newer than matplotlib's own list."""
+    from matplotlib import font_manager
 
-    installed = [name for name in _WIDE_FONTS if name in font_manager.get_font_names()]
-    for each in figure.findobj(text.Text) if installed else ():
-        each.set_fontfamily([*each.get_fontfamily(), *installed])
+    manager, names = font_manager.fontManager, []
+    for path in sorted(font_manager.findSystemFonts()):
+        if _WIDE_FONT_FILES.fullmatch(Path(path).stem):
+            with suppress(OSError, RuntimeError):  # an unreadable font must not cost the figure
+                name = font_manager.get_font(path).family_name
+                if name not in manager.get_font_names():
+                    manager.addfont(path)
+                names.append(name)
+    return names
+
+
+def finished(figure: Any) -> Any:
+    """Wrap long titles, and give the names that need it a font with their script."""
+    from matplotlib.text import Text
+
+    for title in [*figure.texts, *(axes.title for axes in figure.axes)]:
+        title.set_wrap(True)
+    for text in figure.findobj(Text):
+        if _WIDE_TEXT.search(text.get_text()):
+            text.set_fontfamily([*text.get_fontfamily(), *_wide_fonts()])
     return figure
 
 
-def cells_of(values: np.ndarray, count: int = _CELLS) -> tuple[np.ndarray, np.ndarray]:
+def cells_of(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each value's cell among `count` equal ones, and the cells' edges."""
     low, high = values.min(), values.max()
     if low == high:
@@ -42,20 +67,20 @@ def cells_of(values: np.ndarray, count: int = _CELLS) -> tuple[np.ndarray, np.nd
     return cells, np.linspace(low, high, count + 1)
 
 
-def scatter(axes: Any, x: np.ndarray, y: np.ndarray, size: float = 12) -> None:
-    """The values must be finite."""
+def scatter(axes: Any, x: np.ndarray, y: np.ndarray, size: float = 12, side: int = _CELLS) -> None:
+    """The values must be finite. Many are shown as a density on a grid of `side` by `side` cells."""
     if len(x) > _MOST_POINTS:
         from matplotlib import colormaps, colors
 
-        (across, x_edges), (up, y_edges) = cells_of(x), cells_of(y)
-        cells = up * _CELLS + across
-        counts = np.bincount(cells, minlength=_CELLS**2)
+        (across, x_edges), (up, y_edges) = cells_of(x, side), cells_of(y, side)
+        cells = up * side + across
+        counts = np.bincount(cells, minlength=side**2)
         # A lone cell is easy to miss, so the points of the emptiest cells are drawn as well.
         rare = max(
             (limit for limit in range(1, 5) if counts[counts <= limit].sum() <= _MOST_POINTS), default=0
         )
         shades = colors.ListedColormap(colormaps["Blues"](np.linspace(0.35, 1, 64)))
-        dense = np.ma.masked_less_equal(counts.reshape(_CELLS, _CELLS), rare)
+        dense = np.ma.masked_less_equal(counts.reshape(side, side), rare)
         mesh = axes.pcolormesh(
             x_edges,
             y_edges,
@@ -81,5 +106,6 @@ def finite(*columns: np.ndarray) -> np.ndarray | slice:
 def need_one_fit(core: Any, what: str) -> None:
     if core.batch.shape:
         raise ValueError(
-            f"{what} draws one fit, and this is a batch of shape {core.batch.shape}; select one with fit[label], or use plot_coef"
+            f"{what} draws one fit, and this is a batch of shape {core.batch.shape}; "
+            "select one with fit[label], or use plot_coef"
         )

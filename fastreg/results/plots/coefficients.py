@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from fastreg.inference import model
+from fastreg.inputs.series import DURATION, TIME, UNIT_NAMES
 from fastreg.results.batch import Batch
 from fastreg.results.core import Core
 from fastreg.results.plots.canvas import GUIDE, LINE, POINTS, finished, new_figure, plain
+from fastreg.results.status import WORDS
 from fastreg.results.summary import title_of
 
-_MOST_LABELS, _MOST_LINES, _MOST_STEPS = 40, 10, 1500
+_MOST_LABELS, _MOST_LINES, _MOST_STEPS = 60, 10, 1500
+_MOST_BARS = 400
 
 
 def across_batch(core: Core, term: str | int | None, alpha: float, group: Any) -> Any:
@@ -22,35 +25,42 @@ def across_batch(core: Core, term: str | int | None, alpha: float, group: Any) -
     if not batch.shape:
         places = list(range(len(terms))) if term is None else core.find_terms(term)
         values = np.stack([model.params(core.solution)[:, places], *core.limits(alpha, places)])[:, 0]
-        return _labelled(
-            values, [terms[place] for place in places], f"Estimates, with {level}", title_of(core)
-        )
+        names = [
+            plain(terms[place], 40) + " (no estimate)" * bool(np.isnan(value))
+            for place, value in zip(places, values[0], strict=True)
+        ]
+        return _labelled(values, names, f"Estimates, with {level}", title_of(core))
     if term is None and len(core.recipe.predictors) > 1:
         raise ValueError(f"name the term to plot, such as {core.recipe.predictors[0]!r}")
     place = core.find_term(-1 if term is None else term)
     values = np.stack([model.params(core.solution)[:, [place]], *core.limits(alpha, [place])])[:, :, 0]
-    label = f"{terms[place]}, with {level}"
+    name = terms[place]
+    if core.recipe.kinds.get(name) in (TIME, DURATION):
+        name += f" (per {UNIT_NAMES[core.recipe.time_unit].split()[0].removesuffix('s')})"
+    label = f"{name}, with {level}"
     if batch.windows:
         return _over_time(batch, values, group, label, title_of(core))
     if not batch.leading_shape and len(batch.axes) == 2:
-        return _map(batch, values[0], terms[place], title_of(core))
+        return _map(batch, values[0], name, title_of(core))
     if values.shape[1] <= _MOST_LABELS:
-        return _labelled(values, batch.names(np.arange(values.shape[1])), label, title_of(core))
-    return _ranked(batch, values, label, title_of(core))
+        return _labelled(values, _names(core, np.arange(values.shape[1])), label, title_of(core))
+    return _ranked(core, values, label, title_of(core))
+
+
+def _names(core: Core, fits: np.ndarray) -> list[str]:
+    """With any flags, so that a broken fit does not look healthy."""
+    return [
+        plain(name, 40) + f" ({WORDS[status]})" * bool(status)
+        for name, status in zip(core.batch.names(fits), core.status[fits], strict=True)
+    ]
 
 
 def _labelled(values: np.ndarray, names: list[str], label: str, title: str) -> Any:
     (estimates, lower, upper), places = values, np.arange(len(names))
-    figure, axes = new_figure(1, 1, (7.5, min(1.6 + 0.24 * len(names), 12)))
+    figure, axes = new_figure(1, 1, (7.5, min(1.6 + 0.2 * len(names), 14)))
     axes.hlines(places, lower, upper, color=POINTS)
     axes.plot(estimates, places, "o", color=POINTS, markersize=4)
-    axes.set_yticks(
-        places,
-        [
-            plain(name, 40) + " (no estimate)" * bool(np.isnan(value))
-            for name, value in zip(names, estimates, strict=True)
-        ],
-    )
+    axes.set_yticks(places, names)
     axes.set(xlabel=plain(label), title=plain(title), ylim=(len(names) - 0.5, -0.5))
     _mark_zero(axes.axvline, axes.get_xlim())
     return finished(figure)
@@ -77,7 +87,7 @@ def _band(axes: Any, x: np.ndarray, values: np.ndarray, **style: Any) -> None:
 
 
 def _fit_limits(axes: Any, values: np.ndarray) -> None:
-    """Show every estimate, but let a few enormous intervals run off the edge."""
+    """Show every estimate given, but let a few enormous intervals run off the edge."""
     (estimates, lower, upper), limits = (each[np.isfinite(each)] for each in values), axes.get_ylim()
     if len(lower) and len(upper):
         low, high = (
@@ -88,19 +98,31 @@ def _fit_limits(axes: Any, values: np.ndarray) -> None:
     _mark_zero(axes.axhline, limits)
 
 
-def _ranked(batch: Batch, values: np.ndarray, label: str, title: str) -> Any:
+def _ranked(core: Core, values: np.ndarray, label: str, title: str) -> Any:
     order = np.argsort(values[0])[: np.count_nonzero(~np.isnan(values[0]))]
     figure, axes = new_figure(1, 1, (8, 5))
-    _band(axes, np.arange(1, len(order) + 1), values[:, order], color=POINTS)
+    ranks = np.arange(1, len(order) + 1)
+    if len(order) <= _MOST_BARS:
+        axes.vlines(ranks, *values[1:, order], color=POINTS, alpha=0.4, linewidth=1)
+        axes.plot(ranks, values[0, order], "o", color=POINTS, markersize=2)
+    else:
+        _band(axes, ranks, values[:, order], color=POINTS)
     ends = np.unique(np.concatenate([np.arange(len(order))[:3], np.arange(len(order))[-3:]]))
     axes.plot(ends + 1, values[0, order[ends]], "o", color=LINE, markersize=3)
     for text, fits, corner in (
         ("lowest", order[:3], (0.08, 0.03, "left", "bottom")),
         ("highest", order[:-4:-1], (0.92, 0.97, "right", "top")),
     ):
-        names = "\n".join([f"{text}:", *(plain(name, 40) for name in batch.names(fits))])
+        names = "\n".join([f"{text}:", *_names(core, fits)])
         axes.text(
-            *corner[:2], names, transform=axes.transAxes, ha=corner[2], va=corner[3], fontsize=8, color=LINE
+            *corner[:2],
+            names,
+            transform=axes.transAxes,
+            ha=corner[2],
+            va=corner[3],
+            fontsize=8,
+            color=LINE,
+            bbox={"color": "white", "alpha": 0.8, "pad": 1},
         )
     lacking = values.shape[1] - len(order)
     axes.set(
@@ -136,7 +158,7 @@ def _over_time(batch: Batch, values: np.ndarray, group: Any, label: str, title: 
             name = "".join(names.names(np.array([code * responses + response])))
             _band(axes, times[own], shown[-1], label=" " + plain(name, 40))  # a leading "_" would hide it
     if names.shape:
-        axes.legend(frameon=False, fontsize=8, ncols=1 + len(shown) // 6)
+        figure.legend(frameon=False, fontsize=8, loc="outside lower center", ncols=5)
     if times.dtype.kind == "M":
         from matplotlib import dates
 
@@ -146,7 +168,11 @@ def _over_time(batch: Batch, values: np.ndarray, group: Any, label: str, title: 
         ylabel=plain(label),
         title=plain(f"{title}, window {windows.description}"),
     )
-    _fit_limits(axes, np.hstack(shown))
+    drawn = np.hstack(shown)
+    widths = drawn[2] - drawn[1]
+    if np.isfinite(widths).any():  # the wild estimates of nearly empty windows must not flatten the rest
+        drawn = drawn[:, widths <= 20 * np.nanmedian(widths)]
+    _fit_limits(axes, drawn)
     return finished(figure)
 
 

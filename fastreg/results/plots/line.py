@@ -6,6 +6,7 @@ import numpy as np
 
 from fastreg.engine.design import Block, Design
 from fastreg.engine.rows import NO_GROUPS
+from fastreg.errors import listing
 from fastreg.inputs.frames import as_frame
 from fastreg.inputs.keys import encode_keys
 from fastreg.inputs.recipe import Chunk
@@ -33,7 +34,7 @@ def fitted_line(core: Core, alpha: float) -> Any:
     if not len(x):
         raise ValueError("this fit has no rows to plot; see its status")
     x = x * scale + offset
-    grid = np.linspace(x.min(), x.max(), 200)
+    grid = np.linspace(x.min(), x.max(), 800)
     chunk = _grid_chunk(core, name, grid)
     mean, single = (
         prediction.intervals(core, [(chunk, NO_GROUPS)], kind, alpha, 1.0)[0]
@@ -56,7 +57,7 @@ def fitted_line(core: Core, alpha: float) -> Any:
     axes.plot(grid, single.lower, color=GUIDE, linestyle="--", linewidth=1, label=f"{level} prediction")
     axes.plot(grid, single.upper, color=GUIDE, linestyle="--", linewidth=1)
     axes.set(xlabel=plain(name), ylabel=plain(core.batch.response), title=plain(title_of(core)))
-    axes.legend(frameon=False, loc="upper left" if mean.fit[-1] >= mean.fit[0] else "upper right")
+    figure.legend(frameon=False, loc="outside lower center", ncols=3)
     return finished(figure)
 
 
@@ -80,7 +81,8 @@ def _variable(core: Core) -> tuple[str, int, float, float]:
                         steps[0][1],
                     )
     raise ValueError(
-        f"plot_line needs a model in one numeric variable, and this has {len(recipe.predictors)} terms; see plot()"
+        "plot_line needs one term, or terms in one numeric column that include it or its poly(); "
+        f"this model has {listing(recipe.predictors) or 'none'}, so use plot()"
     )
 
 

@@ -23,10 +23,12 @@ def scatter_matrix(columns: Mapping[str, np.ndarray], correlations: np.ndarray) 
             usable = finite(values[column], values[row])
             x = values[column][usable]
             if column < row:
-                scatter(axes, x, values[row][usable], size=6)
+                scatter(axes, x, values[row][usable], size=6, side=60)
             elif len(x):
                 cells, edges = cells_of(x, 30)
                 axes.stairs(np.bincount(cells, minlength=30), edges, fill=True, color=POINTS, alpha=0.7)
+        axes.ticklabel_format(useOffset=False)
+        axes.locator_params(nbins=4)
         axes.tick_params(labelsize=8, left=column < row, labelleft=column == 0 < row, bottom=column <= row)
         axes.set(
             xlabel=plain(names[column], 30) * (row == count - 1), ylabel=plain(names[row], 30) * (column == 0)

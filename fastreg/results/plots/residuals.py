@@ -11,6 +11,7 @@ from fastreg.results.plots.canvas import (
     GUIDE,
     LINE,
     POINTS,
+    cells_of,
     finished,
     finite,
     need_one_fit,
@@ -19,6 +20,8 @@ from fastreg.results.plots.canvas import (
     scatter,
 )
 from fastreg.results.summary import title_of
+
+_STRETCHES = 30
 
 
 def panels(core: Core) -> Any:
@@ -49,17 +52,30 @@ def _panel(axes: Any, x: np.ndarray, y: np.ndarray, interest: np.ndarray) -> Non
     usable = finite(x, y)
     rows, x, y, interest = np.arange(len(x))[usable], x[usable], y[usable], interest[usable]
     scatter(axes, x, y)
+    axes.margins(0.06, 0.09)
     if len(x) >= 10:
-        sample = slice(None, None, max(1, len(x) // 200_000))
-        order = np.argsort(x[sample])
-        parts = np.array_split(order, min(max(3, int(len(order) ** 0.5) // 2), 30))
-        axes.plot(
-            *([values[sample][part].mean() for part in parts] for values in (x, y)), color=LINE, linewidth=1.3
-        )
-    for place in np.argpartition(interest, -3)[-3:] if len(x) > 3 else ():
-        axes.annotate(
-            str(rows[place]), (x[place], y[place]), xytext=(3, 2), textcoords="offset points", fontsize=8
-        )
+        axes.plot(*_local_means(x, y), color=LINE, linewidth=1.3)
+    if len(x) > 3:
+        marked = np.argpartition(interest, -3)[-3:]
+        middle = x.min() / 2 + x.max() / 2
+        # Towards the middle, and spread apart upwards, so that neighbours' numbers do not collide.
+        for place, rise in zip(marked[np.argsort(y[marked])], (-8, 0, 8), strict=True):
+            shift, side = (4, "left") if x[place] < middle else (-4, "right")
+            style = {"textcoords": "offset points", "ha": side, "va": "center", "fontsize": 8}
+            axes.annotate(str(rows[place]), (x[place], y[place]), (shift, rise), **style)
+
+
+def _local_means(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Over stretches of equal width, joined where they hold too few points for a steady mean."""
+    cells, least = cells_of(x, _STRETCHES)[0], min(max(3, 1.5 * len(x) ** 0.5), 50)
+    counts, owners, held = np.bincount(cells, minlength=_STRETCHES), np.zeros(_STRETCHES, np.int64), 0
+    for cell in range(1, _STRETCHES):
+        held += counts[cell - 1]
+        full = min(held, counts[cell:].sum()) >= least
+        owners[cell], held = owners[cell - 1] + full, 0 if full else held
+    across, up = (np.bincount(owners, np.bincount(cells, each, _STRETCHES)) for each in (x, y))
+    sizes = np.bincount(owners, counts)
+    return across / sizes, up / sizes
 
 
 def _quantiles(axes: Any, values: np.ndarray) -> None:
@@ -92,5 +108,7 @@ def _cook_contours(axes: Any, rank: float) -> None:
         height = np.sqrt(distance * rank * (1 - leverage) / leverage)
         lines = axes.plot(leverage, height, leverage, -height, color=GUIDE, linestyle="--", linewidth=0.8)
         if distance == 0.5 and height[-1] < max(np.abs(y_limits)):
-            axes.legend(lines[:1], ["Cook's distance 0.5, 1"], loc="lower left", frameon=False, fontsize=8)
+            axes.legend(
+                lines[:1], ["Cook's distance 0.5, 1"], loc="lower right", edgecolor="none", fontsize=8
+            )
     axes.set(xlim=x_limits, ylim=y_limits)
