@@ -1,7 +1,8 @@
 """Fast, accurate linear regression and correlation, for one huge data set or millions of fits at once."""
 
 from fastreg.api.accumulator import Accumulator, load
-from fastreg.api.correlation import cor, cor_test
+from fastreg.api.cor import cor
+from fastreg.api.cor_test import cor_test
 from fastreg.api.ols import ols, sums
 from fastreg.api.pairs import pairs
 from fastreg.api.rolling import rolling

@@ -11,7 +11,7 @@ from fastreg import limits
 from fastreg.api import gathering
 from fastreg.api.ols import solve
 from fastreg.engine.accumulate import with_columns
-from fastreg.inputs.arrays import array_model
+from fastreg.inputs.arguments import array_model
 from fastreg.inputs.binding import new_recipe, roles_of, with_dot
 from fastreg.inputs.frames import Frame
 from fastreg.inputs.labels import text_of
@@ -71,7 +71,8 @@ class Accumulator:
         )
         if nodes := learning_nodes(replace(self._formula, dot=["."])):
             raise ValueError(
-                f"{nodes[0][0].label} depends on all the rows, which an Accumulator never has at once; write it with "
+                f"{nodes[0][0].label} depends on all the rows, which an Accumulator never has at once; "
+                "write it with "
                 "fixed numbers, as in I(x - 20) or poly(x, 2, raw=TRUE), or pass the files to ols"
             )
 
@@ -116,7 +117,8 @@ class Accumulator:
             levels[name] = [text_of(level) for level in declared]
         if extra := set(recipe.levels) - set(levels):
             raise ValueError(
-                f"levels= names {min(extra)!r}, which is not a factor in the formula; write C({min(extra)}) to make it one"
+                f"levels= names {min(extra)!r}, which is not a factor in the formula; "
+                f"write C({min(extra)}) to make it one"
             )
         return replace(recipe, levels=levels)
 
@@ -223,7 +225,8 @@ def _declared_chunk(recipe: FormulaRecipe, frame: Frame) -> Chunk:
     for name in recipe.levels if chunk.unseen else ():
         if recipe.level_codes(frame, name)[1]:
             raise ValueError(
-                f"{name!r} has a level here that was not declared; the declared ones are {recipe.levels[name][:20]}"
+                f"{name!r} has a level here that was not declared; "
+                f"the declared ones are {recipe.levels[name][:20]}"
             )
     return chunk
 
@@ -242,7 +245,8 @@ def _refuse_difference(own: dict[str, Any], other: dict[str, Any]) -> None:
     for name, value in own.items():
         if value != other[name]:
             raise ValueError(
-                f"these are different models: the {name} is {value!r:.150} in one and {other[name]!r:.150} in the other"
+                "these are different models: "
+                f"the {name} is {value!r:.150} in one and {other[name]!r:.150} in the other"
             )
 
 

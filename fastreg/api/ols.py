@@ -10,7 +10,7 @@ from fastreg.api.small import fit_if_small
 from fastreg.engine.solution import Solution
 from fastreg.inference.covariance import checked_kind
 from fastreg.inference.model import Sums
-from fastreg.inputs.arrays import array_model
+from fastreg.inputs.arguments import array_model
 from fastreg.inputs.binding import new_recipe, roles_of, with_dot
 from fastreg.inputs.cubes import cube_model, is_cube
 from fastreg.inputs.learning import learn
@@ -84,7 +84,7 @@ def ols(
         )
     else:
         build = cube_model if isinstance(y, str) or is_cube(y) else array_model
-        model = build(y, x, by, weights, cluster, intercept, axis, time_unit_of(time_unit))  # type: ignore[arg-type]
+        model = build(y, x, by, weights, cluster, intercept, axis, time_unit_of(time_unit))
         recipe, gathered, batch = model.recipe, gathering.of_arrays(model), gathering.array_batch(model)
     batch = replace(batch, groups=gathered.totals.labels)
     core = solve(recipe, batch, gathered.totals, gathered.rows(batch))

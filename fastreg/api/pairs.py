@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.api.correlation import cor
+from fastreg.api.cor import cor
 from fastreg.errors import FitWarning
 from fastreg.files import Role
 from fastreg.inputs.binding import column_names
@@ -25,7 +25,8 @@ def pairs(data: Any, columns: Sequence[str] | None = None) -> Any:
     names = column_names("columns", columns, True) or source.numeric_names()
     if not 2 <= len(names) <= _MOST_COLUMNS:
         raise ValueError(
-            f"pairs can show 2 to {_MOST_COLUMNS} numeric columns, not {len(names)}; choose some with columns="
+            f"pairs can show 2 to {_MOST_COLUMNS} numeric columns, not {len(names)}; "
+            "choose some with columns="
         )
     source.select(dict.fromkeys(names, Role.NUMBER))
     frame = in_one_frame(source)

@@ -16,7 +16,7 @@ from fastreg.engine.layout import Layout, lay_out
 from fastreg.engine.solution import Solution, estimates_width
 from fastreg.engine.windows import fit_windows
 from fastreg.inference.covariance import checked_kind
-from fastreg.inputs.arrays import array_model, one_series
+from fastreg.inputs.arguments import array_model, one_series
 from fastreg.inputs.binding import column_names, new_recipe
 from fastreg.inputs.frames import common_index
 from fastreg.inputs.keys import Keys
@@ -128,7 +128,7 @@ def _solve(
         expected = np.setdiff1d(
             np.flatnonzero(flat[:, NOBS] < max(least, 1)), fits_of(layout.timeless, responses), True
         )
-    flagged -= np.count_nonzero(flat[expected, STATUS])
+    flagged -= int(np.count_nonzero(flat[expected, STATUS]))
     flat[expected] = blank
     if flagged:
         status = flat[:, STATUS].astype(np.int32)

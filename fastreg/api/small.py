@@ -8,7 +8,7 @@ import numpy as np
 
 from fastreg.engine.solution import Solution, estimates_width
 from fastreg.engine.threads import scratch
-from fastreg.inputs.arrays import array_model
+from fastreg.inputs.arguments import array_model
 from fastreg.kernels.small import fit_small, small_scratch
 from fastreg.kernels.solve import STATUS
 from fastreg.kernels.state import state_size

@@ -60,7 +60,8 @@ def run_demo(sensors: int) -> None:
         start = time.perf_counter()
         fit = fr.ols(_FORMULA, data, by="sensor")
     print(
-        f"Fitted {sensors:,} regressions in {1000 * (time.perf_counter() - start):.0f} ms.\n\n>>> fit.summary()\n{fit.summary()}"
+        f"Fitted {sensors:,} regressions in {1000 * (time.perf_counter() - start):.0f} ms.\n\n>>> "
+        f"fit.summary()\n{fit.summary()}"
     )
     table = fit.tidy(adjust="holm")
     drifting = table[

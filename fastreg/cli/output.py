@@ -46,7 +46,8 @@ def write_tables(place: Path | str, tables: Iterable[Any]) -> None:
         sys.stdout.flush()
         file = sys.stdout.buffer if place == STDOUT else stack.enter_context(open(place, "wb"))
         if suffix == ".json":
-            return _write_json(file, tables)
+            _write_json(file, tables)
+            return
         writer = None
         for number, table in enumerate(tables):
             if suffix == ".parquet":

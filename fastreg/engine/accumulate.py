@@ -64,7 +64,7 @@ def accumulate(design: Design, grouping: Grouping) -> tuple[np.ndarray, int]:
         return accumulate_segments(design, grouping.segments)
     if grouping.count <= _GROUPS_IN_CACHE and design.n_responses < _SHARED_FROM:
         return _accumulate_few_groups(design, grouping)
-    states, digests = np.empty(0), []
+    states, digests = np.empty(0), list[int]()
     for part in slices(design.rows, max(1 << 22, 32 * grouping.count)):  # which bounds the copy
         more, digest = accumulate_segments(*partition(design, grouping, part))
         states = _merged([states, more], design.columns) if digests else more

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,7 @@ class Block:
             return [(*place, _KINDS[values.dtype], self.tick)]
         table = np.tile(np.array((*place, _KINDS[values.dtype], self.tick)), (self.width, 1))
         axes = zip(values.shape[1:], values.strides[1:], strict=True)
-        table[:, ADDRESS] += sum(np.ix_(*(np.arange(size) * stride for size, stride in axes))).ravel()
+        table[:, ADDRESS] += np.ravel(sum(np.ix_(*(np.arange(size) * stride for size, stride in axes))))
         return table
 
     def take(self, rows: np.ndarray | slice) -> "Block":
@@ -52,11 +53,8 @@ class Block:
     def column(self, index: int) -> "Block":
         if self.levels is not None:
             return replace(self, levels=(self.levels[index],))
-        return (
-            replace(self, values=self.values[(slice(None), *np.unravel_index(index, self.values.shape[1:]))])
-            if self.values.ndim > 1
-            else self
-        )
+        place: Any = np.unravel_index(index, self.values.shape[1:]) if self.values.ndim > 1 else ()
+        return replace(self, values=self.values[:, *place])
 
     def floats(self) -> np.ndarray:
         """The values as float64 in the model's units, with NaN where missing."""

@@ -77,7 +77,7 @@ def lay_out(
             arranged = np.unique(arranged, return_inverse=True)[1]
         elif length is not None:
             span = min(
-                -(-_nanoseconds(length) // _nanoseconds(np.timedelta64(1, np.datetime_data(times.dtype)))),
+                -(-_nanoseconds(length) // _tick(times.dtype)),
                 2**63 - 1,
             )
         starts, ends = np.empty(count, np.int64), np.empty(count, np.int64)
@@ -98,7 +98,11 @@ def lay_out(
     )
 
 
+def _tick(dtype: np.dtype) -> int:
+    """In nanoseconds."""
+    return int(np.ones((), dtype.str.replace("M", "m", 1)) / np.timedelta64(1, "ns"))
+
+
 def _nanoseconds(duration: np.timedelta64) -> int:
     """In Python integers, which centuries do not overflow."""
-    unit = np.timedelta64(1, np.datetime_data(duration.dtype))
-    return int(duration.astype(np.int64)) * int(unit / np.timedelta64(1, "ns"))
+    return int(duration.astype(np.int64)) * _tick(duration.dtype)

@@ -1,17 +1,17 @@
-"""Pearson correlations for all pairs of many columns at once, and ranks for Spearman's."""
+"""Pearson correlations for all pairs of many columns at once."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from fastreg.engine.design import Design
-from fastreg.engine.grouping import Grouping, sort_by_code
 from fastreg.engine.solution import Solution
 from fastreg.engine.threads import check_cancelled, run, scratch, slices
 from fastreg.kernels import pairs as kernels
+from fastreg.kernels.details import NORM, ORIGIN
 from fastreg.kernels.factor import CONSTANT_Y, EMPTY, NONFINITE, UNIT
 from fastreg.kernels.simd import LANES
-from fastreg.kernels.solve import NOBS, NORM, ORIGIN, STATUS
+from fastreg.kernels.solve import NOBS, STATUS
 
 # A pair keeps about 13 digits if its rows hold this share of each column's sum of squares.
 _SAFE_SHARE = 2.0**-9
@@ -83,34 +83,3 @@ def correlations(
     np.fill_diagonal(matrix, 1.0)
     matrix[undefined | doubtful] = np.nan
     return matrix, doubtful & ~(flat | flat[:, None])
-
-
-class Ranker:
-    """Ranks within groups, over the rows that both columns of a pair have."""
-
-    def __init__(self, values: np.ndarray, grouping: Grouping) -> None:
-        """`values` has a row for each column."""
-        self._values, self._orders = np.ascontiguousarray(values), np.empty(values.shape, np.int64)
-        self._bounds = np.append(0, np.cumsum(grouping.sizes))
-
-        def sort(column: int) -> None:
-            order = np.argsort(self._values[column])
-            self._orders[column] = (
-                order
-                if grouping.count == 1
-                else order[sort_by_code(grouping.codes[order], grouping.count).order]
-            )
-
-        run(sort, range(len(values)))
-
-    def ranks(self, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-        """Shaped (pair, side, row)."""
-        out = np.empty((len(firsts), 2, self._values.shape[1]))
-
-        def fill(part: slice) -> None:
-            kernels.rank_pairs(
-                self._values, self._orders, self._bounds, firsts[part], seconds[part], out[part]
-            )
-
-        run(fill, slices(len(firsts), max(1, (1 << 16) // max(out.shape[2], 1))))
-        return out

@@ -10,10 +10,14 @@ from fastreg.engine.grouping import Segments
 from fastreg.engine.solution import Solution
 from fastreg.engine.threads import check_cancelled, run, scratch, slices
 from fastreg.kernels import residuals as kernels
+from fastreg.kernels.details import SLACK
 from fastreg.kernels.evaluate import evaluate_rows, evaluate_scratch
-from fastreg.kernels.solve import SLACK
 
 NO_GROUPS = np.empty(0, np.int32)
+
+
+def _flat(geometry: np.ndarray) -> np.ndarray:
+    return geometry.reshape(len(geometry), geometry.shape[1] * geometry.shape[2])
 
 
 def evaluate(
@@ -29,7 +33,7 @@ def evaluate(
     A design with responses holds rows of the fit itself; one without holds new rows.
     """
     out, quantities = np.empty((len(wanted), responses, design.rows)), np.array(wanted)
-    own_rows, flat = design.n_responses > 0, geometry.reshape(len(geometry), -1)
+    own_rows, flat = design.n_responses > 0, _flat(geometry)
     if not len(geometry):
         return np.full_like(out, np.nan), design.rows
     any_aliased = not own_rows and bool((geometry[:, SLACK, 1 - intercept : -1] >= 0).any())
@@ -37,9 +41,22 @@ def evaluate(
     def fill(task: tuple[slice, slice]) -> int:
         rows, some = task
         return evaluate_rows(
-            design.table, design.n_predictors, responses, rows.start, rows.stop, some.start, some.stop, groups,
-            flat, intercept, own_rows, any_aliased, quantities, out, scratch(evaluate_scratch(design.columns)),
-        )  # fmt: skip
+            design.table,
+            design.n_predictors,
+            responses,
+            rows.start,
+            rows.stop,
+            some.start,
+            some.stop,
+            groups,
+            flat,
+            intercept,
+            own_rows,
+            any_aliased,
+            quantities,
+            out,
+            scratch(evaluate_scratch(design.columns)),
+        )
 
     height = max(2048, (1 << 20) // (design.columns * min(max(responses, 1), 64))) & -512
     return out, sum(
@@ -56,7 +73,7 @@ def _over_segments(
     outputs: Callable[[slice], tuple],
 ) -> None:
     """Segments run in parallel, but the rows within one must be taken in order."""
-    geometry, limit = solution.geometry.reshape(len(solution.geometry), -1), max(rows_a_task(design) // 4, 1)
+    geometry, limit = _flat(solution.geometry), max(rows_a_task(design) // 4, 1)
     longest = max(limit, (1 << 27) // (design.columns**2 * min(max(design.n_responses, 1), 256)))
 
     def add(task: tuple[slice, slice]) -> None:
@@ -66,10 +83,19 @@ def _over_segments(
             0, int((ends - starts).max(initial=0)), longest
         ):  # short calls, so that Ctrl-C is heard
             kernel(
-                design.table, design.n_predictors, some.start, some.stop, segments.order, starts + done,
-                np.minimum(starts + done + longest, ends), groups[part], geometry, solution.traits, *outputs(part),
+                design.table,
+                design.n_predictors,
+                some.start,
+                some.stop,
+                segments.order,
+                starts + done,
+                np.minimum(starts + done + longest, ends),
+                groups[part],
+                geometry,
+                solution.traits,
+                *outputs(part),
                 scratch(kernels.residuals_scratch(design.columns)),
-            )  # fmt: skip
+            )
             check_cancelled()
 
     parts = batches(segments.ends - segments.starts, limit)
@@ -77,9 +103,15 @@ def _over_segments(
 
 
 def add_scores(
-    design: Design, segments: Segments, groups: np.ndarray, solution: Solution, sums: np.ndarray,
-    leverage_power: int = 0, lags: int = 0, totals_only: bool = False,
-) -> None:  # fmt: skip
+    design: Design,
+    segments: Segments,
+    groups: np.ndarray,
+    solution: Solution,
+    sums: np.ndarray,
+    leverage_power: int = 0,
+    lags: int = 0,
+    totals_only: bool = False,
+) -> None:
     """`sums` is shaped (segment, response, value); see the kernel."""
 
     def outputs(part: slice) -> tuple:

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastreg.engine.lazy import lazy
 from fastreg.engine.threads import run, scratch, slices
+from fastreg.kernels import details
 from fastreg.kernels import solve as kernels
 from fastreg.kernels.jit import Entry
 from fastreg.kernels.simd import LANES
@@ -39,12 +40,12 @@ class Solution:
 
     @lazy
     def geometry(self) -> np.ndarray:
-        """Shaped (fit, row, column), with the rows named in `kernels.solve`."""
-        return self._solve_rows(kernels.find_geometry, kernels.BASIS)
+        """Shaped (fit, row, column), with the rows named in `kernels.details`."""
+        return self._solve_rows(details.find_geometry, details.BASIS)
 
     @lazy
     def moments(self) -> np.ndarray:
-        return self._solve_rows(kernels.find_moments, kernels.CROSS)
+        return self._solve_rows(details.find_moments, details.CROSS)
 
     def take(self, fits: np.ndarray, responses: np.ndarray) -> "Solution":
         """Some of the fits, which are those of the listed responses."""

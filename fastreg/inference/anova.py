@@ -6,7 +6,8 @@ from fastreg.engine.solution import Solution
 from fastreg.inference import model
 from fastreg.inference.distributions import f_pvalue
 from fastreg.inference.model import quietly
-from fastreg.kernels.solve import CROSS, MEAN, NOBS, NORM, SIGMA
+from fastreg.kernels.details import CROSS, MEAN, NORM
+from fastreg.kernels.solve import NOBS, SIGMA
 
 Columns = dict[str, np.ndarray]
 

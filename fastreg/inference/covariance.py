@@ -12,7 +12,8 @@ from fastreg.engine.solution import Solution
 from fastreg.errors import unknown
 from fastreg.inference import model
 from fastreg.inference.model import quietly
-from fastreg.kernels.solve import BASIS, NOBS, SIGMA
+from fastreg.kernels.details import BASIS
+from fastreg.kernels.solve import NOBS, SIGMA
 
 KINDS = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "AR1")
 
@@ -133,7 +134,7 @@ def wald(solution: Solution, robust: Robust | None, terms: list[int]) -> tuple[n
         basis[:, :, column] = np.nan_to_num(
             basis[:, :, column] / np.linalg.norm(basis[:, :, column], axis=1, keepdims=True)
         )
-    real, scores = basis.any(axis=1), np.einsum("fck,fc->fk", basis, model.effects(solution))
+    real, scores = np.asarray(basis.any(axis=1)), np.einsum("fck,fc->fk", basis, model.effects(solution))
     if robust is not None:
         factor = _cholesky(basis.transpose(0, 2, 1) @ robust.relative @ basis)
         for column in range(len(terms)):

@@ -5,21 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.engine.solution import Solution
+from fastreg.kernels.details import BASIS, CROSS, EFFECT, MEAN, NORM, ORIGIN, SLACK
 from fastreg.kernels.factor import UNIT
-from fastreg.kernels.solve import (
-    BASIS,
-    CROSS,
-    EFFECT,
-    MEAN,
-    NOBS,
-    NORM,
-    ORIGIN,
-    RANK,
-    RSQUARED,
-    SCALARS,
-    SIGMA,
-    SLACK,
-)
+from fastreg.kernels.solve import NOBS, RANK, RSQUARED, SCALARS, SIGMA
 from fastreg.kernels.state import LOG_WEIGHTS
 
 quietly = np.errstate(all="ignore")  # NaN and infinity are answers here

@@ -15,7 +15,8 @@ def column_names(option: str, value: Any, several: bool = False) -> list[str]:
     names = [] if value is None else list(value) if several and isinstance(value, list | tuple) else [value]
     if not all(isinstance(name, str) for name in names):
         raise TypeError(
-            f"with a formula, {option} names {'columns' if several else 'a column'}; add the values to the data first"
+            f"with a formula, {option} names {'columns' if several else 'a column'}; "
+            "add the values to the data first"
         )
     return list(dict.fromkeys(names))
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastreg.errors import listing, unknown
-from fastreg.inputs.arrays import ArrayModel, Arrays, Axis, array_model, key_columns, one_series
+from fastreg.inputs.arguments import array_model, gather_arrays, one_series
+from fastreg.inputs.arrays import ArrayModel, Axis
 from fastreg.inputs.formula import parse_formula
 from fastreg.inputs.frames import Frame
 from fastreg.inputs.learning import learn
@@ -28,9 +29,10 @@ def cube_model(
         cube, x = _from_dataset(cube, x)
     if not is_instance(cube, "xarray", "DataArray"):
         raise TypeError(
-            "choose a variable of the Dataset, as in ols(dataset['t2m'], 'time') or ols('t2m ~ time', dataset)"
+            "choose a variable of the Dataset, as in ols(dataset['t2m'], 'time') or ols('t2m ~ time', "
+            "dataset)"
         )
-    formula = x and f"`{_RESPONSE}` ~ {x}{'' if intercept else ' + 0'}" if isinstance(x, str) else None
+    formula = f"`{_RESPONSE}` ~ {x}{'' if intercept else ' + 0'}" if isinstance(x, str) else None
     if formula:
         names = [name for name in parse_formula(formula).columns if name != _RESPONSE]
         used = {name: _coordinate(cube, name) for name in names}
@@ -52,7 +54,8 @@ def cube_model(
             return value
         if dimension not in value.dims or set(value.dims) & set(cube.dims[1:]):
             raise ValueError(
-                f"{value.name!r} must run along {dimension!r} and be shared by all cells, but has dimensions {value.dims}"
+                f"{value.name!r} must run along {dimension!r} and be shared by all cells, "
+                f"but has dimensions {value.dims}"
             )
         if (
             dimension in value.indexes
@@ -72,16 +75,8 @@ def cube_model(
     weights, cluster = along(weights), along(cluster)
     if formula:
         columns = [as_series(along(values).values, name) for name, values in used.items()]
-        optional = [
-            [] if values is None else [one_series(values, name)]
-            for name, values in (("weights", weights), ("cluster", cluster))
-        ]
-        arrays = Arrays(
-            [one_series(cube.data, _RESPONSE)], columns, optional[0], key_columns(by, len(cube)), optional[1]
-        )
-        arrays.check_lengths()
-        recipe = _learn(FormulaRecipe(time_unit, formula=formula), columns, len(cube))
-        recipe.weights, recipe.cluster = (role[0].name if role else None for role in optional)
+        arrays = gather_arrays([one_series(cube.data, _RESPONSE)], columns, by, weights, cluster)
+        recipe = arrays.named(_learn(FormulaRecipe(time_unit, formula=formula), columns, len(cube)))
         model = ArrayModel(recipe, arrays, (), "")
     else:
         x = (

@@ -83,7 +83,7 @@ class Formula:
         rest = [Variable.of_column(name) for name in dot]
         responses = [each for item in self._left for each in ([item] if isinstance(item, Variable) else rest)]
         terms: dict[frozenset[Variable], None] = {}
-        intercept, appearance = True, {}
+        intercept, appearance = True, dict[Variable, int]()
         for sign, items in self._right:
             if items in (["0"], ["1"]):
                 intercept = (items == ["1"]) == (sign == "+")

@@ -91,7 +91,8 @@ def as_frame(data: Any, wanted: Iterable[str] | None = None) -> Frame:
         table = data if isinstance(data, pa.Table) else pa.table(data)
         return Frame(table.column_names, table.column, len(table), ARROW)
     raise TypeError(
-        f"data must be a pandas, polars, Arrow or Dask frame, a dict of arrays or a path, not {type(data).__name__}"
+        "data must be a pandas, polars, Arrow or Dask frame, a dict of arrays or a path, "
+        f"not {type(data).__name__}"
     )
 
 
@@ -112,7 +113,7 @@ def _is_scalar(value: Any) -> bool:
 
 
 def common_index(inputs: Mapping[str, Any]) -> Any:
-    """The index that the pandas objects among the inputs share. Rows are matched by position, never aligned."""
+    """The index that the pandas inputs share. Rows are matched by position, never aligned."""
     indexed = [
         (name, each.index)
         for name, each in inputs.items()

@@ -1,4 +1,4 @@
-"""Completing a recipe from the data: the kinds of its columns, its factors' levels, and its centres and scales."""
+"""Completing a recipe from the data: its columns' kinds, its factors' levels, and its centres and scales."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -64,7 +64,7 @@ def _next_to_learn(recipe: FormulaRecipe) -> list[Node]:
 
 
 def _values(recipe: FormulaRecipe, frame: Frame, variable: Variable) -> np.ndarray:
-    inputs, width = recipe.numeric_columns(frame, [variable], fitting=False), variable.degree or 1
+    inputs, width = recipe.numeric_columns(frame, [variable]), variable.degree or 1
     return compute(lambda values: variable.node.evaluate(values, recipe.learned), inputs, frame.rows, width)[
         :, 0
     ]
@@ -72,7 +72,7 @@ def _values(recipe: FormulaRecipe, frame: Frame, variable: Variable) -> np.ndarr
 
 def _recurrence_sums(recipe: FormulaRecipe, nodes: list[Node], frame: Frame) -> np.ndarray:
     arguments = [Variable("", "", node.arguments[0]) for node in nodes]
-    inputs = recipe.numeric_columns(frame, arguments, fitting=False)
+    inputs = recipe.numeric_columns(frame, arguments)
 
     @np.errstate(all="ignore")
     def sums_of(part: slice) -> list[list[float]]:
@@ -87,7 +87,7 @@ def _recurrence_sums(recipe: FormulaRecipe, nodes: list[Node], frame: Frame) -> 
             sums.append([squares.sum(), (squares * (values - steps[0][1] if steps else values)).sum()])
         return sums
 
-    return np.sum([np.zeros((len(nodes), 2)), *run(sums_of, slices(frame.rows, 1 << 16))], axis=0)
+    return np.reshape(run(sums_of, slices(frame.rows, 1 << 16)), (-1, len(nodes), 2)).sum(axis=0)
 
 
 class Levels(NamedTuple):

@@ -16,8 +16,8 @@ NUMBER, TIME, DURATION, FLAG, TEXT, CATEGORY, BLANK = (
 
 _DAY = 86_400 * 10**9
 NANOSECONDS = {
-    "W": 7 * _DAY, "D": _DAY, "h": 3600 * 10**9, "min": 60 * 10**9, "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1,
-    "Y": 36525 * _DAY // 100,
+    "Y": 36525 * _DAY // 100, "W": 7 * _DAY, "D": _DAY, "h": 3600 * 10**9, "min": 60 * 10**9, "s": 10**9,
+    "ms": 10**6, "us": 10**3, "ns": 1,
 }  # fmt: skip
 UNIT_NAMES = {
     "Y": "years of 365.25 days", "W": "weeks", "D": "days", "h": "hours", "min": "minutes", "s": "seconds",
@@ -53,6 +53,10 @@ class Series(NamedTuple):
     declared: bool = True  # the order of an Arrow dictionary is the user's, not an accident of encoding
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape if hasattr(self.values, "dtype") else (len(self.values),)
+
+    @property
     def kind(self) -> str:
         if hasattr(self.values, "dtype"):
             return {"b": FLAG, "M": TIME, "m": DURATION}.get(self.values.dtype.kind, NUMBER)
@@ -74,7 +78,7 @@ class Series(NamedTuple):
 
     def block(self, time_unit: str = "D") -> Block:
         """The values as numbers, in place if the kernels can read them so."""
-        values = self.values if isinstance(self.values, np.ndarray) else self._from_arrow()
+        values = self.as_numpy()
         block = _numeric_block(np.asarray(values), time_unit, self.name)
         if type(values) is not np.ndarray and np.ma.is_masked(values):
             filler = MISSING_TICK if block.values.dtype == np.int64 else np.nan
@@ -83,15 +87,19 @@ class Series(NamedTuple):
             )
         return block
 
-    def _from_arrow(self) -> np.ndarray:
+    def as_numpy(self) -> np.ndarray:
+        """Numbers or times. A missing int64 becomes `MISSING_TICK`."""
+        if isinstance(self.values, np.ndarray):
+            return self.values
         import pyarrow as pa
 
         values, kind = self.values, self.kind
         if kind == CATEGORY:
-            return self._replace(values=values.cast(values.type.value_type))._from_arrow()
+            return self._replace(values=values.cast(values.type.value_type)).as_numpy()
         if kind == TEXT and values.null_count < len(values):
             raise TypeError(
-                f"{self.name!r} holds text, such as {values.drop_null()[0].as_py()!r}, where numbers are needed; "
+                f"{self.name!r} holds text, such as {values.drop_null()[0].as_py()!r}, "
+                "where numbers are needed; "
                 "convert it, or use it as a factor in a formula or as by="
             )
         if kind in (TEXT, BLANK):
@@ -144,7 +152,7 @@ def as_series(values: Any, name: str) -> Series:
             np.ma.filled(values.astype(object), None) if np.ma.is_masked(values) else values, name
         )
     flat = as_series(values.ravel(), name)
-    return Series(name, flat._from_arrow().reshape(values.shape))
+    return Series(name, flat.as_numpy().reshape(values.shape))
 
 
 def _from_sequence(values: Any, name: str) -> np.ndarray:

@@ -99,7 +99,7 @@ class FormulaRecipe(Recipe):
         return _Part(variable, names, tuple(range(first, len(levels))))
 
     @lazy
-    def predictors(self) -> list[str]:  # type: ignore[override]
+    def predictors(self) -> list[str]:
         return [
             ":".join(names)
             for parts in self._layout
@@ -115,10 +115,15 @@ class FormulaRecipe(Recipe):
 
     def chunk(self, frame: Frame, fitting: bool = True) -> Chunk:
         """For a prediction, the responses, weights and clusters are not read."""
-        variables = list(dict.fromkeys(self.variables + (self.responses if fitting else [])))
-        columns = self.numeric_columns(
-            frame, [each for each in variables if each not in self.factors], fitting
-        )
+        design, unseen = self.design(frame, fitting)
+        keys = encode_keys([frame[name] for name in self.by], frame.rows)
+        clusters = encode_keys([frame[self.cluster]], frame.rows) if fitting and self.cluster else None
+        return Chunk(design, keys, clusters, unseen, frame.index)
+
+    def design(self, frame: Frame, fitting: bool) -> tuple[Design, int]:
+        """Also returns how many rows have a factor level that the model does not."""
+        numeric = [each for each in self.variables if each not in self.factors]
+        columns = self.numeric_columns(frame, numeric + self.responses if fitting else numeric)
         coded = {each: self.level_codes(frame, each.columns[0]) for each in self.factors}
         derived = {name for each in self.variables if each.column is None for name in each.columns}
 
@@ -143,20 +148,10 @@ class FormulaRecipe(Recipe):
         responses = [block([_Part(each, [each.label])]) for each in self.responses] if fitting else []
         weights = weights_block(frame[self.weights]) if fitting and self.weights else None
         design = Design(frame.rows, [block(parts) for parts in self._layout], responses, weights)
-        keys = encode_keys([frame[name] for name in self.by], frame.rows)
-        clusters = encode_keys([frame[self.cluster]], frame.rows) if fitting and self.cluster else None
-        return Chunk(design, keys, clusters, sum(unseen for _, unseen in coded.values()), frame.index)
+        return design, sum(unseen for _, unseen in coded.values())
 
-    def numeric_columns(
-        self, frame: Frame, variables: Sequence[Variable], fitting: bool = True
-    ) -> dict[str, Block]:
-        names = [*(name for each in variables for name in each.columns)]
-        names += (
-            [name for each in self.responses for name in each.columns if each in self.factors]
-            if fitting
-            else []
-        )
-        series = [frame[name] for name in dict.fromkeys(names)]
+    def numeric_columns(self, frame: Frame, variables: Sequence[Variable]) -> dict[str, Block]:
+        series = [frame[name] for name in dict.fromkeys(name for each in variables for name in each.columns)]
         blocks = run(self.numbers, series) if frame.rows > _ROWS_IN_CACHE else map(self.numbers, series)
         return {each.name: block for each, block in zip(series, blocks, strict=True)}
 

@@ -4,6 +4,8 @@ The usual way looks a tile over first, to learn its shift and a bound on its val
 of the tile before, and keeps the sums only if that turns out to have been safe.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastreg.kernels.jit import inner, linked
@@ -31,7 +33,7 @@ from fastreg.kernels.simd import (
     vecs,
     when,
 )
-from fastreg.kernels.state import limits, scale_of, shift_of
+from fastreg.kernels.state import limits, reach_of, scale_of, shift_of
 from fastreg.kernels.tile import BOUND, COLUMN, FINE, HIGHEST, LOWEST, MAX_STEPS, note_digest
 
 _DIGEST_STEPS = 64  # the digest's rotation comes full circle after so many
@@ -52,7 +54,7 @@ def _emit(
     tile: Span[Vec],
     memory: Span,
     stride: int,
-    steps: int,
+    steps: Any,
     shift: Vec,
     guess: Vec,
     upcoming: Span[int],
@@ -90,7 +92,7 @@ def _multiply(
     tile: Span[Vec],
     memory: Span,
     stride: int,
-    steps: int,
+    steps: Any,
     shift: Vec,
     guess: Vec,
     upcoming: Span[int],
@@ -104,19 +106,28 @@ def _multiply(
 
 @linked
 def try_direct(
-    state: Span[Vec], sums: Span[Wide], tile: Span[Vec], last: int, memory: Span, stride: int, steps: int, guess: Vec,
-    upcoming: Span[int], present: Span,
-) -> bool:  # fmt: skip
-    """Write to `sums` the response's products with the centred predictors, at the state's shift.
+    state: Span[Vec],
+    sums: Span[Wide],
+    tile: Span[Vec],
+    last: int,
+    memory: Span,
+    stride: int,
+    steps: int,
+    guess: Vec,
+    upcoming: Span[int],
+    present: Span,
+) -> bool:
+    """Write to `sums` the response's products with the compacted predictors, at the state's shift.
 
     `guess` should be no less than the shifted values' root mean square. The range goes in the notes of the
-    tile's last column, and each step's lanes with a value in `present`. Returns whether the sums are as good as the usual way's.
+    tile's last column, and each step's lanes with a value in `present`. Returns whether the sums are as good
+    as the usual way's.
     """
     extent, column = limits(state, last), tile + last * COLUMN
     shift = shift_of(extent)
     _multiply(sums, tile, memory, stride, steps, shift, guess, upcoming, present, last)
     low, high = column[LOWEST], column[HIGHEST]
-    reach = larger(high - shift, shift - low)
+    reach = reach_of(shift, low, high)
     exact = (shift == 0.0) | (reach <= 0.5 * abs(shift))
     # By Cauchy-Schwarz, no running sum strayed far from its bias if the sum of squares did not.
     bounded = (leading(sums[last]) <= guess * guess * MAX_STEPS) & ((guess > 0.0) | (reach <= 0.0))

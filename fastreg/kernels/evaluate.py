@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastreg.kernels.columns import ABSENT, KIND, column_of
+from fastreg.kernels.details import BASIS, CENTRE, SLACK
 from fastreg.kernels.jit import BOOL, INT, entry, inner, reads, writes
 from fastreg.kernels.loading import list_run, load_column, load_run, no_order
 from fastreg.kernels.simd import (
@@ -24,7 +25,6 @@ from fastreg.kernels.simd import (
     store_some,
     total,
 )
-from fastreg.kernels.solve import BASIS, CENTRE, SLACK
 from fastreg.kernels.state import aligned
 from fastreg.kernels.tile import (
     COLUMN,

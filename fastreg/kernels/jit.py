@@ -20,18 +20,18 @@ from numba import types
 from numba.core import event
 from numba.extending import register_jitable, typeof_impl
 
-from fastreg.kernels.simd.staging import numba_type_of
+from fastreg.kernels.simd.staging import BOUNDS_CHECKED, numba_type_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 INT, BOOL, FLOAT = types.int64, types.boolean, types.float64
 
 # No fastmath: it would delete the NaN checks and the compensation terms.
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _compiling = threading.RLock()
 
 
-def reads(dtype: str, ndim: int = 1, layout: str = "C") -> types.Array:
+def reads(dtype: str, ndim: int = 1, layout: Any = "C") -> types.Array:
     """An input array. A read-only signature takes writable arrays too, so one compilation serves both."""
     return types.Array(getattr(types, dtype), ndim, layout, readonly=True)
 
@@ -72,7 +72,7 @@ def _typeof_linked(kernel: Linked, _: Any) -> types.Type:
 
 def linked(function: Function) -> Function:
     # An IndexError cannot cross a C call.
-    return inner(function) if numba.config.BOUNDSCHECK else cast(Function, Linked(function))
+    return inner(function) if BOUNDS_CHECKED else cast(Function, Linked(function))
 
 
 class Entry:
@@ -126,7 +126,7 @@ def _build(function: Any, compile_: Callable[[bool], Any]) -> Any:
 
 @cache
 def _sources_digest() -> str:
-    digest = hashlib.sha256(repr(bool(numba.config.BOUNDSCHECK)).encode())
+    digest = hashlib.sha256(repr(BOUNDS_CHECKED).encode())
     for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:12]

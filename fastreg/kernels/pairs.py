@@ -1,4 +1,4 @@
-"""Sums for every pair of columns over the rows that both have, and ranks over such rows."""
+"""Sums for every pair of columns over the rows that both have."""
 
 import numpy as np
 
@@ -38,7 +38,7 @@ PRESENT, SUM, SQUARES = range(3)
 def _standardise(
     column: Span[Vec], steps: int, count: int, mean: float, scale: float, sparse: bool, listed: Span[int]
 ) -> None:
-    """Centre a column, with zeros at its gaps. Its FINE part keeps the gaps, and `listed` notes the rare rows."""
+    """Centre a column, with zeros at its gaps. Its FINE part keeps the gaps, and `listed` the rare rows."""
     has_fine, bound, found = lane(column[HAS_FINE], 0) > 0.0, splat(0.0), 0
     for step in range(steps):
         value, inside = column[step] - mean, lane_numbers() < count - step * LANES
@@ -72,7 +72,7 @@ def add_pairs(
     partial: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Add the standardised columns' products (a lower triangle) and partial sums. `partial` is padded to lanes."""
+    """Add the standardised columns' products (a lower triangle) and partial sums (padded to lanes)."""
     width = len(means)
     tile, state = new_tile(aligned(scratch), width + 1), aligned(scratch) + tile_size(width + 2)
     by_row = state + padded_size(width + 1)
@@ -111,51 +111,3 @@ def add_pairs(
     for column in range(1, width + 1):
         for other in range(column + 1):
             cross[column, other] += lane(leading(wide_total(products(state, column)[other])), 0)
-
-
-@inner
-def _rank(
-    values: np.ndarray, order: np.ndarray, other: np.ndarray, start: int, end: int, ranks: np.ndarray
-) -> None:
-    """Average ranks of `values[order[start:end]]`, which ascend with NaN last, where `other` is present too."""
-    below, first = 0, start
-    while first < end:
-        tied, after = 0, first
-        while after < end and (after == first or values[order[after]] == values[order[first]]):
-            tied += other[order[after]] == other[order[after]]
-            after += 1
-        for place in range(first, after):
-            row = order[place]
-            usable = values[row] == values[row] and other[row] == other[row]
-            ranks[row] = below + (tied + 1) / 2 if usable else np.nan
-        below, first = below + tied, after
-
-
-@entry(
-    reads("float64", 2),
-    reads("int64", 2),
-    reads("int64"),
-    reads("int64"),
-    reads("int64"),
-    writes("float64", 3),
-)
-def rank_pairs(
-    values: np.ndarray,
-    orders: np.ndarray,
-    bounds: np.ndarray,
-    firsts: np.ndarray,
-    seconds: np.ndarray,
-    ranks: np.ndarray,
-) -> None:
-    """Write `ranks[pair, side]` within each segment. `orders` sorts each row of `values` within the segments."""
-    for pair in range(len(firsts)):
-        for side, (own, other) in enumerate(((firsts[pair], seconds[pair]), (seconds[pair], firsts[pair]))):
-            for segment in range(len(bounds) - 1):
-                _rank(
-                    values[own],
-                    orders[own],
-                    values[other],
-                    bounds[segment],
-                    bounds[segment + 1],
-                    ranks[pair, side],
-                )

@@ -7,6 +7,7 @@ coordinates, so plain float64 sums are accurate. Every sum can be continued with
 import numpy as np
 
 from fastreg.kernels.columns import ABSENT, KIND
+from fastreg.kernels.details import EFFECT, SLACK
 from fastreg.kernels.evaluate import along_basis, centre_step
 from fastreg.kernels.factor import UNIT
 from fastreg.kernels.jit import BOOL, INT, entry, inner, linked, reads, writes
@@ -26,7 +27,6 @@ from fastreg.kernels.simd import (
     staged,
     total,
 )
-from fastreg.kernels.solve import EFFECT, SLACK
 from fastreg.kernels.state import aligned, copy, load_states, merge_lanes, padded_size, state_size
 from fastreg.kernels.tile import COLUMN, HAS_FINE, MAX_STEPS, WEIGHTS, new_tile, tile_size
 from fastreg.kernels.update import add_tile

@@ -22,7 +22,6 @@ from fastreg.kernels.simd import (
     bits,
     integers,
     is_nan,
-    larger,
     select,
     span,
     splat,
@@ -36,6 +35,7 @@ from fastreg.kernels.state import (
     limits,
     padded_size,
     products,
+    reach_of,
     shift_of,
     state_size,
     store_lanes,
@@ -81,6 +81,24 @@ def _load_predictors(
 
 
 @inner
+def _can_borrow(
+    state: Span[Vec], shared: Span[Vec], columns: int, gaps: Vec, steps: int, weighted: bool
+) -> bool:
+    """Whether the shared sums serve, given each lane's gaps in this tile."""
+    notes, present = state + state_size(columns), gaps < steps
+    notes[_GAPPY] += gaps
+    if not any_lane(notes[_GAPPY] > 0.0):
+        return True
+    return not (weighted or _crowded(gaps, steps) or any_lane(present & unlike(state, shared, columns - 1)))
+
+
+@inner
+def _crowded(gaps: Vec, steps: int) -> bool:
+    """So many gaps that taking them out would cost more than a strip's own sums."""
+    return any_lane((gaps > 0.4 * steps) & (gaps < steps))
+
+
+@inner
 def _add_strip(
     state: Span[Vec],
     shared: Span[Vec],
@@ -92,58 +110,60 @@ def _add_strip(
     masked: bool,
     weighted: bool,
 ) -> None:
-    """`tiles` holds the predictors as loaded, the same centred, and a spare. More scratch follows `shared`."""
+    """`tiles` has the predictors as loaded, the same centred, and a spare. More scratch follows `shared`."""
     last, room, size = columns - 1, tile_size(columns), padded_size(columns)
     centred, spare, column = tiles + room, tiles + 2 * room, tiles + last * COLUMN
-    missing, direct_sums, flags = shared + size, wides(shared + 2 * size), as_bytes(shared + 3 * size)
-    notes, result = state + state_size(columns), centred + last * COLUMN
+    missing, sums, flags = shared + size, wides(shared + 2 * size), as_bytes(shared + 3 * size)
+    notes, result, gaps = state + state_size(columns), centred + last * COLUMN, splat(0.0)
+
+    guess = notes[_GUESS]
     direct = columns <= BLOCK and not (
-        masked or weighted or any_lane(is_nan(notes[_GUESS]) | (column[HAS_FINE] > 0.0))
+        masked or weighted or any_lane(is_nan(guess) | (column[HAS_FINE] > 0.0))
     )
-    direct = direct and try_direct(
-        state, direct_sums, centred, last, memory, stride, steps, notes[_GUESS], ahead(column), flags
-    )
-    counts = splat(0.0)
-    if direct:
-        counts = count_gaps(flags, steps)
-    elif scan(column, memory, stride, steps):
-        note_present(flags, column, steps)
-        counts = count_gaps(flags, steps)
-    notes[_GAPPY] += counts
-    present = counts < steps
-    counts = select(present, counts, 0.0)
-    partly, crowded = any_lane(counts > 0.0), any_lane(counts > 0.4 * steps)
-    if (
-        crowded
-        or (weighted and any_lane(notes[_GAPPY] > 0.0))
-        or (any_lane(notes[_GAPPY] > 0.0) and any_lane(present & unlike(state, shared, last)))
-    ):
+    if direct and try_direct(state, sums, centred, last, memory, stride, steps, guess, ahead(column), flags):
+        gaps = count_gaps(flags, steps)
+    else:
+        direct = False
+        if scan(column, memory, stride, steps):
+            note_present(flags, column, steps)
+            gaps = count_gaps(flags, steps)
+
+    if not _can_borrow(state, shared, columns, gaps, steps, weighted):
         if direct:
             scan(column, memory, stride, steps)
         exclude_gaps(spare, tiles, column, steps)
         add_tile(state, tiles, spare, columns, steps, True, weighted)
-        notes[_GUESS] = splat(np.nan) if crowded else spare[last * COLUMN + BOUND]
+        notes[_GUESS] = splat(np.nan) if _crowded(gaps, steps) else spare[last * COLUMN + BOUND]
         return
 
+    present, own_rows = gaps < steps, any_lane(gaps > 0.0)
     follow(state, shared, columns, present)
     if direct:
         for index in range(columns):
-            products(state, last)[index] += direct_sums[index]
+            products(state, last)[index] += sums[index]
     else:
-        if any_lane(notes[_GAPPY] > 0.0):
+        if own_rows:
             exclude_gaps(spare, tiles, column, steps)
-            centre(state, columns, last, column, result, spare, steps, True, False)
-        else:
-            centre(state, columns, last, column, result, centred, steps, masked, weighted)
+        centre(
+            state,
+            columns,
+            last,
+            column,
+            result,
+            spare if own_rows else centred,
+            steps,
+            masked | own_rows,
+            weighted,
+        )
         add_products(state, centred, tiles, weighted, last, columns, steps)
         notes[_GUESS] = result[BOUND]
+    partly = any_lane(present & (gaps > 0.0))
     if partly:
-        sum_missing(missing, centred, spare, last, flags, steps, counts)
+        sum_missing(missing, centred, spare, last, flags, steps, select(present, gaps, 0.0))
     borrow(state, shared, missing, last, present, partly)
-    if direct:
+    if direct:  # last, as moving to a new shift needs the predictors' sums over the same rows
         widen(state, columns, last, result[LOWEST], result[HIGHEST])
-        shift = shift_of(limits(state, last))
-        notes[_GUESS] = larger(larger(result[HIGHEST] - shift, shift - result[LOWEST]), 0.0)
+        notes[_GUESS] = reach_of(shift_of(limits(state, last)), result[LOWEST], result[HIGHEST])
 
 
 def responses_scratch(columns: int, responses: int) -> int:

@@ -14,7 +14,7 @@ from fastreg.kernels.tile import new_tile, read_digest, tile_size
 
 
 @inner
-def _describe(column: Span[int], address: int, stride: int, rows: int) -> None:
+def _describe(column: Span[int], address: int | np.int64, stride: int, rows: int) -> None:
     for field, value in enumerate((address, stride, rows, FLOAT64, 1)):
         column[field] = value
 

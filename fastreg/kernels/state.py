@@ -73,6 +73,12 @@ def shift_of(extent: Span[Vec]) -> Vec:
 
 
 @staged
+def reach_of(shift: Vec, low: Vec, high: Vec) -> Vec:
+    """How far a range extends from the shift; zero if it is empty."""
+    return larger(larger(high - shift, shift - low), 0.0)
+
+
+@staged
 def scale_of(extent: Span[Vec]) -> Vec:
     """A power of two that keeps products clear of overflow and underflow; 1 for ordinary data."""
     size, scale = larger(-extent[LOW], extent[HIGH]), splat(1.0)

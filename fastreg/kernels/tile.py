@@ -5,12 +5,15 @@ The lanes of a vector may be rows of one fit, or one row each of different group
 Column 0 is 1 where a row is used and 0 where it is missing or padding.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastreg.kernels.jit import inner, linked
 from fastreg.kernels.simd import (
     LANES,
     Bits,
+    Int,
     Span,
     Variable,
     Vec,
@@ -92,14 +95,14 @@ def note_digest(column: Span[Vec], digest: Bits) -> None:
 
 
 @staged
-def _scan(column: Span[Vec], source: Span, stride: int, steps: int) -> bool:
+def _scan(column: Span[Vec], source: Span, stride: Any, steps: Any) -> bool:
     # Four independent chains hide the instructions' latency.
     chains = [
         (Variable(splat(np.inf)), Variable(splat(-np.inf)), Variable(as_bits(splat(0.0)))) for _ in range(4)
     ]
     gaps = Variable(is_nan(splat(0.0)))
 
-    def take(step: int, chain: int) -> None:
+    def take(step: Int, chain: int) -> None:
         low, high, digest = chains[chain]
         values = column[step] = vecs(source + step * stride)[0]
         low.set(smaller(values, low.get()))

@@ -22,7 +22,7 @@ from fastreg.kernels.simd import (
     splat,
     sqrt,
 )
-from fastreg.kernels.state import COUNT, LOG_WEIGHTS, limits, products, scale_of, shift_of, widen
+from fastreg.kernels.state import COUNT, LOG_WEIGHTS, limits, products, reach_of, scale_of, shift_of, widen
 from fastreg.kernels.tile import BOUND, COLUMN, FINE, HAS_FINE, HIGHEST, LOWEST, WEIGHTS
 
 
@@ -61,7 +61,7 @@ def centre(
     masked: bool,
     weighted: bool,
 ) -> None:
-    """Copy a loaded column at the state's shift and scale, with zeros in the rows that `tile` does not use."""
+    """Copy a loaded column at the state's shift and scale, with zeros in the rows that `tile` leaves out."""
     extent, low, high = limits(state, index), source[LOWEST], source[HIGHEST]
     in_place, early_shift, early_scale = (
         address(column) == address(source),
@@ -76,7 +76,7 @@ def centre(
         low, high = _range_of_used(source, tile, steps)
     widen(state, columns, index, low, high)
     shift, scale = shift_of(extent), scale_of(extent)
-    bound = larger(larger(high - shift, shift - low), 0.0)
+    bound = reach_of(shift, low, high)
     if not early:
         early_shift, early_scale = splat(0.0), splat(1.0)
     if any_lane(source[HAS_FINE] > 0.0):
@@ -128,7 +128,7 @@ def add_tile(
     masked: bool,
     weighted: bool,
 ) -> None:
-    """Add the rows that `tile`'s column 0 marks as used. `source` has the loaded columns, and may be `tile`."""
+    """Add the rows that `tile` marks as used. `source` has the loaded columns, and may be `tile`."""
     if weighted:
         _take_weights(state, columns, source + WEIGHTS, tile, steps)
     for index in range(1, columns):

@@ -195,7 +195,7 @@ class Batch:
 
 def _find_response(name: str, labels: np.ndarray, label: Any) -> int:
     wanted = np.datetime64(label) if labels.dtype.kind == "M" else label
-    places = np.flatnonzero(labels == wanted) if np.ndim(wanted) == 0 else []
+    places = np.flatnonzero(labels == wanted if np.ndim(wanted) == 0 else False)
     if not len(places):
         raise KeyError(unknown(name, label, labels[:2000].tolist()))
     return int(places[0])

@@ -63,7 +63,8 @@ class Core:
         places = self.find_terms(name)
         if len(places) > 1:
             raise ValueError(
-                f"{name!r} has {len(places)} coefficients; name one, such as {self.recipe.terms[places[0]]!r}, or use f_test"
+                f"{name!r} has {len(places)} coefficients; name one, "
+                f"such as {self.recipe.terms[places[0]]!r}, or use f_test"
             )
         return places[0]
 

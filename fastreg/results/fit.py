@@ -148,7 +148,7 @@ class Fit:
         by: Any = None,
         on: Any = None,
     ) -> Interval:
-        """Limits for the mean response ("confidence") or a new observation of given `weights` ("prediction")."""
+        """Limits for the mean response ("confidence") or a new observation of some weight ("prediction")."""
         return prediction.predict_interval(self._core, new, kind, alpha, weights, by, on)
 
     def t_test(
@@ -166,7 +166,7 @@ class Fit:
         return tables.sequential_anova(self._core)
 
     def tidy(self, alpha: float = 0.05, adjust: str | None = None) -> Any:
-        """A row for each coefficient. `adjust` ("bh", "holm", "bonferroni") works across the batch, by term."""
+        """A row for each coefficient. `adjust` ("bh", "holm", "bonferroni") works across the batch."""
         return tables.tidy(self._core, alpha, adjust)
 
     def glance(self) -> Any:

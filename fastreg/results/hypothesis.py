@@ -1,7 +1,8 @@
 """`Test`, and the tests of a fit's coefficients and of nested fits."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,12 @@ _FIELDS = {
 _RELATIONS = {"two-sided": "not equal to", "greater": "greater than", "less": "less than"}
 
 
+class Wording(NamedTuple):
+    method: str
+    subject: str
+    hypothesis: str
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Test:
     """A hypothesis test for one fit or a batch; each statistic has the batch's shape.
@@ -35,19 +42,17 @@ class Test:
     pvalue: Any
     lower: Any
     upper: Any
-    method: str
-    subject: str
-    hypothesis: str
+    df_num: Any
     alpha: float
-    _batch: Batch = field(kw_only=True)
-    df_num: Any = None
+    _wording: Wording
+    _batch: Batch
 
     @property
     def groups(self) -> np.ndarray | None:
         return self._batch.group_labels
 
     def tidy(self, adjust: str | None = None) -> Any:
-        """One row for each test, with `p_adjusted` across them if `adjust` is "bh", "holm" or "bonferroni"."""
+        """A row for each test. `adjust` ("bh", "holm", "bonferroni") adds `p_adjusted`."""
         columns = {column: np.array(getattr(self, name)) for name, column in _FIELDS.items()}
         if self.df_num is not None:
             columns = {
@@ -63,8 +68,8 @@ class Test:
         return tables.per_fit(self._batch, columns)
 
     def __repr__(self) -> str:
-        lines = ["", f"\t{self.method}", "", f"data:  {printable(self.subject, 200)}"]
-        alternative = f"alternative hypothesis: {printable(self.hypothesis, 200)}"
+        lines = ["", f"\t{self._wording.method}", "", f"data:  {printable(self._wording.subject, 200)}"]
+        alternative = f"alternative hypothesis: {printable(self._wording.hypothesis, 200)}"
         if self._batch.shape:
             return "\n".join([*lines, alternative, *self._batch_lines()])
         pvalue = formatting.pvalues([self.pvalue], 4)[0]
@@ -105,8 +110,27 @@ class Test:
         return Text(repr(self))._repr_html_()
 
 
+def make_test(
+    batch: Batch,
+    fields: Sequence[np.ndarray],
+    wording: Wording,
+    alpha: float,
+    df_num: np.ndarray | None = None,
+) -> Test:
+    """From flat arrays of the estimate, statistic, df, p-value and limits."""
+    shaped = {name: batch.shaped(values) for name, values in zip(_FIELDS, fields, strict=True)}
+    return Test(
+        **shaped,
+        df_num=None if df_num is None else batch.shaped(df_num),
+        alpha=alpha,
+        _wording=wording,
+        _batch=batch,
+    )
+
+
 def hypothesis_of(quantity: str, alternative: str, value: Any) -> str:
-    return f"true {quantity} is {_RELATIONS[alternative]} {number(value, 7) if np.ndim(value) == 0 else 'the given values'}"
+    stated = number(value, 7) if np.ndim(value) == 0 else "the given values"
+    return f"true {quantity} is {_RELATIONS[alternative]} {stated}"
 
 
 @model.quietly
@@ -130,18 +154,11 @@ def t_test(core: Core, term: str | int, value: Any, alternative: str, alpha: flo
         upper,
     )
     hypothesis = hypothesis_of(f"coefficient of {core.recipe.terms[place]}", alternative, value)
-    return Test(
-        *map(batch.shaped, fields),
-        "t test of a coefficient",
-        formula_of(core),
-        hypothesis,
-        alpha,
-        _batch=batch,
-    )
+    return make_test(batch, fields, Wording("t test of a coefficient", formula_of(core), hypothesis), alpha)
 
 
 def f_test(core: Core, terms: Any) -> Test:
-    names = [terms] if isinstance(terms, str | int | np.integer) else list(terms)
+    names: list[Any] = [terms] if isinstance(terms, str | int | np.integer) else list(terms)
     places, batch = sorted({place for name in names for place in core.find_terms(name)}), core.batch
     if not places:
         raise ValueError("f_test needs at least one term")
@@ -149,14 +166,8 @@ def f_test(core: Core, terms: Any) -> Test:
     nothing = np.full(len(count), np.nan)
     fields = nothing, statistic, core.df, distributions.f_pvalue(statistic, count, core.df), nothing, nothing
     hypothesis = f"not all of {', '.join(core.recipe.terms[place] for place in places)} are 0"
-    return Test(
-        *map(batch.shaped, fields),
-        "F test of coefficients",
-        formula_of(core),
-        hypothesis,
-        0.05,
-        _batch=batch,
-        df_num=batch.shaped(count),
+    return make_test(
+        batch, fields, Wording("F test of coefficients", formula_of(core), hypothesis), 0.05, count
     )
 
 
@@ -167,13 +178,15 @@ def compare_nested(first: Core, second: Core) -> Any:
     groups = [None if core.batch.groups is None else list(core.batch.group_labels) for core in (small, large)]  # type: ignore[arg-type]
     if small.batch.shape != large.batch.shape or groups[0] != groups[1]:
         raise ValueError(
-            f"the fits have different groups or responses; their shapes are {small.batch.shape} and {large.batch.shape}"
+            "the fits have different groups or responses; "
+            f"their shapes are {small.batch.shape} and {large.batch.shape}"
         )
     if not (same := anova.same_rows(small.solution, large.solution)).all():
         fit = int(np.argmin(same))
         where = f" for {small.batch.names(np.array([fit]))[0]}" if small.batch.shape else ""
         raise ValueError(
-            f"the fits do not share the same rows, response and weights{where}: they use {small.nobs[fit]:,} and "
+            f"the fits do not share the same rows, response and weights{where}: "
+            f"they use {small.nobs[fit]:,} and "
             f"{large.nobs[fit]:,} rows; drop the rows with gaps from both, or use f_test on the larger fit"
         )
     lacking = ["Intercept"] * (small.recipe.intercept > large.recipe.intercept)

@@ -11,10 +11,10 @@ from fastreg.engine.rows import NO_GROUPS
 from fastreg.errors import unknown
 from fastreg.inference import covariance, model
 from fastreg.inference.distributions import t_critical, tail_of
+from fastreg.inputs.arguments import new_arrays
 from fastreg.inputs.arrays import ArrayRecipe
 from fastreg.inputs.binding import roles_of
 from fastreg.inputs.frames import ARROW, Frame
-from fastreg.inputs.keys import encode_keys
 from fastreg.inputs.recipe import Chunk
 from fastreg.inputs.series import moments_in
 from fastreg.inputs.sources import Source, open_source
@@ -59,14 +59,12 @@ def _route(batch: Batch, chunk: Chunk, times: np.ndarray | None) -> Routed:
 
 def _route_frame(recipe: FormulaRecipe, batch: Batch, frame: Frame) -> Routed:
     chunk, on = recipe.chunk(frame, fitting=False), batch.windows and batch.windows.on
-    if batch.key_names and not recipe.by:  # a cube's groups are not part of its recipe
-        chunk = chunk._replace(keys=encode_keys([frame[name] for name in batch.key_names], frame.rows))
     return _route(batch, chunk, moments_in(frame[on], on) if on else None)
 
 
 def _open(recipe: FormulaRecipe, batch: Batch, new: Any, also: Sequence[str] = ()) -> Source:
     source, on = open_source(new), batch.windows and batch.windows.on
-    source.select(roles_of(recipe, fitting=False, keys=[*batch.key_names, *also], times=[on] if on else []))
+    source.select(roles_of(recipe, fitting=False, keys=also, times=[on] if on else []))
     return source
 
 
@@ -84,7 +82,7 @@ def _routed(core: Core, new: Any, by: Any, on: Any) -> Iterator[Routed]:
         assert isinstance(recipe, ArrayRecipe)
         if (on is None) == bool(windows and windows.on):
             raise TypeError("predict needs on= if, and only if, this is a rolling fit that was made with on=")
-        chunk, times = recipe.new_rows(new, by).chunk(recipe), None if on is None else moments_in(on, "on")
+        chunk, times = new_arrays(recipe, new, by).chunk(recipe), None if on is None else moments_in(on, "on")
         if times is not None and len(times) != chunk.design.rows:
             raise ValueError(f"there are {chunk.design.rows:,} new rows but {len(times):,} times in on=")
         yield _route(batch, chunk, times)
@@ -102,7 +100,8 @@ def _points(core: Core, routed: Iterable[Routed], wanted: Sequence[int], geometr
 def _warn_of(failed: int) -> None:
     if failed:
         warn(
-            f"{failed:,} predictions are NaN: their group or factor level is unseen, or their fit cannot estimate that point"
+            f"{failed:,} predictions are NaN: their group or factor level is unseen, "
+            "or their fit cannot estimate that point"
         )
 
 

@@ -77,7 +77,7 @@ def robust_covariance(
 
 
 def _cluster_products(solution: Solution, rows: Rows, responses: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each fit, the sum over clusters of their total scores' outer products, and the number of clusters."""
+    """For each fit, the summed outer products of its clusters' scores, and the number of clusters."""
     terms, numbers = solution.columns - 1, dict[Any, int]()
     cells, totals = list[np.ndarray](), list[np.ndarray]()  # a cell is a group and a cluster, in one integer
     for chunk, groups, _ in rows():

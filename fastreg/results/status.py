@@ -56,5 +56,6 @@ def warn_of_flags(status: np.ndarray) -> None:
         warn(f"the fit is flagged {WORDS[status.item()]}; see fr.Status")
     elif flagged := np.count_nonzero(status):
         warn(
-            f"{flagged:,} of {status.size:,} fits are flagged ({count_flags(status)}); see .status or .glance()"
+            f"{flagged:,} of {status.size:,} fits are flagged ({count_flags(status)}); "
+            "see .status or .glance()"
         )

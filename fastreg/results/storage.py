@@ -47,7 +47,8 @@ def pack_model(
 ) -> Packed:
     coords = batch.coords or {}
     header = {
-        "format": "fastreg", "version": VERSION, "kind": kind, "recipe": pack_recipe(recipe), "response": batch.response,
+        "format": "fastreg", "version": VERSION, "kind": kind, "recipe": pack_recipe(recipe),
+        "response": batch.response,
         "library": batch.library, "chosen": batch.chosen, "axes": [axis.name for axis in batch.axes],
         "coords": {name: dims for name, (dims, _) in coords.items()},
     }  # fmt: skip
@@ -172,7 +173,8 @@ def read(path: str | os.PathLike[str], unpack: Callable[[Packed], Result]) -> Re
                 header = json.loads(archive.read(_HEADER))
                 if header["format"] == "fastreg" and header["version"] > VERSION:
                     raise _TooNew(
-                        f"{path} has format version {header['version']}, which is newer than this fastreg reads "
+                        f"{path} has format version {header['version']}, "
+                        "which is newer than this fastreg reads "
                         f"({VERSION}); upgrade fastreg"
                     )
                 if not intact or header["format"] != "fastreg":

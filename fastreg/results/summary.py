@@ -12,6 +12,7 @@ from fastreg.results.core import Core
 from fastreg.results.formatting import Text, grid, number, numbers, printable
 from fastreg.results.status import WORDS, count_flags
 
+_OVERALL = ("rsquared", "rsquared_adj", "fvalue")
 _MOST_LISTED = 8
 _MOST_TERMS = 12
 _MOST_RESIDUALS = 20_000_000  # their quantiles need them all in memory
@@ -112,15 +113,13 @@ def _single(core: Core) -> list[str]:
         reason = "missingness or zero weight" if core.recipe.weights else "missingness"
         lines.append(f"  ({dropped} observation{'s' * int(dropped > 1)} deleted due to {reason})")
     if stats["df_model"] > 0:
-        lines += [
-            f"Multiple R-squared:  {stats['rsquared']:.4g},\tAdjusted R-squared:  {stats['rsquared_adj']:.4g}".replace(
-                "nan", "NA"
-            ),
-            f"F-statistic: {stats['fvalue']:.4g} on {_count(stats['df_model'])} and {_count(core.df[0])} DF,  ".replace(
-                "nan", "NA"
-            )
-            + f"p-value: {formatting.pvalues([stats['f_pvalue']], 4)[0]}",
-        ]
+        rsquared, adjusted, fvalue = (f"{stats[name]:.4g}".replace("nan", "NA") for name in _OVERALL)
+        pvalue, degrees = (
+            formatting.pvalues([stats["f_pvalue"]], 4)[0],
+            f"{_count(stats['df_model'])} and {_count(core.df[0])}",
+        )
+        lines.append(f"Multiple R-squared:  {rsquared},\tAdjusted R-squared:  {adjusted}")
+        lines.append(f"F-statistic: {fvalue} on {degrees} DF,  p-value: {pvalue}")
     if independence is not None:
         lines.append(f"Durbin-Watson: {independence[0]:.3f}")
         if _autocorrelated(core, independence)[0]:
@@ -181,7 +180,8 @@ def _overview(core: Core) -> list[str]:
     ):
         lines += [
             "",
-            f"Residuals are autocorrelated in {count:,} fits, so their errors are too small; use cov_type='AR1' or 'HAC'.",
+            f"Residuals are autocorrelated in {count:,} fits, so their errors are too small; "
+            "use cov_type='AR1' or 'HAC'.",
         ]
     flagged = np.flatnonzero(status)
     lines += ["", f"Flagged: {len(flagged):,} ({count_flags(status)})" if len(flagged) else "Flagged: none"]
@@ -211,7 +211,8 @@ def brief(core: Core) -> Text:
         )
         window = f", window {core.batch.windows.description}" if core.batch.windows else ""
         return Text(
-            f"<Fit {formula_of(core)}{by}{window}: {len(core.status):,} fits, shape {core.batch.shape}; flagged: {flags or 'none'}>"
+            f"<Fit {formula_of(core)}{by}{window}: {len(core.status):,} fits, shape {core.batch.shape}; "
+            f"flagged: {flags or 'none'}>"
         )
     status, rsquared = WORDS[core.status[0]], number(core.solution.estimates[0, RSQUARED])
     heading = f"<Fit {title_of(core)}: {core.nobs[0]:,} rows, R-squared {rsquared}, {status}>"

@@ -57,11 +57,11 @@ from fastreg.kernels.simd.vec import (
 from fastreg.kernels.simd.wide import Wide, keep, leading, reciprocal, trailing, wide, wide_total, widen_ticks
 
 __all__ = [
-    "LANES", "Bits", "Int", "Mask", "Span", "Variable", "Vec", "Wide", "address", "any_lane", "as_bits", "as_bytes",
-    "bits", "bytes_at", "doubles", "exponent", "floats", "fma", "integers", "is_nan", "keep", "lane",
-    "gather_lanes", "lane_bits", "lowest_bit", "bits_set", "clear_flags", "load_square", "whole_numbers",
-    "lane_numbers", "larger", "largest", "leading", "load_floats", "load_some", "mantissa", "prefetch",
+    "Bits", "Int", "LANES", "Mask", "Span", "Variable", "Vec", "Wide", "address", "any_lane", "as_bits",
+    "as_bytes", "bits", "bits_set", "bytes_at", "clear_flags", "doubles", "exponent", "floats", "fma",
+    "gather_lanes", "integers", "is_nan", "keep", "lane", "lane_bits", "lane_numbers", "larger", "largest",
+    "leading", "load_floats", "load_some", "load_square", "lowest_bit", "mantissa", "prefetch",
     "reciprocal", "repeat", "select", "smaller", "smallest", "span", "splat", "sqrt", "staged", "stir",
-    "store_some", "total", "trailing", "transpose", "vecs", "when", "wide", "wide_total", "widen_ticks",
-    "wides",
+    "store_some", "total", "trailing", "transpose", "vecs", "when", "whole_numbers", "wide", "wide_total",
+    "widen_ticks", "wides",
 ]  # fmt: skip

@@ -8,25 +8,38 @@ import operator
 from functools import cache
 from typing import Any, ClassVar, Generic, TypeVar
 
-import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from fastreg.kernels.simd.staging import F64, I32, I64, Emitter, Int, Value, call_llvm, expose, staged, when
+from fastreg.kernels.simd.staging import (
+    BOUNDS_CHECKED,
+    F64,
+    I32,
+    I64,
+    Emitter,
+    Int,
+    Value,
+    call_llvm,
+    expose,
+    staged,
+    when,
+)
 from fastreg.kernels.simd.vec import LANES, Bits, Vec, broadcast, shuffle, vector_of
 from fastreg.kernels.simd.wide import Wide
 
 Element = TypeVar("Element")
-_CHECKED = bool(numba.config.BOUNDSCHECK)
 _BYTES = ir.IntType(8).as_pointer()
 _SIZES = {Vec: 8 * LANES, Bits: 8 * LANES, Wide: 16 * LANES}
-_SCALARS = {float: types.float64, int: types.int64}
+_SCALARS = {float: types.float64, int: types.int64, np.float32: types.float32}
 
 
 class Span(Value, Generic[Element]):
-    llvm = ir.LiteralStructType([_BYTES] * (3 if _CHECKED else 1))  # position, then the extent's two ends
+    llvm = ir.LiteralStructType(
+        [_BYTES] * (3 if BOUNDS_CHECKED else 1)
+    )  # position, then the extent's two ends
     element: ClassVar[Any] = types.uint8  # a `Value` subclass or a Numba scalar type
 
     @staticmethod
@@ -66,7 +79,7 @@ class Span(Value, Generic[Element]):
     def pointer(self, stored: Any, size: Int | int) -> Any:
         """The position, for an access of `size` bytes."""
         builder = Emitter.builder
-        if _CHECKED:
+        if BOUNDS_CHECKED:
             before = builder.icmp_unsigned("<", self.position, builder.extract_value(self.ir, 1))
             end = builder.gep(self.position, [Int.of(size)])
             outside = builder.or_(before, builder.icmp_unsigned(">", end, builder.extract_value(self.ir, 2)))
@@ -115,7 +128,7 @@ _expose_span_operator(operator.setitem, operator.setitem, lambda _: types.none, 
 
 
 def _spanning(position: Any, first: Int, end: Int) -> Any:
-    ends = [Emitter.builder.gep(position, [offset.ir]) for offset in (first, end)] if _CHECKED else []
+    ends = [Emitter.builder.gep(position, [offset.ir]) for offset in (first, end)] if BOUNDS_CHECKED else []
     return cgutils.make_anonymous_struct(Emitter.builder, [position, *ends])
 
 
@@ -129,7 +142,7 @@ expose(span, span, lambda array: SpanType(array.dtype))
 
 
 @staged
-def bytes_at(start: Any, first: Any, end: Any) -> Span[types.uint8]:
+def bytes_at(start: Any, first: Any, end: Any) -> Span:
     """The memory at a raw address, of which the byte offsets `first` to `end` may be read."""
     return _spanning(Emitter.builder.inttoptr(start.ir, _BYTES), first, end)
 
@@ -140,7 +153,7 @@ def address(memory: Span) -> int:
 
 
 @staged
-def as_bytes(memory: Span) -> Span[types.uint8]:
+def as_bytes(memory: Span) -> Span:
     return Span.of(types.uint8)(memory.ir)
 
 
@@ -165,8 +178,8 @@ def doubles(memory: Span) -> Span[float]:
 
 
 @staged
-def floats(memory: Span) -> Span[types.float32]:
-    return Span.of(types.float32)(memory.ir)
+def floats(memory: Span) -> Span[np.float32]:
+    return Span.of(np.float32)(memory.ir)
 
 
 @staged
@@ -243,9 +256,9 @@ def transpose(square: Span[Vec]) -> None:
 
 @staged
 def load_square(
-    target: Span[Vec], spacing: int, memory: Span, rows: Span[int], stride: int, size: int, count: int
+    target: Span[Vec], spacing: int, memory: Span, rows: Span[int], stride: int, size: int, count: Any
 ) -> None:
-    """Read up to `count` floats of `size` bytes from each of `LANES` rows, and store them column by column."""
+    """Read up to `count` floats of `size` bytes from each of `LANES` rows, and store them by column."""
     count = count.at_most(LANES)
     for element, lanes in itertools.product((F64, ir.FloatType()), sorted({2, 4, LANES})):
         fewest = lanes // 2 if lanes > 2 else 0

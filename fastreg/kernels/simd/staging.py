@@ -6,11 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
+import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
+
+NUMBA_SETTINGS: Any = numba.config
+BOUNDS_CHECKED = bool(NUMBA_SETTINGS.BOUNDSCHECK)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 I32, I64, F64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
@@ -128,10 +132,14 @@ def _wrap(numba_type: types.Type, value: Any) -> Any:
     return Emitter.context.make_helper(Emitter.builder, numba_type, value)
 
 
-def expose(key: Any, emit: Callable[..., Any], result_type: Callable[..., Any], *patterns: tuple) -> None:
-    """Let kernels call `key`: `result_type` types the call (None declines it) and `emit` compiles it."""
+def expose(
+    function: Any, emit: Callable[..., Any], result_type: Callable[..., Any], *patterns: tuple
+) -> None:
+    """Let kernels call `function`: `result_type` types the call (None declines it) and `emit` compiles it."""
 
     class Template(AbstractTemplate):
+        key = function
+
         def generic(self, arguments: tuple, keywords: dict) -> Any:
             plain = [types.unliteral(argument) for argument in arguments]
             result = result_type(*plain)
@@ -142,10 +150,9 @@ def expose(key: Any, emit: Callable[..., Any], result_type: Callable[..., Any], 
         result = emit(*map(_wrap, call.args, values))
         return context.get_dummy_value() if result is None else getattr(result, "ir", result)
 
-    Template.key = key
-    infer_global(key, types.Function(Template))
+    infer_global(function, types.Function(Template))
     for pattern in patterns or [(types.VarArg(types.Any),)]:
-        lower_builtin(key, *pattern)(lower)
+        lower_builtin(function, *pattern)(lower)
 
 
 _PLAIN = {None: types.none, bool: types.boolean, int: types.int64, float: types.float64}

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding
-import numba
 from llvmlite import ir
 
 from fastreg.kernels.simd.staging import (
     F64,
     I32,
     I64,
+    NUMBA_SETTINGS,
     Emitter,
     Int,
     Value,
@@ -22,7 +22,7 @@ from fastreg.kernels.simd.staging import (
 
 
 def _has_avx512() -> bool:
-    features = numba.config.CPU_FEATURES
+    features = NUMBA_SETTINGS.CPU_FEATURES
     return "+avx512f" in (
         llvmlite.binding.get_host_cpu_features().flatten() if features is None else features
     )

@@ -1,0 +1,90 @@
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.stats
+from support import close
+
+import fastreg as fr
+
+TESTS = {"pearson": scipy.stats.pearsonr, "spearman": scipy.stats.spearmanr}
+
+
+@pytest.fixture
+def columns():
+    random = np.random.default_rng(0)
+    values = np.round(random.normal(size=(1500, 1)) + random.normal(size=(1500, 11)), 1)
+    values[:, 1] += 1e9
+    values[:, 2:][random.random((1500, 9)) < np.linspace(0.01, 0.9, 9)] = np.nan
+    values[:700, 3], values[700:, 4], values[:700, 5] = np.nan, np.nan, 0.3  # apart; stuck where 4 is
+    values[0, 6], values[0, 7] = 9.97e36, np.nan
+    values[1, 8], values[1, 9] = np.inf, np.nan
+    return pd.DataFrame(values).add_prefix("v")
+
+
+def pair_by_pair(frame, method):
+    def one(first, second):
+        both = frame[[first, second]].dropna().to_numpy()
+        undefined = (
+            len(both) < 2
+            or (both == both[0]).all(axis=0).any()
+            or (method == "pearson" and np.isinf(both).any())
+        )
+        return np.nan if undefined else TESTS[method](*(both - np.median(both, axis=0)).T)[0]
+
+    return [[one(first, second) for second in frame] for first in frame]
+
+
+@pytest.mark.parametrize("method", TESTS)
+def test_matrix_is_pairwise_complete(columns, method):
+    with pytest.warns(fr.FitWarning, match="NaN"):
+        matrix = fr.cor(columns.assign(site="a"), method=method)
+    close(matrix, pair_by_pair(columns, method), 0, 1e-13)
+    assert list(matrix.index) == list(matrix.columns) == list(columns)
+
+
+@pytest.mark.parametrize("method", TESTS)
+def test_matrix_from_every_source(columns, method, tmp_path):
+    for part in range(3):
+        columns[part::3].to_parquet(tmp_path / f"{part}.parquet", index=False)
+    for source in (columns.to_numpy(), pl.from_pandas(columns), tmp_path, dd.from_pandas(columns, 4)):
+        close(fr.cor(source, method), fr.cor(columns, method), 0, 1e-13)
+
+
+@pytest.mark.parametrize("method", TESTS)
+def test_matrices_by_group(data, method):
+    names = ["a", "y", "z"]
+    got, want = fr.cor(data, method, columns=names, by="g"), data.groupby("g")[names].corr(method)
+    close(got, want)
+    assert list(got.index) == list(want.index)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_extreme_scales(data, scale):
+    close(fr.cor(data[["a", "y"]] * scale), data[["a", "y"]].corr())
+
+
+@pytest.mark.parametrize("alternative", ["two-sided", "greater", "less"])
+@pytest.mark.parametrize("method", TESTS)
+def test_tests_over_groups_and_columns(data, method, alternative):
+    test = fr.cor_test("c", ["z", "y"], alternative, 0.1, by="g", data=data, method=method)
+    used = data[data.g == "s3"].dropna()[["c", "y"]]
+    used = used.rank() if method == "spearman" else used
+    want = scipy.stats.pearsonr(used.c, used.y, alternative=alternative)
+    close(
+        [getattr(test, name)[3, 1] for name in ("estimate", "pvalue", "lower", "upper")],
+        [*want, *want.confidence_interval(0.9)],
+    )
+    close(fr.cor_test(data.c, data[["z", "y"]], alternative, by=data.g, method=method).pvalue, test.pvalue)
+    assert list(test.tidy().iloc[7, :2]) == ["s3", "y"]
+
+
+def test_perfect_and_undefined():
+    ramp = np.arange(9.0)
+    test = fr.cor_test(ramp, np.column_stack([-0.1 * ramp, 0 * ramp, ramp * np.nan]))
+    close(
+        [test.estimate, test.pvalue, test.upper],
+        [[-1, np.nan, np.nan], [0, np.nan, np.nan], [-1, np.nan, np.nan]],
+        0,
+    )

@@ -1,0 +1,188 @@
+"""Against exact arithmetic, by every route that rows can take to a state."""
+
+import itertools
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import close, exact
+
+import fastreg as fr
+
+
+def named(y, x, w):
+    columns = {"y": y, "w": np.ones(len(y)) if w is None else w} | {
+        f"x{place}": each for place, each in enumerate(x.T)
+    }
+    return "y ~ " + " + ".join(list(columns)[2:]), columns, w is not None and "w" or None
+
+
+def by_frame(library):
+    def fit(y, x, w, _):
+        formula, columns, weights = named(y, x, w)
+        return fr.ols(formula, library(columns), weights=weights), ()
+
+    return fit
+
+
+def by_file(y, x, w, folder):
+    formula, columns, weights = named(y, x, w)
+    for part in range(2):
+        pd.DataFrame(columns)[part::2].to_csv(folder / f"{part}.csv", index=False)
+    return fr.ols(formula, folder / "*.csv", weights=weights), ()
+
+
+def by_groups(shuffled):
+    def fit(y, x, w, _):
+        order = np.random.default_rng(0).permutation(3 * len(y)) if shuffled else np.arange(3 * len(y))
+        y3, x3, keys = np.r_[y[::-1] * 1e9, y, y + np.inf], np.r_[x + 7, x, x], np.arange(3).repeat(len(y))
+        return fr.ols(
+            y3[order], x3[order], by=keys[order], weights=None if w is None else np.tile(w, 3)[order]
+        ), 1
+
+    return fit
+
+
+def by_responses(count, order):
+    def fit(y, x, w, _):
+        others = np.random.default_rng(0).normal(size=(len(y), count)).copy(order)
+        others[::9, 2], others[:, 1] = np.nan, y
+        return fr.ols(others, x, weights=w), 1
+
+    return fit
+
+
+def by_chunks(y, x, w, _):
+    halves, cuts = [fr.Accumulator(), fr.Accumulator()], [0, 1, 1, 3, len(y) // 2 + 2, len(y)]
+    for number, (start, end) in enumerate(itertools.pairwise(cuts)):
+        halves[number % 2].update(y[start:end], x[start:end], weights=None if w is None else w[start:end])
+    return (halves[1] + halves[0]).fit(), ()
+
+
+def by_window(y, x, w, _):
+    y, x = np.r_[np.full(11, 9.97e36), y], np.r_[np.full((11, x.shape[1]), -1e30), x]
+    return fr.rolling(y, x, window=len(y) - 11, weights=None if w is None else np.r_[np.ones(11), w]), -1
+
+
+ROUTES = {
+    "arrays": lambda y, x, w, _: (fr.ols(y, x, weights=w), ()),
+    "pandas": by_frame(pd.DataFrame),
+    "polars": by_frame(pl.DataFrame),
+    "arrow": by_frame(pa.table),
+    "files": by_file,
+    "sorted groups": by_groups(False),
+    "shuffled groups": by_groups(True),
+    "few responses": by_responses(3, "C"),
+    "responses by row": by_responses(17, "C"),
+    "responses by column": by_responses(17, "F"),
+    "chunks": by_chunks,
+    "dask": lambda y, x, w, _: (fr.ols(da.from_array(y, 97), x, weights=w), ()),
+    "window": by_window,
+}
+
+
+@st.composite
+def problems(draw):
+    """Gaps, ties, stuck stretches, offsets, scales, wild values and nearly collinear columns."""
+    random, rows = np.random.default_rng(draw(st.integers(0, 2**32))), draw(st.sampled_from([24, 130, 420]))
+    x = random.normal(size=(rows, draw(st.sampled_from([1, 2, 3, 8]))))
+    if draw(st.booleans()):
+        x[:, 0] = np.sort(np.round(x[:, 0] * 3))
+    if x.shape[1] > 1:
+        x[:, 1] = x[:, 0] + x[:, 1] * draw(st.sampled_from([1, 1e-3, 1e-6]))
+    if draw(st.booleans()):
+        x[: rows // 3, -1] = 0.3
+    y = x.sum(axis=1) + random.normal(size=rows) * draw(st.sampled_from([10, 1e-5]))
+    x, y = x + draw(st.sampled_from([0, 9, 1e6])), y + draw(st.sampled_from([0, -7, 1e8]))
+    y[random.random(rows) < draw(st.sampled_from([0, 0.05, 0.3]))] = np.nan
+    if draw(st.booleans()):
+        row = draw(st.sampled_from([0, rows - 1]))
+        x[row, 0], y[row] = 1e15, np.nan
+    x[random.random(rows) < draw(st.sampled_from([0, 0.03])), -1] = np.nan
+    weights = draw(
+        st.sampled_from(
+            [None, None, random.random(rows) * (np.arange(rows) != 5), 10 ** random.uniform(-103, -99, rows)]
+        )
+    )
+    x_scale, y_scale = draw(
+        st.sampled_from([(1, 1), (1e150, 1e150), (1e-150, 1), (1e-250, 1e-200), (1, 1e200)])
+    )
+    return y * y_scale, x * x_scale, weights
+
+
+@given(problems())
+def test_every_route_is_exact(tmp_path_factory, problem):
+    want = exact(*problem)
+    for name, route in ROUTES.items():
+        fit, place = route(*problem, tmp_path_factory.mktemp("route"))
+        assert fit.status[place] == 0, name
+        np.testing.assert_allclose(fit.bse[place], want[1], rtol=1e-12, err_msg=name)
+        assert (np.abs(fit.params[place] - want[0]) <= 1e-12 * (np.abs(want[0]) + want[1])).all(), name
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize(("start", "degree", "digits"), [(0, 5, 14), (0, 9, 13), (1000, 4, 11)])
+def test_polynomials_keep_more_digits_than_qr(route, start, degree, digits, tmp_path):
+    x = (start + np.arange(41.0))[:, None] ** np.arange(1, degree + 1)
+    y = np.cos(x[:, 0]) + x[:, 1] / 7
+    fit, place = ROUTES[route](y, x, None, tmp_path)
+    close([fit.params[place], fit.bse[place]], exact(y, x), 10.0**-digits)
+
+
+def test_without_an_intercept():
+    random = np.random.default_rng(0)
+    y, x, w = random.normal(1e4, 1, 99), random.normal(1e6, 1, (99, 2)), random.random(99)
+    fit = fr.ols(y, x, weights=w, intercept=False)
+    close([fit.params, fit.bse], exact(y, x, w, intercept=False), 1e-14)
+
+
+def test_weights_across_many_decades():
+    x = np.geomspace(1e-6, 1e9, 300)
+    y = 1e-6 + 2 * x * (1 + np.sin(np.arange(300)) / 100)
+    fit = fr.ols(y, x, weights=x**-2)
+    close([fit.params, fit.bse], exact(y, x, x**-2), 1e-14)
+
+
+def test_a_long_column_is_summed_exactly():
+    steps = np.arange(3_000_000)
+    fit = fr.ols(steps / 8 + 1e9 + np.tile([1, -1, -1, 1], 750_000), 1.7e9 + steps)
+    assert fit.params.tolist() == [1e9 - 1.7e9 / 8, 1 / 8] and fit.sums.sse == pytest.approx(3e6, rel=1e-15)
+
+
+@given(st.integers(0, 2**32), st.integers(-(2**40), 2**40), st.integers(-900, 900))
+def test_shift_scale_and_row_order_change_nothing(seed, shift, power):
+    random = np.random.default_rng(seed)
+    y, x, order = random.normal(size=200), random.integers(0, 999, (200, 2)) / 8, random.permutation(200)
+    before, after = fr.ols(y, x), fr.ols(y[order], (x[order] + shift) * 2.0**power)
+    close(
+        np.array([after.params[1:], after.bse[1:]]) * 2.0**power, [before.params[1:], before.bse[1:]], 1e-15
+    )
+
+
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from([0, 1, 3, 9]),
+    st.sampled_from([0, 0.002, 0.07, 0.6]),
+    st.sampled_from("CF"),
+)
+def test_a_response_does_not_depend_on_the_others(seed, predictors, missing, order):
+    random, rows = np.random.default_rng(seed), 900
+    x = random.normal(size=(rows, predictors)) + random.choice([0, 50, 1e9], predictors)
+    y = (random.normal(size=(rows, 19)) * random.choice([1, 1, 1, 1e-200], 19)).cumsum(
+        axis=0
+    ) + random.choice([0, 30], 19)
+    y[random.random(y.shape) < missing] = np.nan
+    y[:, 3], y[300:600, 5], y[:450, 6], y[:, 7] = np.nan, np.nan, np.nan, 0.3
+    if predictors and seed % 2:
+        x[:450, -1], y[450:, 1] = 0.3, np.nan
+        x[700, 0], y[700, ::2] = random.choice([1e12, np.inf, np.nan]), np.nan
+    batch = fr.ols(y.copy(order), x)
+    for place in range(19):
+        alone = fr.ols(y[:, place], x)
+        assert (batch.status[place], batch.nobs[place]) == (alone.status, alone.nobs)
+        close([batch.params[place], batch.bse[place]], [alone.params, alone.bse], 1e-12)

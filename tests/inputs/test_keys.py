@@ -1,0 +1,79 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from support import close, same
+
+import fastreg as fr
+
+ROWS = 300_000  # several tasks
+RANDOM = np.random.default_rng(0)
+X, Y = RANDOM.normal(size=(2, ROWS))
+ORDERS = {
+    "sorted": np.arange(ROWS) // 700,
+    "clustered": RANDOM.permutation(429)[np.arange(ROWS) // 700],
+    "in runs": np.arange(ROWS) // 50 % 97,
+    "interleaved": np.arange(ROWS) % 401,
+    "shuffled": RANDOM.integers(0, 500, ROWS),
+    "one giant": np.where(RANDOM.random(ROWS) < 0.8, 3, RANDOM.integers(0, 500, ROWS)),
+    "tiny": RANDOM.integers(0, 60_000, ROWS),
+    "late outlier": np.append(RANDOM.integers(5, 500, ROWS - 2), [0, 900]),
+}
+SPELLINGS = {
+    "int": lambda codes: codes,
+    "negative int32": lambda codes: (3 * codes - 500).astype("i4"),
+    "sparse": lambda codes: (codes - 30_000) * 2**47,
+    "uint64": lambda codes: codes.astype("u8") + 2**63,
+    "float": lambda codes: codes / 4,
+    "date": lambda codes: codes.astype("M8[D]"),
+    "text": lambda codes: pl.Series(codes).cast(pl.String).str.zfill(6),
+    "category": lambda codes: pd.Categorical(codes, np.arange(codes.max() + 5)[::-1]),
+    "pair": lambda codes: [codes // 20, codes % 20],
+}
+
+
+def slopes_by_numpy(codes):
+    codes = np.unique(codes, return_inverse=True)[1]
+    x = X - (np.bincount(codes, X) / np.bincount(codes))[codes]
+    with np.errstate(invalid="ignore"):
+        return np.bincount(codes, x * Y) / np.bincount(codes, x * x)
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("order", ORDERS)
+def test_groups_ascend_and_get_their_own_rows(order, spelling):
+    fit = fr.ols(Y, X, by=SPELLINGS[spelling](ORDERS[order]))
+    close(fit.params[:, 1], slopes_by_numpy(ORDERS[order]), 1e-6, 1e-12)
+    assert (fit.nobs == np.unique(ORDERS[order], return_counts=True)[1]).all()
+
+
+@pytest.mark.parametrize(
+    "keys", [["b", None, "a"], [2.0, np.nan, -0.0], pd.array([2**60 + 1, None, 2**60], "Int64")]
+)
+def test_a_null_key_is_the_last_group(keys):
+    fit = fr.ols("y ~ x", {"y": Y[:30], "x": X[:30], "k": pd.Series(keys).repeat(10).array}, by="k")
+    assert list(fit.groups) == [keys[2], keys[0], None]
+    same(fit[None], fr.ols(Y[10:20], X[10:20]))
+    assert fit.glance().k[1] == keys[0]
+
+
+def test_several_keys(data):
+    fit = fr.ols("y ~ a", data.assign(half=data.c // 6), by=["g", "half"])
+    assert list(fit.groups[:3]) == [("s0", 0), ("s0", 1), ("s1", 0)]
+    same(fit["s3", 1], fr.ols("y ~ a", data[(data.g == "s3") & (data.c >= 6)]))
+
+
+def test_an_ordered_category_ascends_in_its_own_order():
+    keys = pd.Categorical(["low", "high", "mid"] * 5, ["low", "mid", "high"], ordered=True)
+    assert list(fr.ols(Y[:15], X[:15], by=keys).groups) == ["low", "mid", "high"]
+
+
+def test_an_unknown_label_is_named(data):
+    with pytest.raises(KeyError, match="did you mean 's1'"):
+        fr.ols("y ~ a", data, by="g")["S1"]
+
+
+def test_no_rows(data):
+    fit = fr.ols("y ~ a", data[:0], by="g")
+    assert fit.params.shape == (0, 2) and len(fit.tidy()) == len(fit.augment()) == 0
+    assert np.isnan(fit.predict(data)).all()
