@@ -62,7 +62,9 @@ def masked_normal_equations(y: np.ndarray, design: np.ndarray) -> np.ndarray:
 def responses(scale: int, missing: float = 0) -> Case:
     x, y = regression(2000, 3)[1], np.random.default_rng(0).standard_normal((2000, 20_000 * scale))
     y, design = with_gaps(y, missing) if missing else y, np.column_stack([np.ones(len(x)), x])
-    name, peer = ("NumPy masked normal equations", masked_normal_equations) if missing else ("NumPy QR", one_qr)
+    name, peer = (
+        ("NumPy masked normal equations", masked_normal_equations) if missing else ("NumPy QR", one_qr)
+    )
     return Case(
         lambda: answer(fr.ols(y, x)),
         {name: lambda: peer(y, design)},
@@ -83,7 +85,9 @@ def cube(scale: int) -> Case:
         return np.column_stack([result.intercept, result.slope])
 
     peers = {
-        "xarray `polyfit`": lambda: labelled.polyfit("day", 1).polyfit_coefficients.values[::-1].reshape(2, -1).T,
+        "xarray `polyfit`": lambda: (
+            labelled.polyfit("day", 1).polyfit_coefficients.values[::-1].reshape(2, -1).T
+        ),
         "SciPy `linregress`": linregress,
     }
     return Case(
@@ -107,5 +111,8 @@ def masked_products(values: np.ndarray) -> np.ndarray:
 @workload("correlation", "40k rows × 200 columns, 5% missing", 3)
 def correlation(scale: int) -> Case:
     values = with_gaps(regression(40_000 * scale, 200)[1], 0.05)
-    peers = {"NumPy masked products": lambda: masked_products(values), "pandas": pd.DataFrame(values, copy=False).corr}
+    peers = {
+        "NumPy masked products": lambda: masked_products(values),
+        "pandas": pd.DataFrame(values, copy=False).corr,
+    }
     return Case(lambda: fr.cor(values), peers, inputs=[values])

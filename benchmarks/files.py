@@ -28,8 +28,16 @@ def write_fleet(path: Path, rows: int, copies: int = 1) -> None:
 
 def by_duckdb(path: Path) -> np.ndarray:
     pairs = [(first, second) for place, first in enumerate(_NAMES) for second in [*_NAMES[place:], "y"]]
-    wanted = [f"avg({name})" for name in [*_NAMES, "y"]] + [f"covar_pop({first}, {second})" for first, second in pairs]
-    sums = np.column_stack(list(duckdb.sql(f"select {', '.join(wanted)} from '{path}' group by g order by g").fetchnumpy().values()))
+    wanted = [f"avg({name})" for name in [*_NAMES, "y"]] + [
+        f"covar_pop({first}, {second})" for first, second in pairs
+    ]
+    sums = np.column_stack(
+        list(
+            duckdb.sql(f"select {', '.join(wanted)} from '{path}' group by g order by g")
+            .fetchnumpy()
+            .values()
+        )
+    )
     matrix, (rows, columns) = np.zeros((len(sums), 3, 4)), np.triu_indices(3, m=4)
     matrix[:, rows, columns] = sums[:, 4:]
     gram = matrix[:, :, :3] + np.triu(matrix[:, :, :3], 1).transpose(0, 2, 1)
@@ -48,5 +56,8 @@ def by_polars(path: Path) -> np.ndarray:
 def from_file(scale: int, file: str, rows: int) -> Case:
     folder = tempfile.TemporaryDirectory()  # removed when the last of these functions is
     write_fleet(Path(folder.name, file), rows, scale)
-    peers = {"DuckDB": lambda: by_duckdb(Path(folder.name, file)), "polars-ds": lambda: by_polars(Path(folder.name, file))}
+    peers = {
+        "DuckDB": lambda: by_duckdb(Path(folder.name, file)),
+        "polars-ds": lambda: by_polars(Path(folder.name, file)),
+    }
     return Case(lambda: answer(fr.ols(FORMULA, Path(folder.name, file), by="g")), peers)

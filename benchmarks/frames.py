@@ -24,22 +24,41 @@ def first_groups(columns: dict[str, np.ndarray], names: list[str]) -> list[tuple
     return [(part.y.to_numpy(), part[names].to_numpy()) for _, part in sample.groupby("g")]
 
 
-@workload("groups, tiny", "5M rows, 300k groups, 2 predictors, shuffled", 30, rows=5_000_000, groups=300_000, predictors=2)
+@workload(
+    "groups, tiny",
+    "5M rows, 300k groups, 2 predictors, shuffled",
+    30,
+    rows=5_000_000,
+    groups=300_000,
+    predictors=2,
+)
 @workload("groups, one predictor", "shuffled", 2, predictors=1)
 @workload("groups, text keys", "shuffled, with keys like `sensor-001234`", 2, text=True)
 @workload("groups, shuffled", "the same in random order", 4)
 @workload("groups, sorted", "8M rows, 10k groups, 3 predictors, polars", 8, shuffled=False)
 def grouped(
-    scale: int, rows: int = 8_000_000, groups: int = 10_000, predictors: int = 3, shuffled: bool = True, text: bool = False
+    scale: int,
+    rows: int = 8_000_000,
+    groups: int = 10_000,
+    predictors: int = 3,
+    shuffled: bool = True,
+    text: bool = False,
 ) -> Case:
-    columns, names = fleet(rows * scale, groups, predictors, shuffled), [f"x{place}" for place in range(predictors)]
+    columns, names = (
+        fleet(rows * scale, groups, predictors, shuffled),
+        [f"x{place}" for place in range(predictors)],
+    )
     frame, formula = pl.DataFrame(columns), "y ~ " + " + ".join(names)
     if text:
-        frame = frame.with_columns(g=pl.Series([f"sensor-{number:06}" for number in range(groups)])[columns["g"]])
+        frame = frame.with_columns(
+            g=pl.Series([f"sensor-{number:06}" for number in range(groups)])[columns["g"]]
+        )
     query = pds.lin_reg(*names, target="y", add_bias=True).alias("fit")
 
     def by_polars_ds() -> np.ndarray:
-        return np.roll(frame.group_by("g").agg(query).sort("g")["fit"].list.to_array(predictors + 1).to_numpy(), 1, 1)
+        return np.roll(
+            frame.group_by("g").agg(query).sort("g")["fit"].list.to_array(predictors + 1).to_numpy(), 1, 1
+        )
 
     peers, parts = {"polars-ds": by_polars_ds}, first_groups(columns, names)
     if predictors == 1 and scale == 1:
@@ -56,27 +75,41 @@ def grouped(
     )
 
 
-@workload("rolling, by time", "the same with a time window of about 500 irregular rows", None, window="500min")
+@workload(
+    "rolling, by time", "the same with a time window of about 500 irregular rows", None, window="500min"
+)
 @workload("rolling, window 100,000", "the same", None, grows=False, window=100_000)
 @workload("rolling, window 10", "the same", None, grows=False, window=10)
 @workload("rolling", "1M rows, window 500, 3 predictors", 8, window=500)
 def rolling(scale: int, window: int | str) -> Case:
     columns, names = fleet(1_000_000 * scale, 1, 3, False), ["x0", "x1", "x2"]
     seconds = np.random.default_rng(4).integers(0, 121, len(columns["y"])).cumsum()
-    frame, on = pl.DataFrame(columns | {"t": (seconds * 1000).view("M8[ms]")}), "t" if isinstance(window, str) else None
+    frame, on = (
+        pl.DataFrame(columns | {"t": (seconds * 1000).view("M8[ms]")}),
+        "t" if isinstance(window, str) else None,
+    )
     skipped = window - 1 if isinstance(window, int) else 0
     case = Case(lambda: answer(fr.rolling("y ~ x0 + x1 + x2", frame, window=window, on=on))[skipped:])
     if isinstance(window, int) and scale == 1:
-        ols = pl.col("y").least_squares.rolling_ols(*names, window_size=window, add_intercept=True, mode="coefficients")  # type: ignore[attr-defined]
+        ols = pl.col("y").least_squares.rolling_ols(
+            *names, window_size=window, add_intercept=True, mode="coefficients"
+        )  # type: ignore[attr-defined]
         ds = pds.rolling_lin_reg(*names, target="y", window_size=window, add_bias=True).struct.field("coeffs")
         case.peers = {
-            "polars-ols": lambda: np.roll(frame.select(ols).unnest("coefficients").to_numpy(), 1, 1)[skipped:],
-            "polars-ds": lambda: np.roll(frame.select(ds)["coeffs"][skipped:].list.to_array(4).to_numpy(), 1, 1),
+            "polars-ols": lambda: np.roll(frame.select(ols).unnest("coefficients").to_numpy(), 1, 1)[
+                skipped:
+            ],
+            "polars-ds": lambda: np.roll(
+                frame.select(ds)["coeffs"][skipped:].list.to_array(4).to_numpy(), 1, 1
+            ),
         }
         case.tolerance = 1e-4
     if window == 500:
         design = np.column_stack([np.ones(20_000), *(columns[name][:20_000] for name in names)])
-        case.statsmodels, case.share = lambda: answer(RollingOLS(columns["y"][:20_000], design, 500).fit())[skipped:], 0.02
+        case.statsmodels, case.share = (
+            lambda: answer(RollingOLS(columns["y"][:20_000], design, 500).fit())[skipped:],
+            0.02,
+        )
     return case
 
 
@@ -99,8 +132,14 @@ _STEPS = {
         lambda y, x: statsmodels_fit(y, x).predict(np.column_stack([np.ones(len(x)), x])),
     ),
     "`resid`": (lambda fit, _: fit().resid, lambda y, x: statsmodels_fit(y, x).resid),
-    "`diagnose`": (lambda fit, _: fit().diagnose()[_CHECKS].to_numpy(), lambda y, x: _diagnose(statsmodels_fit(y, x))),
-    "HC3 errors": (lambda fit, _: fit(cov_type="HC3").bse, lambda y, x: statsmodels_fit(y, x, cov_type="HC3").bse),
+    "`diagnose`": (
+        lambda fit, _: fit().diagnose()[_CHECKS].to_numpy(),
+        lambda y, x: _diagnose(statsmodels_fit(y, x)),
+    ),
+    "HC3 errors": (
+        lambda fit, _: fit(cov_type="HC3").bse,
+        lambda y, x: statsmodels_fit(y, x, cov_type="HC3").bse,
+    ),
     "HAC errors": (
         lambda fit, _: fit(cov_type="HAC", maxlags=5).bse,
         lambda y, x: statsmodels_fit(y, x, cov_type="HAC", cov_kwds={"maxlags": 5}).bse,

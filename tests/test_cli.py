@@ -73,7 +73,7 @@ def test_save_plot_and_predict(data, folder):
 
 
 def test_cor(data, capsys):
-    assert main(["cor", "in.csv", "--method", "spearman", "--columns", "a", "y"]) == 0
+    assert main(["cor", "in.csv", "--method", "spearman", "--columns", "a", "--columns", "y"]) == 0
     assert f"{data.a.corr(data.y, 'spearman'):.4f}" in capsys.readouterr().out
     assert main(["cor", "in.csv", "--out", "out.csv"]) == 0
     close(pd.read_csv("out.csv", index_col=0), data.corr(numeric_only=True))

@@ -7,23 +7,27 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastreg import limits
 from fastreg.api import gathering
 from fastreg.api.ols import solve
 from fastreg.engine.accumulate import with_columns
-from fastreg.inputs.arguments import array_model
 from fastreg.inputs.binding import new_recipe, roles_of, with_dot
+from fastreg.inputs.cubes import model_of
 from fastreg.inputs.frames import Frame
 from fastreg.inputs.labels import text_of
-from fastreg.inputs.learning import declared_levels, learning_nodes, levels_in, with_kinds
+from fastreg.inputs.learning import declared_levels, levels_in, refuse_learning, with_kinds
 from fastreg.inputs.recipe import Chunk, Recipe
-from fastreg.inputs.series import BLANK, time_unit_of
+from fastreg.inputs.series import BLANK, NUMBER
 from fastreg.inputs.sources import Source, open_source
 from fastreg.inputs.terms import FormulaRecipe
+from fastreg.inputs.units import time_unit_of
 from fastreg.results import storage
 from fastreg.results.batch import Batch
 from fastreg.results.fit import Fit
 from fastreg.results.formatting import printable
+from fastreg.results.status import warn_of_flags
 from fastreg.results.tally import Tally, Totals
 
 _FLAGS = ["False", "True"]
@@ -69,45 +73,56 @@ class Accumulator:
         self._formula = replace(
             new_recipe(formula, by, weights, None, time_unit), levels=declared, every_level=True
         )
-        if nodes := learning_nodes(replace(self._formula, dot=["."])):
-            raise ValueError(
-                f"{nodes[0][0].label} depends on all the rows, which an Accumulator never has at once; "
-                "write it with "
-                "fixed numbers, as in I(x - 20) or poly(x, 2, raw=TRUE), or pass the files to ols"
-            )
+        refuse_learning(self._formula, "which an Accumulator never has at once (ols can reread files)")
 
     def update(self, chunk: Any, x: Any = None, *, by: Any = None, weights: Any = None) -> "Accumulator":
         """Add rows: a frame or files for a formula, else `y` and `x`. If this fails, nothing has changed."""
         if self._formula is None:
-            given = array_model(chunk, x, by, weights, None, self._intercept, None, self._time_unit)
+            given = model_of(chunk, x, by, weights, None, self._intercept, None, self._time_unit)
+            if isinstance(given.recipe, FormulaRecipe):
+                raise TypeError(
+                    "give the formula to Accumulator(...), or give update the predictors themselves"
+                )
             model = _Model(given.recipe, gathering.array_batch(given), {})
             self._check_same(model)
             self._add(model, gathering.of_arrays(given).totals)
             return self
         if x is not None or by is not None or weights is not None:
             raise TypeError("this Accumulator has a formula, so update takes just the data")
-        source = open_source(chunk)
+        known = self._model and self._model.recipe
+        source = open_source(chunk, known.na_values if isinstance(known, FormulaRecipe) else [])
         recipe = self._recipe_for(source)
         totals = gathering.of_source(source, partial(_declared_chunk, recipe)).totals
         found = list(source.map(partial(levels_in, recipe))) if recipe.factors else []
         used = {
             name: [text_of(level) for each in found for level in each[name].used] for name in recipe.levels
         }
+        warn_of_flags(np.zeros(0), totals.undefined)  # first, in case warnings are errors
         self._add(_Model(recipe, gathering.formula_batch(recipe, source.library), used), totals)
         return self
 
     def _recipe_for(self, source: Source) -> FormulaRecipe:
-        known = self._model and self._model.recipe
-        if isinstance(known, FormulaRecipe):
-            source.select(roles_of(known))
-            return with_kinds(known, source.sample()) if BLANK in known.kinds.values() else known
+        """The recipe so far, completed from a chunk if earlier ones left some of its columns blank."""
         assert self._formula is not None
-        recipe = with_dot(self._formula, source)
+        known = self._model and self._model.recipe
+        recipe = (
+            known
+            if isinstance(known, FormulaRecipe)
+            else replace(with_dot(self._formula, source), na_values=source.na_values)
+        )
         source.select(roles_of(recipe))
-        recipe = with_kinds(recipe, source.sample())
-        levels = {}
+        if recipe.kinds and BLANK not in recipe.kinds.values():
+            return recipe
+        frame, levels = source.sample(), {}
+        seen = {
+            name: BLANK if source.in_memory and kind == NUMBER and frame[name].is_blank else kind
+            for name, kind in with_kinds(recipe, frame).kinds.items()
+        }
+        recipe = replace(
+            recipe, kinds=seen | {name: kind for name, kind in recipe.kinds.items() if kind != BLANK}
+        )
         for name in (factor.columns[0] for factor in recipe.factors):
-            declared = recipe.levels.get(name) or declared_levels(source.sample()[name])
+            declared = recipe.levels.get(name) or declared_levels(frame[name])
             if not declared:
                 raise ValueError(
                     f"{name!r} is a factor, and a later chunk could bring new levels; declare them with "
@@ -116,10 +131,7 @@ class Accumulator:
             limits.check_levels(name, len(declared))
             levels[name] = [text_of(level) for level in declared]
         if extra := set(recipe.levels) - set(levels):
-            raise ValueError(
-                f"levels= names {min(extra)!r}, which is not a factor in the formula; "
-                f"write C({min(extra)}) to make it one"
-            )
+            raise ValueError(f"levels= names {min(extra)!r}, which is not a predictor in the formula")
         return replace(recipe, levels=levels)
 
     def _check_same(self, other: _Model) -> None:
@@ -236,7 +248,7 @@ def _describe(model: _Model) -> dict[str, Any]:
     return {
         "terms": recipe.terms,
         "responses": [axis.labels.tolist() for axis in batch.axes] or "one",
-        "number of keys": len(recipe.by),
+        "by": recipe.by,
         "use of weights": recipe.weights is not None,
     }
 

@@ -68,7 +68,7 @@ class _Chunks:
     """The columns to correlate, as the predictors of designs."""
 
     def __init__(self, source: Source | None, to_chunk: Callable[[Any], Chunk]) -> None:
-        self._source, self.to_chunk, self.text_keys = source, to_chunk, bool(source and source.text_keys)
+        self._source, self.to_chunk, self.text_keys = source, to_chunk, source.text_keys if source else ()
 
     @classmethod
     def of(cls, chunk: Chunk) -> "_Chunks":

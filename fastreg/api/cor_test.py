@@ -12,9 +12,9 @@ from fastreg.engine.ranks import Ranker
 from fastreg.files import Role
 from fastreg.inference.correlation import correlation_test
 from fastreg.inference.distributions import tail_of
-from fastreg.inputs.arguments import array_model
 from fastreg.inputs.arrays import Axis
 from fastreg.inputs.binding import column_names
+from fastreg.inputs.cubes import model_of
 from fastreg.inputs.sources import in_one_frame, is_dask, open_source
 from fastreg.results.batch import Batch
 from fastreg.results.hypothesis import Test, Wording, hypothesis_of, make_test
@@ -40,7 +40,7 @@ def cor_test(
         if isinstance(x, str) or isinstance(y, str):
             raise TypeError("column names need data=, as in cor_test('PM10', 'PM2.5', data=frame)")
         x, y, by = (each.compute() if ranked and is_dask(each) else each for each in (x, y, by))
-        model = array_model(y, x, by)
+        model = model_of(y, x, by)
         if len(model.recipe.predictors) != 1:
             raise ValueError(
                 f"x must be one column, not {len(model.recipe.predictors)}; y may have many, "
@@ -53,6 +53,8 @@ def cor_test(
         )
     else:
         (name,), names, keys = column_names("x", x), column_names("y", y, True), column_names("by", by, True)
+        if not names:
+            raise ValueError("y names no columns")
         source = open_source(data)
         source.select(dict.fromkeys(keys, Role.KEY) | dict.fromkeys([name, *names], Role.NUMBER))
         to_chunk = partial(chunk_of, [name], names, keys)

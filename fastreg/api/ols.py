@@ -10,14 +10,13 @@ from fastreg.api.small import fit_if_small
 from fastreg.engine.solution import Solution
 from fastreg.inference.covariance import checked_kind
 from fastreg.inference.model import Sums
-from fastreg.inputs.arguments import array_model
 from fastreg.inputs.binding import new_recipe, roles_of, with_dot
-from fastreg.inputs.cubes import cube_model, is_cube
+from fastreg.inputs.cubes import is_cube, model_of
 from fastreg.inputs.learning import learn
 from fastreg.inputs.recipe import Recipe
-from fastreg.inputs.series import time_unit_of
 from fastreg.inputs.sources import Source, open_source
 from fastreg.inputs.terms import FormulaRecipe
+from fastreg.inputs.units import time_unit_of
 from fastreg.results.batch import Batch
 from fastreg.results.core import Core
 from fastreg.results.fit import Fit
@@ -71,7 +70,7 @@ def ols(
         and by is weights is cluster is maxlags is axis is data is None
         and cov_type == "nonrobust"
         and time_unit == "D"
-        and (fit := fit_if_small(y, x, bool(intercept)))
+        and (fit := fit_if_small(y, x, bool(intercept))) is not None
     ):
         return fit
     x, kind = second_argument(x, data), checked_kind(cov_type, maxlags, cluster is not None)
@@ -83,8 +82,7 @@ def ols(
             gathering.formula_batch(recipe, source.library),
         )
     else:
-        build = cube_model if isinstance(y, str) or is_cube(y) else array_model
-        model = build(y, x, by, weights, cluster, intercept, axis, time_unit_of(time_unit))
+        model = model_of(y, x, by, weights, cluster, intercept, axis, time_unit_of(time_unit))
         recipe, gathered, batch = model.recipe, gathering.of_arrays(model), gathering.array_batch(model)
     batch = replace(batch, groups=gathered.totals.labels)
     core = solve(recipe, batch, gathered.totals, gathered.rows(batch))
@@ -112,7 +110,7 @@ def prepare_formula(
     if data is None:
         raise TypeError("a formula needs data, as in ols('y ~ x', data)")
     source = open_source(data)
-    recipe = with_dot(recipe, source, times)
+    recipe = replace(with_dot(recipe, source, times), na_values=source.na_values)
     source.select(roles_of(recipe, times=times))
     return learn(recipe, source), source
 
@@ -125,8 +123,8 @@ def solve(recipe: Recipe, batch: Batch, totals: Totals, rows: Rows = no_rows) ->
         totals.sizes,
         rows,
     )
-    if core.solution.flagged:
-        warn_of_flags(core.status)
+    if core.solution.flagged or totals.undefined:
+        warn_of_flags(core.status, totals.undefined)
     return core
 
 

@@ -40,10 +40,9 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add("--thousands", metavar="MARK", help="the mark between groups of digits")
     add(
         "--na-values",
-        action="extend",
-        nargs="+",
+        action="append",
         metavar="VALUE",
-        help="more numbers or words that mean missing",
+        help="a number or word that means missing; may be repeated",
     )
     add("--date-format", metavar="FORMAT", help="strptime codes for unusual dates")
     add("--dayfirst", action=argparse.BooleanOptionalAction, help="whether 01/02/2024 is in February")
@@ -70,10 +69,9 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"fastreg {fastreg.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, title="commands")
     by = {
-        "action": "extend",
-        "nargs": "+",
+        "action": "append",
         "metavar": "COLUMN",
-        "help": "one result for each group of these columns",
+        "help": "one result for each group; repeat for several keys",
     }
     alpha = {"type": float, "default": 0.05, "help": "1 less the intervals' level (default: 0.05)"}
 
@@ -114,17 +112,16 @@ def build_parser() -> argparse.ArgumentParser:
     add("--alpha", **alpha)  # type: ignore[arg-type]
     add(
         "--keep",
-        action="extend",
-        nargs="+",
+        action="append",
         metavar="COLUMN",
-        help="columns to copy, besides the model's keys",
+        help="a column to copy besides the model's keys; may be repeated",
     )
     add("--out", default="-", metavar="PATH", help=f"{_FORMATS} (default: CSV on standard output)")
 
     cor = _command(commands, "cor", "correlate the numeric columns")
     _add_reading(cor)
     add = cor.add_argument
-    add("--columns", action="extend", nargs="+", metavar="COLUMN", help="only these")
+    add("--columns", action="append", metavar="COLUMN", help="a column to include; repeat it (default: all)")
     add("--by", **by)  # type: ignore[arg-type]
     add("--method", choices=["pearson", "spearman"], default="pearson", help="default: pearson")
     add("--out", metavar="PATH", help=f"write the matrix: {_FORMATS}, or - for CSV on standard output")

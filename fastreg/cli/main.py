@@ -27,7 +27,7 @@ _OPTION = re.compile(
 
 def _as_flag(option: re.Match[str]) -> str:
     flag, value = option[1].replace("_", "-"), option[2] or ""
-    value = value[1:-1].replace(", ", " ") if value.startswith("[") else value
+    value = value[1:-1].replace(", ", f" --{flag} ") if value.startswith("[") else value
     return {"True": f"--{flag}", "False": f"--no-{flag}"}.get(value, f"--{flag} {value}".strip())
 
 

@@ -56,23 +56,33 @@ class Block:
         place: Any = np.unravel_index(index, self.values.shape[1:]) if self.values.ndim > 1 else ()
         return replace(self, values=self.values[:, *place])
 
-    def floats(self) -> np.ndarray:
-        """The values as float64 in the model's units, with NaN where missing."""
+    def floats(self, less: Any = None) -> np.ndarray:
+        """The values as float64 in the model's units, with NaN where missing.
+
+        `less` is taken off int64 values while they still have all their digits.
+        """
+        values = self.values
         if self.levels is not None:
+            return ((values == np.array(self.levels, np.float32)[:, None]) + 0 * values).astype(float).T
+        if values.dtype != np.int64:
             return (
-                ((self.values == np.array(self.levels, np.float32)[:, None]) + 0 * self.values)
-                .astype(float)
-                .T
+                values.astype(np.float64, copy=False)
+                if less is None
+                else np.subtract(values, less, dtype=float)
             )
-        if self.values.dtype != np.int64:
-            return self.values.astype(np.float64, copy=False)
-        result = (
-            self.values / (self.unit / self.tick)
-            if self.unit >= self.tick
-            else self.values * (self.tick / self.unit)
-        )
+        if less is None:
+            result = self._in_units(values)
+        else:  # halves, so that the difference cannot overflow
+            origin = np.clip(np.nan_to_num(less * self.unit / self.tick), -(2.0**62), 2.0**62).astype(
+                np.int64
+            )
+            result = self._in_units(((values >> 1) - (origin >> 1)) * 2.0 + ((values & 1) - (origin & 1)))
+            result += self._in_units(origin) - less
         result[self.missing()] = np.nan
         return result
+
+    def _in_units(self, ticks: Any) -> Any:
+        return ticks / (self.unit / self.tick) if self.unit >= self.tick else ticks * (self.tick / self.unit)
 
     def missing(self) -> np.ndarray:
         return self.values == MISSING_TICK if self.values.dtype == np.int64 else np.isnan(self.values)

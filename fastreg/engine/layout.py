@@ -16,6 +16,14 @@ class Layout:
     windows: Segments  # by group, then time
     targets: np.ndarray  # the fit of each window
     timeless: np.ndarray  # the fits of rows that have no time, and so no window
+    bounds: np.ndarray  # the position at which each group begins
+
+    def opening(self, rows: int) -> np.ndarray:
+        """The fits whose windows end within the first so many rows of their group."""
+        reach = np.minimum(self.bounds[:-1] + rows, self.bounds[1:])
+        first, end = (np.searchsorted(self.windows.ends, each, "right") for each in (self.bounds[:-1], reach))
+        counts = end - first
+        return self.targets[np.arange(counts.sum()) + np.repeat(end - np.cumsum(counts), counts)]
 
     @lazy
     def grouping(self) -> Grouping:
@@ -86,7 +94,7 @@ def lay_out(
     if step == 1:
         timeless = NO_ORDER if count == grouping.rows else np.flatnonzero(times != times)
         rows = positions if count == grouping.rows else np.arange(grouping.rows)
-        return Layout(grouping.rows, rows, Segments(order, starts, ends), targets, timeless)
+        return Layout(grouping.rows, rows, Segments(order, starts, ends), targets, timeless, bounds)
     kept = np.flatnonzero((positions - firsts) % step == 0)
     rows = np.sort(targets[kept])
     return Layout(
@@ -95,6 +103,7 @@ def lay_out(
         Segments(order, starts[kept], ends[kept]),
         np.searchsorted(rows, targets[kept]),
         NO_ORDER,
+        bounds,
     )
 
 

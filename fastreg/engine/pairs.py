@@ -30,6 +30,7 @@ class Standards(NamedTuple):
     def of(cls, alone: Solution, rows: int) -> "Standards":
         """From each column's fit on an intercept."""
         counts, status = alone.estimates[:, NOBS], alone.estimates[:, STATUS].astype(int)
+        status[alone.moments[:, NORM, 1] < 1e-300] |= NONFINITE  # too small to scale, so fitted pair by pair
         usable = status & (EMPTY | NONFINITE | CONSTANT_Y) == 0
         norms = np.where(usable, alone.moments[:, NORM, 1] * alone.traits[1:, UNIT], np.inf)
         return cls(

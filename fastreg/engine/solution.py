@@ -38,6 +38,10 @@ class Solution:
     def states(self) -> np.ndarray:
         return self._states() if callable(self._states) else self._states
 
+    @property
+    def has_states(self) -> bool:
+        return not callable(self._states) or "states" in self.__dict__
+
     @lazy
     def geometry(self) -> np.ndarray:
         """Shaped (fit, row, column), with the rows named in `kernels.details`."""
@@ -47,11 +51,15 @@ class Solution:
     def moments(self) -> np.ndarray:
         return self._solve_rows(details.find_moments, details.CROSS)
 
-    def take(self, fits: np.ndarray, responses: np.ndarray) -> "Solution":
+    def take(
+        self, fits: np.ndarray, responses: np.ndarray, states: Callable[[], np.ndarray] | None = None
+    ) -> "Solution":
         """Some of the fits, which are those of the listed responses."""
         shared = self.columns - 1
         traits = np.concatenate([self.traits[:shared], self.traits[shared + responses]])
-        return Solution(lambda: self.states[fits], self.columns, self.intercept, traits, self.estimates[fits])
+        return Solution(
+            states or (lambda: self.states[fits]), self.columns, self.intercept, traits, self.estimates[fits]
+        )
 
     def _solve_rows(self, kernel: Entry, extra_rows: int) -> np.ndarray:
         rows = extra_rows + self.columns

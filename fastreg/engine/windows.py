@@ -2,11 +2,15 @@
 
 import numpy as np
 
-from fastreg.engine.accumulate import accumulate_segments, empty_states, merge_distinct
+from fastreg import limits
+from fastreg.engine.accumulate import accumulate_segments, empty_states, fits_of, merge_distinct
 from fastreg.engine.design import Design
 from fastreg.engine.grouping import Segments
+from fastreg.engine.layout import Layout
+from fastreg.engine.solution import Solution, estimates_width
 from fastreg.engine.threads import run, scratch, slices
 from fastreg.kernels.simd import LANES
+from fastreg.kernels.solve import NOBS, STATUS
 from fastreg.kernels.windows import extend_cores, windows_scratch
 
 _NOTHING = np.empty((0, 0))
@@ -45,7 +49,7 @@ def _range_states(design: Design, ranges: Segments) -> np.ndarray:
     return states
 
 
-def fit_windows(
+def _fit_windows(
     design: Design, windows: Segments, targets: np.ndarray, results: np.ndarray, intercept: bool | None
 ) -> int:
     """Write each window's estimates, or its state if `intercept` is None, to `results[target, response]`.
@@ -86,3 +90,39 @@ def _fit_response(
         return extend(_part(levels[0], part, 1), cores, traits, targets[part], results)
 
     return sum(run(fit, slices(len(targets), spacing * max(1, (1 << 20) // design.columns**3 // spacing))))
+
+
+def solve_windows(
+    design: Design, layout: Layout, intercept: bool, full: int, least: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The estimates, and the status of each unless that is all as expected of windows that are still filling.
+
+    Windows are emptied if they have fewer than `least` usable rows, or without that, fewer than `full` rows.
+    """
+    columns, responses, count = design.columns, design.n_responses, len(layout.rows)
+    width = estimates_width(columns, intercept)
+    limits.check_state(count * responses, columns - 1, 8 * count * responses * width)
+    estimates, timeless = np.empty((count * responses, width)), fits_of(layout.timeless, responses)
+    blank = estimates[timeless] = Solution(
+        empty_states(1, columns), columns, intercept, design.traits[:columns]
+    ).estimates
+    flagged = _fit_windows(design, layout.windows, layout.targets, estimates, intercept) + len(timeless)
+    if least is None:
+        emptied = fits_of(layout.opening(full - 1), responses)
+        expected = emptied if full > 1 else fits_of(layout.opening(columns - 2 + intercept), responses)
+    else:
+        expected = emptied = np.setdiff1d(np.flatnonzero(estimates[:, NOBS] < max(least, 1)), timeless, True)
+    flagged -= int(np.count_nonzero(estimates[expected, STATUS]))
+    estimates[emptied] = blank
+    if not flagged:
+        return estimates, np.empty(0, np.int32)
+    status = estimates[:, STATUS].astype(np.int32)
+    status[expected] = 0
+    return estimates, status
+
+
+def window_states(design: Design, layout: Layout, estimates: np.ndarray) -> np.ndarray:
+    states = empty_states(len(estimates), design.columns)
+    _fit_windows(design, layout.windows, layout.targets, states, None)
+    states[estimates[:, NOBS] == 0] = 0
+    return states

@@ -39,6 +39,11 @@ class Scan:
         """At least one chunk with exactly these columns, cut in the same places on every call."""
         return self._reader().parts(dict(roles))
 
+    def stores_as_text(self, name: str) -> bool:
+        """Whether a column has no type of its own: any in a text file, or a partition's key."""
+        first = self.files[0]
+        return not first.is_parquet or name.casefold() in (key.casefold() for key, _ in first.partition)
+
     def total_bytes(self) -> int:
         """The size on disk, which the parts' `nbytes` add up to."""
         return sum(os.path.getsize(file.path) for file in self.files)

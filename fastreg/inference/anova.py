@@ -51,7 +51,7 @@ def same_rows(first: Solution, second: Solution) -> np.ndarray:
 
 @quietly
 def unmatched_predictors(small: Solution, large: Solution) -> list[int]:
-    """The small model's predictors that the large one lacks, judged by their values and not their names.
+    """The small model's predictors that are not plainly among the large one's, by value and not by name.
 
     Two columns count as one if their products with the response agree up to scale, in every fit.
     """
@@ -60,7 +60,7 @@ def unmatched_predictors(small: Solution, large: Solution) -> list[int]:
         moments = solution.moments
         squares = np.diagonal(moments[:, CROSS:], axis1=1, axis2=2)
         centred = np.abs(moments[:, -1, 1:-1]) / np.sqrt(squares[:, 1:-1]) / np.sqrt(squares[:, -1:])
-        centred = np.where(squares[:, 1:-1] > 0, centred, 2.0)
+        centred = np.where(np.isfinite(squares[:, -1:]) & (squares[:, -1:] > 1e-280), centred, np.nan)
         return (
             centred if large.intercept else centred + np.abs(moments[:, MEAN, 1:-1]) / moments[:, NORM, 1:-1]
         )
@@ -69,7 +69,7 @@ def unmatched_predictors(small: Solution, large: Solution) -> list[int]:
     ignored = (
         np.isnan(model.params(small)[:, int(small.intercept) :]) | np.isnan(model.df_resid(large))[:, None]
     )
-    differs = (np.abs(others - own[:, index, None]) > 1e-9 for index in range(own.shape[1]))
+    differs = (~(np.abs(others - own[:, index, None]) <= 1e-9) for index in range(own.shape[1]))
     return [
         index
         for index, each in enumerate(differs)

@@ -135,6 +135,9 @@ def wald(solution: Solution, robust: Robust | None, terms: list[int]) -> tuple[n
             basis[:, :, column] / np.linalg.norm(basis[:, :, column], axis=1, keepdims=True)
         )
     real, scores = np.asarray(basis.any(axis=1)), np.einsum("fck,fc->fk", basis, model.effects(solution))
+    scores[
+        (model.rounding_noise(solution)[:, terms] | np.isnan(model.params(solution)[:, terms])).all(axis=1)
+    ] = 0
     if robust is not None:
         factor = _cholesky(basis.transpose(0, 2, 1) @ robust.relative @ basis)
         for column in range(len(terms)):

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.engine.accumulate import fits_of
 from fastreg.engine.solution import Solution
 from fastreg.kernels.details import BASIS, CROSS, EFFECT, MEAN, NORM, ORIGIN, SLACK
-from fastreg.kernels.factor import UNIT
+from fastreg.kernels.factor import ROUNDING, UNIT
 from fastreg.kernels.solve import NOBS, RANK, RSQUARED, SCALARS, SIGMA
 from fastreg.kernels.state import LOG_WEIGHTS
 
@@ -69,9 +70,30 @@ def estimable(solution: Solution) -> np.ndarray:
     return solution.geometry[:, SLACK, :-1] < 0
 
 
+def _noise_floor(solution: Solution) -> np.ndarray:
+    """For exact fits, the size below which a part of the response is rounding; zero for the rest."""
+    all_effects, responses = solution.geometry[:, EFFECT], solution.traits[solution.columns - 1 :, ROUNDING]
+    exact, floor = np.flatnonzero(solution.estimates[:, SIGMA] == 0), np.zeros((len(all_effects), 1))
+    size, spread = (np.hypot.reduce(all_effects[exact, first:], axis=1) for first in (0, 1))
+    floor[exact, 0] = 4 * responses[exact % max(len(responses), 1)] * size + 2.0**-44 * spread
+    return floor
+
+
 def effects(solution: Solution) -> np.ndarray:
     """The response's coordinates. Their squares are the sequential sums of squares."""
-    return solution.geometry[:, EFFECT, :-1]
+    values = solution.geometry[:, EFFECT, :-1]
+    return np.where(np.abs(values) < _noise_floor(solution), 0.0, values)
+
+
+def rounding_noise(solution: Solution) -> np.ndarray:
+    """Coefficients of exact fits that differ from zero by rounding alone, and so are not significant."""
+    noise, responses = np.zeros(params(solution).shape, bool), len(solution.traits) - solution.columns + 1
+    if len(exact := np.flatnonzero(solution.estimates[:, SIGMA] == 0)):
+        fits = fits_of(np.unique(exact // responses), responses)
+        some = solution.take(fits, np.arange(responses))
+        parts = np.einsum("fct,fc->ft", directions(some), some.geometry[:, EFFECT, :-1])
+        noise[fits] = np.abs(parts) < _noise_floor(some)
+    return noise
 
 
 def residual_norm(solution: Solution) -> np.ndarray:

@@ -6,12 +6,18 @@ from typing import Any
 import numpy as np
 
 from fastreg import limits
+from fastreg.inputs.adapters import as_series, is_instance
 from fastreg.inputs.arrays import ArrayModel, ArrayRecipe, Arrays, Axis
 from fastreg.inputs.frames import PANDAS, POLARS, as_frame, common_index, is_frame
-from fastreg.inputs.series import Series, as_series, is_instance
+from fastreg.inputs.series import Series
 from fastreg.inputs.sources import is_dask
 
-_NAMED = [("pandas", "Series", "Index"), ("polars", "Series"), ("xarray", "DataArray")]
+_NAMED = [
+    ("pandas", "Series", "Index"),
+    ("polars", "Series"),
+    ("xarray", "DataArray"),
+    ("dask.dataframe", "Series"),
+]
 
 
 def _name_of(values: Any) -> str | None:
@@ -38,25 +44,25 @@ def one_series(values: Any, default: str) -> Series:
 
 
 def _frame_columns(data: Any) -> list[Series]:
+    if _is_dask_frame(data):
+        return [one_series(data[name], str(name)) for name in data.columns]
     frame = as_frame(data)
     return [frame[name] for name in frame.names]
 
 
 def _columns(data: Any, default: str) -> tuple[list[Series], list[str] | None]:
     """The series in an argument, and the names of its columns if it is a frame."""
-    many_floats = (
-        is_instance(data, "pandas", "DataFrame")
-        and data.shape[1] > 16
-        and set(data.dtypes) == {np.dtype(float)}
-    )
-    if many_floats or (is_dask(data) and hasattr(data, "columns")):  # each is best read as one block
-        return [one_series(data.to_numpy() if many_floats else data, default)], [
-            str(name) for name in data.columns
-        ]
-    if is_frame(data):
+    wide = is_instance(data, "pandas", "DataFrame") and data.shape[1] > 16
+    if wide and set(data.dtypes) == {np.dtype(float)}:  # usually one block already
+        return [Series(default, data.to_numpy())], [str(name) for name in data.columns]
+    if is_frame(data) or _is_dask_frame(data):
         columns = _frame_columns(data)
         return columns, [series.name for series in columns]
     return [one_series(data, default)], None
+
+
+def _is_dask_frame(data: Any) -> bool:
+    return is_instance(data, "dask.dataframe", "DataFrame")
 
 
 def key_columns(by: Any, rows: int) -> list[Series]:
@@ -64,7 +70,7 @@ def key_columns(by: Any, rows: int) -> list[Series]:
         return []
     if isinstance(by, dict):
         return [one_series(values, str(name))._replace(name=str(name)) for name, values in by.items()]
-    if is_frame(by):
+    if is_frame(by) or _is_dask_frame(by):
         return _frame_columns(by)
     listed = isinstance(by, list | tuple) and len(by) > 0
     if listed and len(by) == rows and all(isinstance(each, tuple) for each in by):
@@ -87,6 +93,29 @@ def gather_arrays(y: list[Series], x: list[Series], by: Any, weights: Any, clust
     arrays = Arrays(y, x, optional(weights, "weights"), keys, optional(cluster, "cluster"))
     arrays.check_lengths()
     return arrays
+
+
+def times_for(arrays: Arrays, on: Any) -> Series | None:
+    if on is None:
+        return None
+    series = one_series(on, "on")
+    arrays._replace(by=[series]).check_lengths()
+    return series._replace(name="time") if series.name == "on" else series
+
+
+def shared_index(**arguments: Any) -> Any:
+    """The pandas index of the arguments, and of the columns in those that are lists or dicts."""
+    inputs: dict[str, Any] = {}
+    for name, value in arguments.items():
+        parts = (
+            value.items()
+            if isinstance(value, dict)
+            else enumerate(value[:20])
+            if isinstance(value, list | tuple)
+            else ()
+        )
+        inputs |= {name: value} | {f"{name}[{key}]": part for key, part in parts}
+    return common_index(inputs)
 
 
 def _responses(y: Any, axis: Any) -> tuple[list[Series], tuple[Axis, ...]]:
@@ -142,13 +171,9 @@ def array_model(
     intercept: bool = True,
     axis: Any = None,
     time_unit: str = "D",
+    on: Any = None,
 ) -> ArrayModel:
-    keys = (
-        {f"by[{place}]": each for place, each in enumerate(by[:20])}
-        if isinstance(by, list | tuple)
-        else {"by": by}
-    )
-    index = common_index({"y": y, "x": x, "weights": weights, "cluster": cluster} | keys)
+    index = shared_index(y=y, x=x, weights=weights, cluster=cluster, by=by, on=on)
     (predictors, recipe), (responses, axes) = _predictors(x, intercept, time_unit), _responses(y, axis)
     response = responses[0].name
     if {series.name for series in responses} & {series.name for series in predictors}:  # kinds go by name
@@ -157,11 +182,19 @@ def array_model(
     recipe.kinds = {series.name: series.kind for series in responses + predictors}
     libraries = [as_frame(each).library for each in (y, x) if is_frame(each)]
     library = libraries[0] if libraries else POLARS if is_instance(y, "polars", "Series") else PANDAS
-    return ArrayModel(arrays.named(recipe), arrays, axes, response, index, library)
+    return ArrayModel(arrays.named(recipe), arrays, axes, response, index, library, times_for(arrays, on))
 
 
 def new_arrays(recipe: ArrayRecipe, new: Any, by: Any) -> Arrays:
     """Rows to predict. A frame is matched by name if the model has the user's names, else by position."""
+    if (
+        is_instance(new, "pandas", "Series")
+        and recipe.named
+        and new.index.dtype.kind == "O"
+        and set(recipe.names) <= set(new.index)
+    ):
+        new = new.to_dict()  # one row of a frame
+    shared_index(new=new, by=by)
     if is_frame(new) and recipe.named:
         frame = as_frame(new, recipe.names)
         x = [frame[name] for name in recipe.names]
@@ -172,7 +205,8 @@ def new_arrays(recipe: ArrayRecipe, new: Any, by: Any) -> Arrays:
     arrays = gather_arrays([], x, by, None, None)
     if len(arrays.by) != len(recipe.by):
         raise ValueError(f"the model has {len(recipe.by)} key column(s), but by= gives {len(arrays.by)}")
-    return arrays
+    named = {series.name: series for series in arrays.by}
+    return arrays._replace(by=[named[name] for name in recipe.by]) if set(named) == set(recipe.by) else arrays
 
 
 def _by_position(recipe: ArrayRecipe, new: Any) -> list[Series]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastreg.engine.design import Design
-from fastreg.inputs.frames import PANDAS, Frame
+from fastreg.inputs.frames import PANDAS, frame_of
 from fastreg.inputs.keys import encode_keys
 from fastreg.inputs.recipe import Chunk, Recipe, weights_block
 from fastreg.inputs.series import Series
@@ -52,16 +52,16 @@ class Arrays(NamedTuple):
 
     def chunk(self, recipe: Recipe, index: Any = None) -> Chunk:
         if isinstance(recipe, FormulaRecipe):  # a labelled cube, with a formula over its coordinates
-            columns = {series.name: series for series in self.x}
-            predictors = recipe.design(Frame(columns, columns.__getitem__, self.rows), fitting=False)[
-                0
-            ].predictors
+            chunk = recipe.chunk(frame_of([*self.by, *self.x], self.rows), fitting=False)
         else:
             predictors = [recipe.numbers(series) for series in self.x]
+            chunk = Chunk(Design(self.rows, predictors), encode_keys(self.by, self.rows))
+        responses = [recipe.numbers(series) for series in self.y]
         weights = weights_block(self.weights[0]) if self.weights else None
-        design = Design(self.rows, predictors, [recipe.numbers(series) for series in self.y], weights)
-        clusters = encode_keys(self.cluster, self.rows) if self.cluster else None
-        return Chunk(design, encode_keys(self.by, self.rows), clusters, labels=index)
+        chunk = chunk._replace(
+            design=Design(self.rows, chunk.design.predictors, responses, weights), labels=index
+        )
+        return chunk.clustered(self.cluster[0]) if self.cluster else chunk
 
 
 @dataclass
@@ -87,4 +87,5 @@ class ArrayModel(NamedTuple):
     response: str
     labels: Any = None  # the index of a pandas input
     library: str = PANDAS
+    on: Series | None = None  # the times of a rolling fit
     coords: dict[str, tuple[tuple[str, ...], np.ndarray]] | None = None

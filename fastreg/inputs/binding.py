@@ -6,9 +6,9 @@ from typing import Any
 
 from fastreg.files import Role
 from fastreg.inputs.formula import parse_formula
-from fastreg.inputs.series import time_unit_of
 from fastreg.inputs.sources import Source
 from fastreg.inputs.terms import FormulaRecipe
+from fastreg.inputs.units import time_unit_of
 
 
 def column_names(option: str, value: Any, several: bool = False) -> list[str]:

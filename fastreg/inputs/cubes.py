@@ -1,17 +1,19 @@
 """xarray input: a fit for every cell, along one named dimension."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fastreg.errors import listing, unknown
-from fastreg.inputs.arguments import array_model, gather_arrays, one_series
-from fastreg.inputs.arrays import ArrayModel, Axis
+from fastreg.inputs.adapters import as_series, is_instance
+from fastreg.inputs.arguments import array_model, gather_arrays, one_series, times_for
+from fastreg.inputs.arrays import ArrayModel, Arrays, Axis
 from fastreg.inputs.formula import parse_formula
-from fastreg.inputs.frames import Frame
+from fastreg.inputs.frames import frame_of
 from fastreg.inputs.learning import learn
-from fastreg.inputs.series import Series, as_series, is_instance
-from fastreg.inputs.sources import Source
+from fastreg.inputs.series import Series
+from fastreg.inputs.sources import Source, is_dask
 from fastreg.inputs.terms import FormulaRecipe
 
 _RESPONSE = "(values)"
@@ -21,81 +23,84 @@ def is_cube(data: Any) -> bool:
     return is_instance(data, "xarray", "DataArray", "Dataset")
 
 
-def cube_model(
-    cube: Any, x: Any, by: Any, weights: Any, cluster: Any, intercept: bool, axis: Any, time_unit: str
+def model_of(
+    y: Any,
+    x: Any,
+    by: Any = None,
+    weights: Any = None,
+    cluster: Any = None,
+    intercept: bool = True,
+    axis: Any = None,
+    time_unit: str = "D",
+    on: Any = None,
 ) -> ArrayModel:
-    """`x` is the right-hand side of a formula over the coordinates, or predictors as arrays."""
-    if isinstance(cube, str):
-        cube, x = _from_dataset(cube, x)
+    """The model for arrays, labelled or not. For a cube, `x` may be a formula over its coordinates."""
+    if not (isinstance(y, str) or is_cube(y)):
+        return array_model(y, x, by, weights, cluster, intercept, axis, time_unit, on)
+    cube, x = _from_dataset(y, x) if isinstance(y, str) else (y, x)
     if not is_instance(cube, "xarray", "DataArray"):
         raise TypeError(
-            "choose a variable of the Dataset, as in ols(dataset['t2m'], 'time') or ols('t2m ~ time', "
-            "dataset)"
+            "choose a variable of the Dataset, as in ols(data['t2m'], 'time') or ols('t2m ~ time', data)"
         )
     formula = f"`{_RESPONSE}` ~ {x}{'' if intercept else ' + 0'}" if isinstance(x, str) else None
-    if formula:
-        names = [name for name in parse_formula(formula).columns if name != _RESPONSE]
-        used = {name: _coordinate(cube, name) for name in names}
-    else:
-        used = (
-            {name: x[name] for name in x.data_vars}
-            if is_instance(x, "xarray", "Dataset")
-            else {"x": x}
-            if is_cube(x)
-            else {}
-        )
-    dimension = _dimension(cube, list(used.values()), axis)
+    named = _named_predictors(cube, x, formula)
+    dimension = _dimension(cube, [*named.values(), *[x] * is_instance(x, "xarray", "DataArray")], axis)
     cube = cube.transpose(dimension, ...)
-
-    def along(value: Any) -> Any:
-        """The values of a coordinate or DataArray, which must line up with the cube's rows."""
-        value = _coordinate(cube, value) if isinstance(value, str) else value
-        if not is_cube(value):
-            return value
-        if dimension not in value.dims or set(value.dims) & set(cube.dims[1:]):
-            raise ValueError(
-                f"{value.name!r} must run along {dimension!r} and be shared by all cells, "
-                f"but has dimensions {value.dims}"
-            )
-        if (
-            dimension in value.indexes
-            and dimension in cube.indexes
-            and not value.indexes[dimension].equals(cube.indexes[dimension])
-        ):
-            raise ValueError(
-                f"{value.name!r} has another index along {dimension!r} than the cube; align them first"
-            )
-        return value.transpose(dimension, ...)
-
-    by = (
-        [along(each) for each in by]
-        if isinstance(by, list) and isinstance(by[0], str) and by[0] in cube.coords
-        else along(by)
+    named = {name: _along(cube, values) for name, values in named.items()}
+    several = isinstance(by, list) and all(
+        is_cube(each) or (isinstance(each, str) and each.partition(".")[0] in cube.coords) for each in by
     )
-    weights, cluster = along(weights), along(cluster)
+    by = [_along(cube, each) for each in by] or None if several else _along(cube, by)
+    weights, cluster, on = (_along(cube, each) for each in (weights, cluster, on))
     if formula:
-        columns = [as_series(along(values).values, name) for name, values in used.items()]
+        columns = [as_series(values, name) for name, values in named.items()]
         arrays = gather_arrays([one_series(cube.data, _RESPONSE)], columns, by, weights, cluster)
-        recipe = arrays.named(_learn(FormulaRecipe(time_unit, formula=formula), columns, len(cube)))
-        model = ArrayModel(recipe, arrays, (), "")
+        recipe = arrays.named(_learn(FormulaRecipe(time_unit, formula=formula), arrays))
+        model = ArrayModel(recipe, arrays, (), "", on=times_for(arrays, on))
     else:
-        x = (
-            {name: along(values) for name, values in used.items()}
-            if is_instance(x, "xarray", "Dataset")
-            else along(x)
+        model = array_model(
+            cube.data, named or _along(cube, x), by, weights, cluster, intercept, 0, time_unit, on
         )
-        model = array_model(cube.data, x, by, weights, cluster, intercept, 0, time_unit)
-    axes = tuple(Axis(str(name), _plain(cube[name].values)) for name in cube.dims[1:])
+    axes = tuple(Axis(str(name), _plain(cube[name])) for name in cube.dims[1:])
     coords = {
-        str(name): (tuple(map(str, coord.dims)), _plain(coord.values))
+        str(name): (tuple(map(str, coord.dims)), _plain(coord))
         for name, coord in cube.coords.items()
         if dimension not in coord.dims and name not in cube.dims
     }
     return model._replace(axes=axes, response="y" if cube.name is None else str(cube.name), coords=coords)
 
 
-def _plain(values: np.ndarray) -> np.ndarray:
-    return np.vectorize(str, [str])(values) if values.dtype == object else np.array(values)
+def _named_predictors(cube: Any, x: Any, formula: str | None) -> dict[str, Any]:
+    if formula:
+        return {name: _coordinate(cube, name) for name in parse_formula(formula).columns if name != _RESPONSE}
+    return dict(x.data_vars) if is_instance(x, "xarray", "Dataset") else {}
+
+
+def _along(cube: Any, value: Any) -> Any:
+    """A coordinate or DataArray, which must line up with the cube's first dimension. Anything else passes."""
+    value, dimension = _coordinate(cube, value) if isinstance(value, str) else value, cube.dims[0]
+    if not is_cube(value):
+        return value
+    if dimension not in value.dims or set(value.dims) & set(cube.dims[1:]):
+        raise ValueError(
+            f"{value.name!r} must run along {dimension!r} and be shared by all cells, "
+            f"but has dimensions {value.dims}"
+        )
+    own, theirs = cube.indexes.get(dimension), value.indexes.get(dimension)
+    if own is not None and theirs is not None and not own.equals(theirs):
+        raise ValueError(
+            f"{value.name!r} has another index along {dimension!r} than the cube; align them first"
+        )
+    return value.transpose(dimension, ...)
+
+
+def _plain(coordinate: Any) -> np.ndarray:
+    values = coordinate.values
+    return (
+        np.vectorize(str, [str])(values)
+        if values.dtype == object
+        else values.astype(values.dtype.newbyteorder("="))
+    )
 
 
 def _from_dataset(formula: str, dataset: Any) -> tuple[Any, str]:
@@ -140,10 +145,13 @@ def _dimension(cube: Any, predictors: list[Any], axis: Any) -> Any:
     return shared[0]
 
 
-def _learn(recipe: FormulaRecipe, columns: list[Series], rows: int) -> FormulaRecipe:
-    named = {series.name: series for series in [*columns, Series(_RESPONSE, np.zeros(rows))]}
-    source = Source(Frame(named, named.__getitem__, rows))
+def _learn(recipe: FormulaRecipe, arrays: Arrays) -> FormulaRecipe:
+    keys = [
+        series._replace(values=np.asarray(series.values)) if is_dask(series.values) else series
+        for series in arrays.by
+    ]
+    source = Source(frame_of([*keys, *arrays.x, Series(_RESPONSE, np.zeros(arrays.rows))], arrays.rows))
     source.select({})
-    recipe = learn(recipe, source)
+    recipe = learn(replace(recipe, by=[series.name for series in keys]), source)
     del recipe.kinds[_RESPONSE]
     return recipe

@@ -1,18 +1,34 @@
 """The variables of a formula: a column, or a call of one of the listed functions."""
 
 import ast
+import itertools
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import wraps
 from typing import Any
 
 import numpy as np
 
 from fastreg import limits
+from fastreg.inputs.computing import Piece
 
+
+def _periodic(function: np.ufunc) -> Callable[[Any], Any]:
+    """Exactly zero where the angle's own rounding could explain the value, as in `sin(pi * k)`."""
+
+    @wraps(function)
+    def snapped(angle: Any) -> Any:
+        value = function(angle)
+        return np.where(np.abs(value) <= np.minimum(np.abs(angle) * 2.0**-51, 2.0**-20), 0.0, value)
+
+    return snapped
+
+
+_SIN, _COS = _periodic(np.sin), _periodic(np.cos)
 _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "I": np.positive, "log": np.log, "log10": np.log10, "log2": np.log2, "exp": np.exp, "sqrt": np.sqrt,
-    "abs": np.abs, "sin": np.sin, "cos": np.cos,
+    "abs": np.abs, "sin": _SIN, "cos": _COS,
 }  # fmt: skip
 _OPERATORS = {
     ast.Add: np.add,
@@ -23,10 +39,6 @@ _OPERATORS = {
 }
 _ALLOWED = [*_FUNCTIONS, "poly", "center", "scale", "C", "factor"]
 _MAX_OPERATIONS = 300
-
-# What `center`, `scale` and `poly` learn from the data. For the orthogonal polynomials of degree 0, 1, ...
-# in the argument: the sum of squares, and the mean of the argument weighted by those squares.
-Recurrence = list[list[float]]
 
 
 @dataclass(frozen=True)
@@ -47,33 +59,42 @@ class Node:
         """How many passes over the data this function needs before it means anything."""
         return self.value + 1 if self.function == "poly" else {"center": 1, "scale": 2}.get(self.function, 0)
 
-    def evaluate(self, columns: Mapping[str, Any], learned: Mapping[str, Recurrence]) -> Any:
+    def evaluate(self, piece: Piece, less: Any = None) -> Any:
+        if isinstance(self.value, str):
+            return piece.column(self.value, less)
+        if less is not None:
+            return self.evaluate(piece) - less
         if self.function is None:
-            return columns[self.value] if isinstance(self.value, str) else self.value
-        values = [argument.evaluate(columns, learned) for argument in self.arguments]
+            return self.value
+        if self.function is np.subtract and self.arguments[1].function is None:
+            return self.arguments[0].evaluate(piece, self.arguments[1].evaluate(piece))
         if callable(self.function):
-            return self.function(*values)
+            return self.function(*(argument.evaluate(piece) for argument in self.arguments))
         if self.function == "raw":
-            return np.stack([values[0] ** power for power in range(1, self.value + 1)]).T
-        steps = learned[self.key]
+            return (self.arguments[0].evaluate(piece) ** np.arange(1, self.value + 1)[:, None]).T
+        steps = piece.steps(self.key)
+        centred = self.arguments[0].evaluate(piece, steps[0, 1])
         if self.function == "center":
-            return values[0] - steps[0][1]
-        squares = np.array([total for total, _ in steps]) / (
-            steps[0][0] - 1 if self.function == "scale" else 1
-        )
+            return centred
+        squares = steps[1:, 0] / (np.maximum(steps[0, 0] - 1, 1) if self.function == "scale" else 1)
         # Without enough distinct values a column is zero, and so aliased.
-        norms = np.sqrt(np.where(squares > 0, squares, np.inf))
-        basis = np.stack(polynomials(values[0], steps[:-1])[1:]).T / norms[1:]
-        return basis if self.function == "poly" else basis[:, 0]
+        norms = np.sqrt(np.where(squares > 0, squares, np.inf)).reshape(len(squares), -1)
+        basis = np.stack(polynomials(centred, steps[:-1])[1:]) / norms
+        return basis.T if self.function == "poly" else basis[0]
 
 
-def polynomials(values: Any, steps: Recurrence) -> list[Any]:
-    """The orthogonal polynomials of degree 0 to `len(steps)`. Later means are relative to the first."""
-    result, centred = [np.ones_like(values)], values - steps[0][1] if steps else values
-    for degree, (squares, mean) in enumerate(steps):
-        before = squares / steps[degree - 1][0] * result[-2] if degree and squares else 0.0
-        result.append((centred - mean if degree else centred) * result[-1] - before)
-    return result
+def polynomials(centred: np.ndarray, steps: np.ndarray) -> list[np.ndarray]:
+    """The orthogonal polynomials of degree 0 to `len(steps)`, by their three-term recurrence.
+
+    A step holds a polynomial's sum of squares, and the mean of the argument weighted by those squares.
+    The first mean has been taken off `centred`, and the later ones are relative to it.
+    """
+    result = [np.ones_like(centred), centred]
+    for (earlier, _), (squares, mean) in itertools.pairwise(steps):
+        result.append(
+            (centred - mean) * result[-1] - squares / np.where(earlier > 0, earlier, 1) * result[-2]
+        )
+    return result[: len(steps) + 1]
 
 
 @dataclass(frozen=True)
@@ -111,6 +132,11 @@ class Variable:
         if self.column is not None:
             return [self.column]
         return list(dict.fromkeys(node.value for node in self.node.walk() if isinstance(node.value, str)))
+
+    @property
+    def hides_size(self) -> bool:
+        """Its values may be much smaller than those it was computed from, whose rounding they still carry."""
+        return self.node.function in ("center", "scale", "poly", _SIN, _COS)
 
     @property
     def degree(self) -> int | None:

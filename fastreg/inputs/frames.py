@@ -1,11 +1,13 @@
 """Data frames of any library, behind one small interface."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from fastreg.errors import unknown
-from fastreg.inputs.series import Series, as_series, is_instance
+from fastreg.inputs.adapters import as_series, is_instance
+from fastreg.inputs.series import Series
 
 PANDAS, POLARS, ARROW = "pandas", "polars", "pyarrow"
 
@@ -55,6 +57,11 @@ class Frame:
         return series
 
 
+def frame_of(columns: Iterable[Series], rows: int) -> Frame:
+    named = {series.name: series for series in columns}
+    return Frame(named, named.__getitem__, rows)
+
+
 def is_frame(data: Any) -> bool:
     return (
         isinstance(data, Mapping)
@@ -69,8 +76,9 @@ def as_frame(data: Any, wanted: Iterable[str] | None = None) -> Frame:
     """`wanted` names the columns that will be read, if that is known."""
     if isinstance(data, Frame):
         return data
+    wanted = list(wanted or ()) or None  # a model of no columns still needs the number of rows
     if is_instance(data, "xarray", "Dataset", "DataArray"):
-        data = {str(name): data[name] for name in (*data.coords, *getattr(data, "data_vars", ()))}
+        data = _coordinates(data, wanted or [])
     if is_instance(data, "polars", "LazyFrame"):
         names = data.collect_schema().names()
         for name in wanted or ():
@@ -94,6 +102,16 @@ def as_frame(data: Any, wanted: Iterable[str] | None = None) -> Frame:
         "data must be a pandas, polars, Arrow or Dask frame, a dict of arrays or a path, "
         f"not {type(data).__name__}"
     )
+
+
+def _coordinates(cube: Any, wanted: Iterable[str]) -> dict[str, Any]:
+    """An xarray object's variables, and any wanted parts of its dates, named "time.month" or "month"."""
+    found = {str(name): cube[name] for name in (*cube.coords, *cube.dims, *getattr(cube, "data_vars", ()))}
+    for name in wanted:
+        for spelling in [name, *(f"{dimension}.{name}" for dimension in cube.dims)] * (name not in found):
+            with contextlib.suppress(KeyError, AttributeError):
+                found.setdefault(name, cube[spelling])
+    return found
 
 
 def _from_mapping(data: Mapping[Any, Any], wanted: Iterable[str] | None) -> Frame:

@@ -1,6 +1,7 @@
 """Group labels: matching them between chunks, fits and new data."""
 
 import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,17 +34,32 @@ def numbers_if_all(labels: list[Any]) -> list[Any]:
     )
 
 
-def with_numbers(labels: Any) -> Any:
-    """A table of labels that were read as text, with the columns that hold numbers converted."""
+def with_numbers(labels: Any, text_keys: Sequence[str]) -> Any:
+    """Labels that a file gave as text, as numbers in each column where all are plainly written ones."""
     import pyarrow as pa
 
-    def convert(column: Any) -> Any:
-        values = column.to_pylist() if column.type == pa.large_string() else None
-        return (
-            column if values is None or (numbers := numbers_if_all(values)) is values else pa.array(numbers)
+    def convert(name: str) -> Any:
+        if name not in text_keys or labels[name].type != pa.large_string():
+            return labels[name]
+        texts = labels[name].to_pylist()
+        numbers = numbers_if_all(texts)
+        plain = numbers is not texts and all(
+            text in (None, repr(number)) for text, number in zip(texts, numbers, strict=True)
         )
+        return pa.array(numbers) if plain else labels[name]
 
-    return pa.table([convert(column) for column in labels.columns], labels.column_names)
+    return pa.table({name: convert(name) for name in labels.column_names})
+
+
+def all_labels(tables: Iterable[Any], text_keys: Sequence[str]) -> Any:
+    """The groups of all chunks, as their fit will have them."""
+    import pyarrow as pa
+
+    found = list(tables)
+    distinct = sort_labels(
+        pa.concat_tables([each for each in found if len(each)] or found, promote_options="permissive")
+    ).labels
+    return sort_labels(with_numbers(distinct, text_keys)).labels
 
 
 def sort_labels(labels: Any) -> Keys:
@@ -73,14 +89,32 @@ class GroupIndex:
     """Finds the positions of labels in a table of them."""
 
     def __init__(self, labels: Any) -> None:
-        self._types = [_decoded(column[:0]).type for column in labels.columns]
-        self._positions = {label: position for position, label in enumerate(rows_of(labels))}
+        self._labels, self._by_types = labels, dict[tuple, dict[Any, int]]()
 
     def find(self, labels: Any) -> np.ndarray:
         """-1 for a label that is not there. Labels may be of another type that means the same."""
-        columns = [_aligned(column, own) for column, own in zip(labels.columns, self._types, strict=True)]
-        wanted = columns[0] if len(columns) == 1 else zip(*columns, strict=True)
-        return np.fromiter((self._positions.get(label, -1) for label in wanted), np.int64, len(labels))
+        types = tuple(map(_compared_as, self._labels.columns, labels.columns))
+        if types not in self._by_types:
+            self._by_types[types] = {
+                label: place for place, label in enumerate(_comparable(self._labels, types))
+            }
+        positions = self._by_types[types]
+        return np.fromiter(
+            (positions.get(label, -1) for label in _comparable(labels, types)), np.int64, len(labels)
+        )
+
+
+def _compared_as(own: Any, other: Any) -> Any:
+    """The known labels' type, unless a file gave them as text and the others are dates or flags."""
+    import pyarrow as pa
+
+    own, other = (_decoded(column[:0]).type for column in (own, other))
+    return other if own == pa.large_string() and (pa.types.is_temporal(other) or other == pa.bool_()) else own
+
+
+def _comparable(labels: Any, types: tuple) -> Iterable[Any]:
+    columns = list(map(_aligned, labels.columns, types))
+    return columns[0] if len(columns) == 1 else zip(*columns, strict=True)
 
 
 def _aligned(column: Any, own: Any) -> list[Any]:

@@ -8,33 +8,36 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg import limits
-from fastreg.engine.threads import run, slices
+from fastreg.engine.threads import run
+from fastreg.inputs.computing import Piece, compute
 from fastreg.inputs.expressions import Node, Variable, polynomials
 from fastreg.inputs.frames import Frame
 from fastreg.inputs.keys import encode
-from fastreg.inputs.labels import numbers_if_all, text_of
+from fastreg.inputs.labels import all_labels, numbers_if_all, text_of
 from fastreg.inputs.series import CATEGORY, FLAG, TEXT, Series
 from fastreg.inputs.sources import Source
-from fastreg.inputs.terms import FormulaRecipe, compute
+from fastreg.inputs.terms import FormulaRecipe
 
 
 def with_kinds(recipe: FormulaRecipe, frame: Frame) -> FormulaRecipe:
-    names = [
-        name for each in (*recipe.responses, *recipe.variables) if not each.as_factor for name in each.columns
-    ]
-    return replace(recipe, kinds={name: frame[name].kind for name in names})
+    variables = [each for each in (*recipe.responses, *recipe.variables) if not each.as_factor]
+    return replace(recipe, kinds={name: frame[name].kind for each in variables for name in each.columns})
 
 
 def learn(recipe: FormulaRecipe, source: Source) -> FormulaRecipe:
-    """Takes a pass over the source for the levels, and one or more for each `center`, `scale` or `poly`."""
+    """Takes a pass over the source for the levels, and some for `center`, `scale` or `poly`.
+
+    Those three are learned for each group, so that no fit depends on another's rows.
+    """
     recipe = with_kinds(recipe, source.sample())
+    if recipe.by and learning_nodes(recipe):
+        recipe = replace(recipe, groups=all_labels(source.map(partial(_labels_in, recipe)), source.text_keys))
     while nodes := _next_to_learn(recipe):
-        totals = np.sum(
-            [np.zeros((len(nodes), 2)), *source.map(partial(_recurrence_sums, recipe, nodes))], axis=0
-        )
+        totals = sum(source.map(partial(_recurrence_sums, recipe, nodes)), np.zeros(()))
+        totals[:, 1] /= np.where(totals[:, 0] > 0, totals[:, 0], 1)
         steps = {
-            node.key: [*recipe.learned.get(node.key, []), [squares, moment / squares if squares else 0.0]]
-            for node, (squares, moment) in zip(nodes, totals.tolist(), strict=True)
+            node.key: np.array([*recipe.learned.get(node.key, []), step])
+            for node, step in zip(nodes, totals, strict=True)
         }
         recipe = replace(recipe, learned=recipe.learned | steps)
     if not recipe.factors:
@@ -42,7 +45,9 @@ def learn(recipe: FormulaRecipe, source: Source) -> FormulaRecipe:
     found = list(source.map(partial(levels_in, recipe)))
     return replace(
         recipe,
-        levels={name: _settle(name, [each[name] for each in found], source.text_keys) for name in found[0]},
+        levels={
+            name: _settle(name, [each[name] for each in found], name in source.text_keys) for name in found[0]
+        },
     )
 
 
@@ -55,6 +60,14 @@ def learning_nodes(recipe: FormulaRecipe) -> list[tuple[Variable, Node]]:
     ]
 
 
+def refuse_learning(recipe: FormulaRecipe, because: str) -> None:
+    if nodes := learning_nodes(replace(recipe, dot=["."])):
+        raise ValueError(
+            f"{nodes[0][0].label} depends on all the rows, {because}; "
+            "write it with fixed numbers, as in I(x - 20) or poly(x, 2, raw=TRUE)"
+        )
+
+
 def _next_to_learn(recipe: FormulaRecipe) -> list[Node]:
     def unfinished(node: Node) -> bool:
         return len(recipe.learned.get(node.key, [])) < node.passes
@@ -63,31 +76,37 @@ def _next_to_learn(recipe: FormulaRecipe) -> list[Node]:
     return [node for node in nodes if unfinished(node) and not any(map(unfinished, node.walk()[:-1]))]
 
 
-def _values(recipe: FormulaRecipe, frame: Frame, variable: Variable) -> np.ndarray:
-    inputs, width = recipe.numeric_columns(frame, [variable]), variable.degree or 1
-    return compute(lambda values: variable.node.evaluate(values, recipe.learned), inputs, frame.rows, width)[
-        :, 0
-    ]
+def _labels_in(recipe: FormulaRecipe, frame: Frame) -> Any:
+    return recipe.keys(frame).labels
+
+
+def _piece(recipe: FormulaRecipe, frame: Frame, variables: list[Variable]) -> Piece:
+    groups = None if recipe.groups is None else recipe.learned_groups(recipe.keys(frame))
+    return Piece(recipe.numeric_columns(frame, variables), recipe.learned, groups)
 
 
 def _recurrence_sums(recipe: FormulaRecipe, nodes: list[Node], frame: Frame) -> np.ndarray:
-    arguments = [Variable("", "", node.arguments[0]) for node in nodes]
-    inputs = recipe.numeric_columns(frame, arguments)
+    """Shaped (node, 2, group): the next polynomial's sum of squares, and its moment."""
+    whole = _piece(recipe, frame, [Variable("", "", node.arguments[0]) for node in nodes])
+    count = 1 if recipe.groups is None else len(recipe.groups)
 
     @np.errstate(all="ignore")
-    def sums_of(part: slice) -> list[list[float]]:
-        columns, sums = {name: block.take(part).floats() for name, block in inputs.items()}, []
-        for node in nodes:
-            values, steps = (
-                node.arguments[0].evaluate(columns, recipe.learned),
-                recipe.learned.get(node.key, []),
-            )
-            values = values if (finite := np.isfinite(values)).all() else values[finite]
-            squares = np.square(polynomials(values, steps)[-1])
-            sums.append([squares.sum(), (squares * (values - steps[0][1] if steps else values)).sum()])
+    def sums_of(piece: Piece) -> np.ndarray:
+        sums = np.empty((len(nodes), 2, count))
+        for node, own in zip(nodes, sums, strict=True):
+            steps = piece.steps(node.key)
+            values = node.arguments[0].evaluate(piece, steps[0, 1] if len(steps) else None)
+            squares, usable = np.square(polynomials(values, steps)[-1]), np.isfinite(values)
+            for total, terms in zip(own, (squares, squares * values), strict=True):
+                terms = terms if usable.all() else np.where(usable, terms, 0)
+                total[:] = (
+                    terms.sum()
+                    if piece.groups is None
+                    else np.bincount(piece.groups[piece.rows], terms, count)
+                )
         return sums
 
-    return np.reshape(run(sums_of, slices(frame.rows, 1 << 16)), (-1, len(nodes), 2)).sum(axis=0)
+    return sum(run(sums_of, whole.split(frame.rows, least=4 * count)), np.zeros((len(nodes), 2, count)))
 
 
 class Levels(NamedTuple):
@@ -101,7 +120,10 @@ def declared_levels(series: Series) -> list[Any] | None:
     if series.kind != CATEGORY or not series.declared or not series.values.num_chunks:
         return None
     first, *others = (chunk.dictionary for chunk in series.values.chunks)
-    return first.drop_null().to_pylist() if all(map(first.equals, others)) else None
+    levels = first.drop_null().to_pylist()
+    return (
+        levels if all(map(first.equals, others)) and levels != ["__UNKNOWN_CATEGORIES__"] else None
+    )  # Dask's
 
 
 def levels_in(recipe: FormulaRecipe, frame: Frame) -> dict[str, Levels]:
@@ -110,7 +132,10 @@ def levels_in(recipe: FormulaRecipe, frame: Frame) -> dict[str, Levels]:
     def missing(variable: Variable) -> np.ndarray:
         if variable.column is not None:
             return recipe.numbers(frame[variable.column]).missing()
-        return np.isnan(_values(recipe, frame, variable))
+        values, _ = compute(
+            variable.node.evaluate, _piece(recipe, frame, [variable]), frame.rows, variable.degree or 1
+        )
+        return np.isnan(values[:, 0])
 
     encoded = {each.columns[0]: encode(frame[each.columns[0]]) for each in recipe.factors}
     dropped = np.ones(frame.rows, bool)

@@ -1,5 +1,6 @@
 """Dask frames and arrays, cut into chunks of whole rows."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -9,9 +10,9 @@ import numpy as np
 from fastreg.engine.threads import single_threaded, thread_count
 from fastreg.errors import unknown
 from fastreg.files import Role
+from fastreg.inputs.adapters import as_series
 from fastreg.inputs.arrays import Arrays
 from fastreg.inputs.frames import Frame, as_frame
-from fastreg.inputs.series import as_series
 from fastreg.inputs.sources import Source, is_dask
 
 Result = TypeVar("Result")
@@ -73,11 +74,18 @@ class DaskSource(Source):
 
 
 def as_dask_array(values: Any) -> Any:
-    array = (
-        values.to_dask_array(lengths=True)
-        if hasattr(values, "to_dask_array")
-        else getattr(values, "data", values)
-    )
+    if hasattr(values, "to_dask_array"):
+        zoned = getattr(values.dtype, "tz", None) is not None
+        values = (
+            values.dt.tz_convert(None)
+            if zoned
+            else values
+            if isinstance(values.dtype, np.dtype)
+            else values.astype(object)
+        )
+        with warnings.catch_warnings(action="ignore"):  # that text becomes objects, which is what is wanted
+            values = values.to_dask_array(lengths=True)
+    array = getattr(values, "data", values)
     if array.dtype.kind == "c":
         raise TypeError(f"only real numbers can be fitted, not {array.dtype}")
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array

@@ -1,12 +1,12 @@
 """What a model needs in order to turn data into columns, at fitting time and for every later prediction."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg.engine.design import Block, Design
-from fastreg.inputs.keys import Keys
+from fastreg.inputs.keys import Keys, encode_keys
 from fastreg.inputs.series import BLANK, CATEGORY, DURATION, TIME, Series
 
 
@@ -19,6 +19,16 @@ class Chunk(NamedTuple):
     unseen: int = 0  # rows with a factor level that the model does not have
     labels: Any = None  # the index of a pandas input
     moments: Any = None  # for a rolling fit, each row's group and time
+    undefined: int = 0  # complete rows that a function made missing
+
+    def clustered(self, series: Series) -> "Chunk":
+        """A row without a cluster is left out, as with any other missing value."""
+        design, clusters = self.design, encode_keys([series], self.design.rows)
+        if clusters.labels.column(0).null_count:
+            weights = design.weights.values if design.weights else 1.0
+            weights = np.where(clusters.grouping.codes == clusters.grouping.count - 1, np.nan, weights)
+            design = Design(design.rows, design.predictors, design.responses, Block(weights))
+        return self._replace(design=design, clusters=clusters)
 
 
 @dataclass
@@ -53,12 +63,15 @@ class Recipe:
     def uses_time(self) -> bool:
         return any(kind in (TIME, DURATION) for kind in self.kinds.values())
 
+    def of_group(self, group: int) -> "Recipe":
+        return replace(self, by=[])
+
     def fields(self) -> dict[str, Any]:
         return asdict(self)
 
     def check_kind(self, series: Series) -> None:
         """Refuse a column that means something else than it did, such as numbers in place of timestamps."""
-        if getattr(series.values, "null_count", 0) < len(series.values):
+        if self.kinds.get(series.name) != series.kind and not series.is_blank:
             self.check_same_kind(series.name, series.kind)
 
     def check_same_kind(self, name: str, kind: str) -> None:

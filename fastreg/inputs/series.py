@@ -1,50 +1,15 @@
-"""One named column from any library, as NumPy or Arrow holds it, and its conversion to numbers."""
+"""One named column, as NumPy or Arrow holds it, and its conversion to numbers."""
 
-import importlib
-import sys
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg.engine.design import FLOAT32_ROUNDING, FLOAT64_ROUNDING, MISSING_TICK, TICK_ROUNDING, Block
-from fastreg.errors import unknown
+from fastreg.inputs.units import NANOSECONDS
 
 NUMBER, TIME, DURATION, FLAG, TEXT, CATEGORY, BLANK = (
     "numbers", "timestamps", "durations", "booleans", "text", "categories", "no values",
 )  # fmt: skip
-
-_DAY = 86_400 * 10**9
-NANOSECONDS = {
-    "Y": 36525 * _DAY // 100, "W": 7 * _DAY, "D": _DAY, "h": 3600 * 10**9, "min": 60 * 10**9, "s": 10**9,
-    "ms": 10**6, "us": 10**3, "ns": 1,
-}  # fmt: skip
-UNIT_NAMES = {
-    "Y": "years of 365.25 days", "W": "weeks", "D": "days", "h": "hours", "min": "minutes", "s": "seconds",
-    "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds",
-}  # fmt: skip
-_SPELLINGS = {"d": "D", "m": "min", "H": "h", "w": "W", "y": "Y"} | {
-    spelling: unit
-    for unit, name in UNIT_NAMES.items()
-    for spelling in (name.split()[0], name.split()[0][:-1])
-}
-
-
-def time_unit_of(spelling: str) -> str:
-    unit = _SPELLINGS.get(spelling, spelling)
-    if unit not in NANOSECONDS:
-        raise ValueError(unknown("time_unit", spelling, NANOSECONDS))
-    return unit
-
-
-def is_instance(value: Any, library: str, *classes: str) -> bool:
-    """`isinstance`, without importing a library that the user has not."""
-    return library in sys.modules and isinstance(value, _classes(library, classes))
-
-
-@cache
-def _classes(library: str, names: tuple[str, ...]) -> tuple[type, ...]:
-    return tuple(getattr(importlib.import_module(library), name) for name in names)
 
 
 class Series(NamedTuple):
@@ -75,6 +40,13 @@ class Series(NamedTuple):
             if any(test(stored) for test in tests):
                 return kind
         raise TypeError(f"{self.name!r} holds values of type {stored}; use numbers, times, booleans or text")
+
+    @property
+    def is_blank(self) -> bool:
+        """Every value is missing, so the type means nothing."""
+        if hasattr(self.values, "null_count"):
+            return self.values.null_count == len(self.values)
+        return not self.values.size or (self.values.dtype.kind == "f" and bool(np.isnan(self.values).all()))
 
     def block(self, time_unit: str = "D") -> Block:
         """The values as numbers, in place if the kernels can read them so."""
@@ -131,94 +103,11 @@ def _numeric_block(values: np.ndarray, time_unit: str, name: str) -> Block:
     return Block(values.astype(np.float32 if size <= 2 else np.float64, copy=False), FLOAT64_ROUNDING)
 
 
-def as_series(values: Any, name: str) -> Series:
-    """Wrap anything array-like. `name` is what messages call it."""
-    if not isinstance(values, np.ndarray):
-        if is_instance(values, "pandas", "Series", "Index", "Categorical") or is_instance(
-            values, "pandas.api.extensions", "ExtensionArray"
-        ):
-            return _from_pandas(values, name)
-        if is_instance(values, "polars", "Series"):
-            return _from_polars(values, name)
-        if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
-            return _from_arrow(values, name)
-        values = _from_sequence(values, name)
-    if values.dtype.kind in "fiubmM":
-        return Series(name, values.view(np.ndarray) if isinstance(values, np.matrix) else values)
-    if values.dtype.kind not in "OUST":
-        raise TypeError(f"{name!r} holds {values.dtype} values; only real numbers can be fitted")
-    if values.ndim == 1:
-        return _from_objects(
-            np.ma.filled(values.astype(object), None) if np.ma.is_masked(values) else values, name
-        )
-    flat = as_series(values.ravel(), name)
-    return Series(name, flat.as_numpy().reshape(values.shape))
-
-
-def _from_sequence(values: Any, name: str) -> np.ndarray:
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ValueError(f"the rows of {name!r} differ in length") from error
-    # NumPy would turn the numbers and NaNs among text into text.
-    array = np.array(values, object) if array.dtype.kind == "U" else array
-    if array.ndim == 0 and array.dtype == object:
-        raise TypeError(f"{name!r} must be an array of values, not {values!r:.60}")
-    return array
-
-
-def _from_arrow(values: Any, name: str, declared: bool = True) -> Series:
-    import pyarrow as pa
-
-    return Series(
-        name, values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values]), declared
-    )
-
-
-def _from_objects(values: Any, name: str) -> Series:
-    import pyarrow as pa
-
-    if isinstance(values, np.ndarray) and values.dtype.kind in "ST":
-        values = values.astype(str) if values.dtype.kind == "S" else values.astype(object)
-    try:
-        return _from_arrow(pa.array(values, from_pandas=True), name)
-    except (pa.ArrowException, OverflowError) as error:
-        raise TypeError(f"{name!r} mixes values of several types; convert it to one ({error})") from error
-
-
-def _from_pandas(values: Any, name: str) -> Series:
-    import pandas as pd
-
-    dtype = values.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return as_series(values.to_numpy(), name)
-    if isinstance(dtype, pd.PeriodDtype):
-        return as_series(pd.PeriodIndex(values).to_timestamp(), name)
-    if isinstance(dtype, pd.SparseDtype):
-        return as_series(np.asarray(values), name)
-    if isinstance(dtype, pd.CategoricalDtype) and isinstance(
-        dtype.categories, pd.IntervalIndex | pd.PeriodIndex
-    ):
-        values = pd.Categorical(values).rename_categories(str)
-    return _from_objects(values, name)
-
-
-def _from_polars(values: Any, name: str) -> Series:
-    import polars as pl
-
-    if values.dtype.is_float() and values.n_chunks() == 1 and not values.null_count():
-        return Series(name, values.to_numpy())
-    # The newest level hands text over as it is stored, without a copy.
-    level = pl.CompatLevel.newest() if values.dtype == pl.String else pl.CompatLevel.oldest()
-    return _from_arrow(values.to_arrow(compat_level=level), name, declared=values.dtype == pl.Enum)
-
-
-def moments_in(values: Any, name: str) -> np.ndarray:
+def moments_in(series: Series) -> np.ndarray:
     """Values that put rows in order: NumPy times with NaT, or numbers with NaN, where missing."""
-    series = values if isinstance(values, Series) else as_series(values, name)
     block = series.block()
     if block.values.ndim != 1:
-        raise ValueError(f"{name!r} must be one-dimensional, but its shape is {block.values.shape}")
+        raise ValueError(f"{series.name!r} must be one-dimensional, but its shape is {block.values.shape}")
     if series.kind not in (TIME, DURATION):
         return (
             block.values if block.values.dtype == np.int64 and not block.missing().any() else block.floats()

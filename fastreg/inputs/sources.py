@@ -3,14 +3,16 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from fastreg.engine.threads import stream
 from fastreg.files import Role, Scan, scan
+from fastreg.inputs.adapters import is_instance
 from fastreg.inputs.frames import PANDAS, Frame, as_frame
 from fastreg.inputs.keys import encode
 from fastreg.inputs.labels import with_numbers
-from fastreg.inputs.series import NUMBER, Series, is_instance
+from fastreg.inputs.series import NUMBER, Series
 
 Result = TypeVar("Result")
 
@@ -18,7 +20,9 @@ Result = TypeVar("Result")
 class Source:
     """Rows that can be read again and again, in the same chunks. This one is a single frame in memory."""
 
-    in_memory, text_keys, library = True, False, PANDAS
+    in_memory, library = True, PANDAS
+    text_keys: Sequence[str] = ()  # columns whose labels come as text, whatever they mean
+    na_values: list[Any] = []
 
     def __init__(self, data: Any) -> None:
         self._data, self.selected = data, dict[str, Role]()
@@ -65,7 +69,11 @@ def _is_numeric(frame: Frame, name: str) -> bool:
 
 
 class FileSource(Source):
-    in_memory, text_keys = False, True
+    in_memory = False
+
+    def __init__(self, data: Scan) -> None:
+        super().__init__(data)
+        self.na_values = [each if isinstance(each, str) else float(each) for each in data.options.na_values]
 
     def names(self, wanted: Sequence[str] = ()) -> list[str]:
         return self._data.columns(wanted)
@@ -75,6 +83,7 @@ class FileSource(Source):
 
     def select(self, roles: Mapping[str, Role]) -> None:
         self.selected, self._first = dict(roles), list[Frame]()
+        self.text_keys = [name for name in roles if self._data.stores_as_text(name)]
 
     def _frame_of(self, table: Any) -> Frame:
         def column(name: str) -> Series:
@@ -120,9 +129,15 @@ def is_file(data: Any) -> bool:
     return isinstance(data, Scan) or all(isinstance(path, str | os.PathLike) for path in paths)
 
 
-def open_source(data: Any) -> Source:
+def open_source(data: Any, na_values: Sequence[Any] = ()) -> Source:
+    """`na_values` apply to files that name none of their own."""
     if is_file(data):
-        return FileSource(data if isinstance(data, Scan) else scan(data))
+        files = data if isinstance(data, Scan) else scan(data)
+        return FileSource(
+            replace(
+                files, options=replace(files.options, na_values=files.options.na_values or tuple(na_values))
+            )
+        )
     if is_dask(data):
         from fastreg.inputs.partitions import DaskSource
 
@@ -140,8 +155,8 @@ def in_one_frame(source: Source, keys: Sequence[str] = ()) -> Frame:
         return pa.table({name: frame[name].values for name in source.selected})
 
     table = pa.concat_tables(source.read(as_table), promote_options="permissive")
-    for name in keys if source.text_keys else ():
+    for name in set(keys) & set(source.text_keys):
         labels, grouping = encode(Series(name, table[name]))
-        converted = with_numbers(pa.table({name: labels}))[name].take(grouping.codes)
+        converted = with_numbers(pa.table({name: labels}), [name])[name].take(grouping.codes)
         table = table.set_column(table.column_names.index(name), name, converted)
     return as_frame(table)

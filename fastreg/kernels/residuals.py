@@ -55,7 +55,8 @@ def _project(
     offsets[0], per_norm = 0, 1.0 / (geometry[EFFECT * columns + last] * unit)
     for step in range(steps):
         centre_step(tile, step, columns, columns, geometry, offsets, False, z)
-        used, root = tile[step] > 0.0, sqrt(tile[WEIGHTS + step]) if weighted else splat(1.0)
+        used = tile[step] > 0.0
+        root = sqrt(select(used, tile[WEIGHTS + step], 0.0)) if weighted else splat(1.0)
         leverage, fitted = splat(0.0), splat(0.0)
         for row in range(last):
             value = splat(0.0)

@@ -10,8 +10,10 @@ import numpy as np
 from fastreg.engine.accumulate import fits_of
 from fastreg.engine.lazy import lazy
 from fastreg.errors import unknown
+from fastreg.inputs.adapters import as_series, is_instance
 from fastreg.inputs.arrays import Axis
 from fastreg.inputs.frames import PANDAS
+from fastreg.inputs.keys import encode
 from fastreg.inputs.labels import GroupIndex, as_numpy, rows_of
 
 
@@ -24,6 +26,19 @@ class Windows(NamedTuple):
     codes: np.ndarray  # the group
     times: np.ndarray | None = None
     on: str | None = None
+    zone: str | None = None  # of the times, which are held in UTC
+
+    def times_at(self, positions: np.ndarray) -> Any:
+        assert self.times is not None
+        if self.zone is None:
+            return self.times[positions]
+        import pyarrow as pa
+
+        return pa.array(
+            self.times[positions],
+            pa.timestamp(np.datetime_data(self.times.dtype)[0], self.zone),
+            from_pandas=True,
+        )
 
     def latest_before(self, codes: np.ndarray, times: np.ndarray) -> np.ndarray:
         """For rows of the given groups and times, the last window that ends strictly earlier, or -1."""
@@ -110,7 +125,7 @@ class Batch:
             groups = self.groups.take(self.windows.codes[positions] if self.windows else positions)
             columns = dict(zip(groups.column_names, groups.columns, strict=True))
         if self.windows and self.windows.on:
-            columns[self.windows.on] = self.windows.times[positions]  # type: ignore[index]
+            columns[self.windows.on] = self.windows.times_at(positions)
         return columns | (
             {"row": self.windows.rows[positions]} if self.windows and "row" not in columns else {}
         )
@@ -130,8 +145,11 @@ class Batch:
 
     def names(self, fits: np.ndarray) -> list[str]:
         """A few fits' labels, in words."""
+        import pyarrow as pa
+
         columns = [
-            column.to_pylist() if hasattr(column, "to_pylist") else column for _, column in self.labels(fits)
+            (pa.array(column) if isinstance(column, np.ndarray) else column).to_pylist()
+            for _, column in self.labels(fits)
         ]
         return [", ".join(map(str, row)) for row in zip(*columns, strict=True)]
 
@@ -183,10 +201,7 @@ class Batch:
         if len(parts) == self.groups.num_columns and all(
             np.ndim(part) == 0 and not isinstance(part, slice) for part in parts
         ):
-            arrays = [
-                pa.array(np.array([part]) if isinstance(part, np.datetime64) else [part], from_pandas=True)
-                for part in parts
-            ]
+            arrays = [_one_label(part) for part in parts]
             position = self.group_index.find(pa.table(arrays, self.groups.column_names))[0]
         if position < 0:
             raise KeyError(unknown("group", label, rows_of(self.groups[:2000])))
@@ -199,3 +214,10 @@ def _find_response(name: str, labels: np.ndarray, label: Any) -> int:
     if not len(places):
         raise KeyError(unknown(name, label, labels[:2000].tolist()))
     return int(places[0])
+
+
+def _one_label(label: Any) -> Any:
+    if is_instance(label, "pandas", "Period"):
+        label = label.to_timestamp()
+    plain = isinstance(label, np.datetime64 | int | float)
+    return encode(as_series(np.array([label], None if plain else object), "the label"))[0]

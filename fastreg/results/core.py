@@ -1,11 +1,12 @@
 """Everything that a `Fit` holds, and the statistics that several of its views share. Arrays are flat."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fastreg.engine.accumulate import accumulate
 from fastreg.engine.lazy import lazy
 from fastreg.engine.solution import Solution
 from fastreg.errors import unknown
@@ -38,10 +39,16 @@ class Core:
     def select(self, label: Any) -> "Core":
         batch, group, responses, fits = self.batch.select(label)
         recipe, sizes = (
-            (self.recipe, self.sizes) if group is None else (replace(self.recipe, by=[]), self.sizes[[group]])
+            (self.recipe, self.sizes) if group is None else (self.recipe.of_group(group), self.sizes[[group]])
         )
         rows, robust = narrowed(self.rows, group, responses), self.robust and self.robust.take(fits)
-        return Core(recipe, batch, self.solution.take(fits, responses), sizes, rows, robust)
+        # Finding one window's sums from its rows is quicker than finding all windows' again.
+        states = (
+            partial(_window_states, rows, self.solution.estimates[fits, NOBS])
+            if self.batch.windows and not self.solution.has_states
+            else None
+        )
+        return Core(recipe, batch, self.solution.take(fits, responses, states), sizes, rows, robust)
 
     def find_terms(self, name: str | int) -> list[int]:
         """The coefficients that a position, a coefficient's name or a factor's name stands for."""
@@ -99,7 +106,7 @@ class Core:
     @property
     @model.quietly
     def tvalues(self) -> np.ndarray:
-        return model.params(self.solution) / self.bse
+        return np.where(model.rounding_noise(self.solution), np.nan, model.params(self.solution) / self.bse)
 
     @lazy
     def pvalues(self) -> np.ndarray:
@@ -147,6 +154,11 @@ class Core:
             "sigma": estimates[:, SIGMA],
             **{name: getattr(self, name) for name in ("fvalue", "f_pvalue", "llf", "aic", "bic")},
         }
+
+
+def _window_states(rows: Rows, nobs: np.ndarray) -> np.ndarray:
+    chunk = next(rows()).chunk
+    return np.where(nobs[:, None] > 0, accumulate(chunk.design, chunk.keys.grouping)[0], 0.0)
 
 
 def _bare(term: str) -> str:

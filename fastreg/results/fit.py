@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from fastreg.inference import covariance, model
 from fastreg.inference.model import Sums
 from fastreg.kernels.evaluate import FITTED, RESIDUAL
 from fastreg.kernels.solve import RSQUARED, SIGMA
-from fastreg.results import hypothesis, prediction, rowwise, storage, summary, tables
+from fastreg.results import hypothesis, nesting, prediction, rowwise, storage, summary, tables
 from fastreg.results.core import Core
 from fastreg.results.formatting import Text
 from fastreg.results.hypothesis import Test
@@ -71,8 +72,19 @@ class Fit:
         return self._core.robust.kind if self._core.robust else "nonrobust"
 
     def __getitem__(self, label: Any) -> "Fit":
-        """Select along the first batch axis: a group or response by label, or a window by position."""
-        return Fit(self._core.select(label))
+        """Select along the first batch axis: a group or response by label, or a window by position.
+
+        A tuple is a group's several keys, or else a label for each of the first few axes.
+        """
+        batch = self._core.batch
+        steps = (
+            label
+            if isinstance(label, tuple)
+            and (batch.windows or len(batch.key_names) < 2)
+            and len(batch.shape) > 1
+            else (label,)
+        )
+        return Fit(reduce(Core.select, steps, self._core))
 
     __iter__ = None  # Python would otherwise iterate by trying the labels 0, 1, 2, ...
 
@@ -229,4 +241,4 @@ def anova(first: Fit, second: Fit) -> Any:
     """Compare two nested fits of the same rows, in either order: a row for each fit of the batch."""
     if not (isinstance(first, Fit) and isinstance(second, Fit)):
         raise TypeError("anova compares two fits; for one fit's table, use fit.anova()")
-    return hypothesis.compare_nested(first._core, second._core)
+    return nesting.compare_nested(first._core, second._core)

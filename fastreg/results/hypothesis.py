@@ -1,4 +1,4 @@
-"""`Test`, and the tests of a fit's coefficients and of nested fits."""
+"""`Test`, and the tests of a fit's coefficients."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.errors import listing
-from fastreg.inference import anova, covariance, distributions, model
+from fastreg.inference import covariance, distributions, model
 from fastreg.results import formatting, tables
 from fastreg.results.batch import Batch
 from fastreg.results.core import Core
@@ -145,6 +144,7 @@ def t_test(core: Core, term: str | int, value: Any, alternative: str, alpha: flo
     statistic = (estimate - values) / core.bse[:, place]
     # An exact fit has no error, and its coefficient differs from the true one by rounding alone.
     statistic[(core.bse[:, place] == 0) & np.isclose(estimate, values, 1e-12, 0)] = np.nan
+    statistic[(values == 0) & np.isnan(core.tvalues[:, place])] = np.nan
     fields = (
         estimate,
         statistic,
@@ -169,38 +169,3 @@ def f_test(core: Core, terms: Any) -> Test:
     return make_test(
         batch, fields, Wording("F test of coefficients", formula_of(core), hypothesis), 0.05, count
     )
-
-
-def compare_nested(first: Core, second: Core) -> Any:
-    small, large = sorted((first, second), key=lambda core: (len(core.recipe.terms), core.recipe.intercept))
-    if small.robust or large.robust:
-        raise ValueError("anova assumes classical errors; with cov_type, use f_test on the larger fit")
-    groups = [None if core.batch.groups is None else list(core.batch.group_labels) for core in (small, large)]  # type: ignore[arg-type]
-    if small.batch.shape != large.batch.shape or groups[0] != groups[1]:
-        raise ValueError(
-            "the fits have different groups or responses; "
-            f"their shapes are {small.batch.shape} and {large.batch.shape}"
-        )
-    if not (same := anova.same_rows(small.solution, large.solution)).all():
-        fit = int(np.argmin(same))
-        where = f" for {small.batch.names(np.array([fit]))[0]}" if small.batch.shape else ""
-        raise ValueError(
-            f"the fits do not share the same rows, response and weights{where}: "
-            f"they use {small.nobs[fit]:,} and "
-            f"{large.nobs[fit]:,} rows; drop the rows with gaps from both, or use f_test on the larger fit"
-        )
-    lacking = ["Intercept"] * (small.recipe.intercept > large.recipe.intercept)
-    lacking += [
-        small.recipe.predictors[place] for place in anova.unmatched_predictors(small.solution, large.solution)
-    ]
-    if lacking:
-        raise ValueError(
-            f"the models are not nested: {formula_of(large)} lacks {listing(lacking)} of {formula_of(small)}"
-        )
-    if len(small.recipe.terms) == len(large.recipe.terms):
-        raise ValueError("the two models have the same terms, so neither is nested within the other")
-    known = dict(small.recipe.spans)
-    added = ["Intercept"] * (large.recipe.intercept > small.recipe.intercept) + [
-        label for label, _ in large.recipe.spans if label not in known
-    ]
-    return tables.per_term(large.batch, [" + ".join(added)], anova.nested(small.solution, large.solution))

@@ -11,6 +11,7 @@ from fastreg.engine.rows import NO_GROUPS
 from fastreg.errors import unknown
 from fastreg.inference import covariance, model
 from fastreg.inference.distributions import t_critical, tail_of
+from fastreg.inputs.adapters import as_series
 from fastreg.inputs.arguments import new_arrays
 from fastreg.inputs.arrays import ArrayRecipe
 from fastreg.inputs.binding import roles_of
@@ -52,6 +53,10 @@ def _route(batch: Batch, chunk: Chunk, times: np.ndarray | None) -> Routed:
             f"these windows were placed by row, so predict needs the same {windows.length:,} rows in memory; "
             "for later rows use the last window, as in fit[-1].predict(new), or fit with on="
         )
+    if len({each.dtype.kind in "mM" for each in (times, windows.times) if each is not None}) > 1:
+        raise TypeError(
+            f"{windows.on!r} must hold times in both the fitted and the new rows, or numbers in both"
+        )
     groups = np.zeros(chunk.design.rows, np.int32) if codes is NO_GROUPS else codes
     chunk = chunk._replace(unseen=chunk.unseen + int(np.count_nonzero(groups < 0)))
     return chunk, windows.latest_before(groups, np.arange(len(groups)) if times is None else times)
@@ -59,11 +64,11 @@ def _route(batch: Batch, chunk: Chunk, times: np.ndarray | None) -> Routed:
 
 def _route_frame(recipe: FormulaRecipe, batch: Batch, frame: Frame) -> Routed:
     chunk, on = recipe.chunk(frame, fitting=False), batch.windows and batch.windows.on
-    return _route(batch, chunk, moments_in(frame[on], on) if on else None)
+    return _route(batch, chunk, moments_in(frame[on]) if on else None)
 
 
 def _open(recipe: FormulaRecipe, batch: Batch, new: Any, also: Sequence[str] = ()) -> Source:
-    source, on = open_source(new), batch.windows and batch.windows.on
+    source, on = open_source(new, recipe.na_values), batch.windows and batch.windows.on
     source.select(roles_of(recipe, fitting=False, keys=also, times=[on] if on else []))
     return source
 
@@ -82,7 +87,10 @@ def _routed(core: Core, new: Any, by: Any, on: Any) -> Iterator[Routed]:
         assert isinstance(recipe, ArrayRecipe)
         if (on is None) == bool(windows and windows.on):
             raise TypeError("predict needs on= if, and only if, this is a rolling fit that was made with on=")
-        chunk, times = new_arrays(recipe, new, by).chunk(recipe), None if on is None else moments_in(on, "on")
+        chunk, times = (
+            new_arrays(recipe, new, by).chunk(recipe),
+            None if on is None else moments_in(as_series(on, "on")),
+        )
         if times is not None and len(times) != chunk.design.rows:
             raise ValueError(f"there are {chunk.design.rows:,} new rows but {len(times):,} times in on=")
         yield _route(batch, chunk, times)

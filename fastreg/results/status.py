@@ -51,11 +51,19 @@ def warn(message: str) -> None:
     warnings.warn(message, FitWarning, stacklevel=level)
 
 
-def warn_of_flags(status: np.ndarray) -> None:
+def warn_of_flags(status: np.ndarray, undefined: int = 0) -> None:
+    """One warning for all that was wrong in a call. `undefined` counts rows that a function made missing."""
+    notes = []
     if status.size == 1 and status.any():
-        warn(f"the fit is flagged {WORDS[status.item()]}; see fr.Status")
+        notes.append(f"the fit is flagged {WORDS[status.item()]}; see fr.Status")
     elif flagged := np.count_nonzero(status):
-        warn(
+        notes.append(
             f"{flagged:,} of {status.size:,} fits are flagged ({count_flags(status)}); "
             "see .status or .glance()"
         )
+    if undefined:
+        notes.append(
+            f"{undefined:,} rows were dropped where the formula is undefined, as a negative's log is"
+        )
+    if notes:
+        warn("; and ".join(notes))

@@ -38,8 +38,11 @@ def pack_recipe(recipe: Recipe) -> dict[str, Any]:
     return {"formula" if isinstance(recipe, FormulaRecipe) else "arrays": recipe.fields()}
 
 
-def unpack_recipe(packed: dict[str, Any]) -> Recipe:
-    return FormulaRecipe(**packed["formula"]) if "formula" in packed else ArrayRecipe(**packed["arrays"])
+def unpack_recipe(packed: dict[str, Any], groups: Any) -> Recipe:
+    if "arrays" in packed:
+        return ArrayRecipe(**packed["arrays"])
+    learned = {key: np.array(steps, float) for key, steps in packed["formula"]["learned"].items()}
+    return FormulaRecipe(**packed["formula"] | {"learned": learned, "groups": groups if learned else None})
 
 
 def pack_model(
@@ -63,7 +66,7 @@ def pack_model(
             writer.write_table(batch.groups)
         arrays["groups"] = np.frombuffer(sink.getvalue().to_pybytes(), np.uint8)
     if windows := batch.windows:
-        header["windows"] = {"description": windows.description, "length": windows.length, "on": windows.on}
+        header["windows"] = {name: getattr(windows, name) for name in ("description", "length", "on", "zone")}
         parts = {"rows": windows.rows, "codes": windows.codes, "times": windows.times}
         arrays |= {f"window_{name}": values for name, values in parts.items() if values is not None}
     return Packed(header, arrays)
@@ -91,7 +94,7 @@ def unpack_model(packed: Packed) -> tuple[Recipe, Batch, Totals]:
         PANDAS if header["library"] == POLARS and not importlib.util.find_spec(POLARS) else header["library"]
     )
     batch = Batch(groups, axes, header["response"], library, windows, coords, tuple(header["chosen"]))
-    recipe = unpack_recipe(header["recipe"])
+    recipe = unpack_recipe(header["recipe"], groups)
     columns = len(recipe.predictors) + 2
     states = _checked(arrays, "states", (math.prod(batch.shape), state_size(columns)))
     sizes = _checked(arrays, "sizes", batch.leading_shape or (1,), np.int64)

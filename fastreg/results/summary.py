@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastreg.inference import model
-from fastreg.inputs.series import UNIT_NAMES
 from fastreg.inputs.terms import FormulaRecipe
+from fastreg.inputs.units import UNIT_NAMES
 from fastreg.kernels.evaluate import RESIDUAL, WEIGHT
 from fastreg.kernels.solve import RSQUARED, SIGMA
 from fastreg.results import formatting, residual_sums, rowwise
@@ -143,9 +143,15 @@ def _spread(values: np.ndarray) -> list[str]:
 def _overview(core: Core) -> list[str]:
     terms, estimates, status = core.recipe.terms, core.solution.estimates, core.status
     shape = f" ({' x '.join(f'{size:,}' for size in core.batch.shape)})" if len(core.batch.shape) > 1 else ""
+    usage = f"using {core.nobs.sum():,} rows; {core.n_dropped.sum():,} dropped"
+    if core.batch.windows:  # windows that are still filling would crowd out the real faults
+        usage, status = (
+            f"of which {np.count_nonzero(core.nobs == 0):,} have too few rows",
+            np.where(core.nobs == 0, 0, status),
+        )
     lines = [
         *_heading(core),
-        f"Fits: {len(status):,}{shape}, using {core.nobs.sum():,} rows; {core.n_dropped.sum():,} dropped",
+        f"Fits: {len(status):,}{shape}, {usage}",
         "",
     ]
     rows = [["", "Min", "1Q", "Median", "3Q", "Max", "p < 0.05"]]

@@ -9,7 +9,7 @@ from fastreg.errors import optional
 from fastreg.inference import anova, model
 from fastreg.inference.distributions import adjust_pvalues
 from fastreg.inputs.frames import PANDAS, POLARS
-from fastreg.inputs.series import UNIT_NAMES
+from fastreg.inputs.units import UNIT_NAMES
 from fastreg.results import residual_sums, rowwise
 from fastreg.results.batch import Batch
 from fastreg.results.core import Core
@@ -131,12 +131,20 @@ def matrices(library: str, groups: Any, names: Sequence[str], values: np.ndarray
 
 def to_xarray(core: Core) -> Any:
     xr, batch = optional("xarray", "to_xarray()"), core.batch
-    dims, coords = [axis.name for axis in batch.axes], dict[str, Any](batch.coords or {})
-    coords |= {axis.name: axis.labels for axis in batch.axes} | {"term": core.recipe.terms}
+    taken = {"term", "params", "bse", "tvalues", "pvalues", "nobs", "n_dropped", "status", *core.scalars()}
+
+    def free(name: str) -> str:
+        return name + "_" * (name in taken)
+
+    dims, coords = [free(axis.name) for axis in batch.axes], dict[str, Any](term=core.recipe.terms)
+    coords |= {free(axis.name): axis.labels for axis in batch.axes}
+    coords |= {
+        free(name): (tuple(map(free, own)), values) for name, (own, values) in (batch.coords or {}).items()
+    }
     if batch.leading_shape:
         labels = batch.leading_labels(np.arange(batch.shape[0]))
-        dims.insert(0, "row" if batch.windows else next(iter(labels)) if len(labels) == 1 else "group")
-        coords |= {name: (dims[0], np.asarray(values)) for name, values in labels.items()}
+        dims.insert(0, "row" if batch.windows else free(next(iter(labels))) if len(labels) == 1 else "group")
+        coords |= {free(name): (dims[0], np.asarray(values)) for name, values in labels.items()}
     by_term = {
         "params": model.params(core.solution),
         "bse": core.bse,

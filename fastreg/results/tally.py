@@ -1,6 +1,6 @@
 """States by group label: of one chunk, and merged over many."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,13 +17,14 @@ class Totals(NamedTuple):
     traits: np.ndarray
     columns: int
     digests: tuple[int, ...] = ()  # of each chunk
+    undefined: int = 0
 
     @classmethod
     def of(cls, chunk: Chunk, count_later: bool = False) -> "Totals":
         design, (labels, grouping) = chunk.design, chunk.keys
         states, digest = accumulate(design, grouping)
         sizes = (lambda: grouping.sizes) if count_later else grouping.sizes
-        return cls(labels, states, sizes, design.traits, design.columns, (digest,))
+        return cls(labels, states, sizes, design.traits, design.columns, (digest,), chunk.undefined)
 
 
 class Tally:
@@ -75,7 +76,7 @@ class Tally:
         """The groups and rows so far."""
         return len(self._slots), int(self._now.sizes.sum()) if self._now else 0
 
-    def totals(self, text_keys: bool = False) -> Totals | None:
+    def totals(self, text_keys: Sequence[str] = ()) -> Totals | None:
         """A copy, with the groups ascending. Labels that a file gave as text become numbers if all are."""
         if self._now is None:
             return None
@@ -84,7 +85,7 @@ class Tally:
             import pyarrow as pa
 
             labels = pa.concat_tables([table.cast(now.labels) for table in self._labels]).combine_chunks()
-            labels, grouping = sort_labels(with_numbers(labels) if text_keys else labels)
+            labels, grouping = sort_labels(with_numbers(labels, text_keys))
             order = np.argsort(grouping.codes)
         responses = len(now.traits) - now.columns + 1
         return now._replace(
@@ -107,10 +108,16 @@ def _reconcile(
     common = pa.schema(
         [(name, _common_type(name, schema.field(name).type, labels[name].type)) for name in schema.names]
     )
+    try:
+        labels, tables = (
+            labels.cast(common),
+            tables if common == schema else [table.cast(common) for table in tables],
+        )
+    except pa.ArrowInvalid as error:
+        raise ValueError(f"the keys here do not fit one type with the earlier ones ({error})") from None
     if common != schema:
-        tables = [table.cast(common) for table in tables]
         slots = {name: slot for slot, name in enumerate(name for table in tables for name in rows_of(table))}
-    return labels.cast(common), common, slots, tables
+    return labels, common, slots, tables
 
 
 def _common_type(name: str, known: Any, new: Any) -> Any:
@@ -119,11 +126,11 @@ def _common_type(name: str, known: Any, new: Any) -> Any:
     if pa.null() in (known, new) or known == new:
         return new if known == pa.null() else known
     kinds = [getattr(each, "value_type", each) for each in (known, new)]
-    if set(kinds) == {
-        pa.int64(),
-        pa.large_string(),
-    }:  # one file's sensors are all numbers, the next one's not
+    numbers = {pa.int64(), pa.uint64(), pa.float64()}
+    if pa.large_string() in kinds and numbers & set(kinds):  # one file's keys are all numbers, the next's not
         return pa.large_string()
+    if set(kinds) == {pa.int64(), pa.uint64()}:
+        return pa.uint64()
     try:
         return (
             pa.unify_schemas([pa.schema([(name, each)]) for each in kinds], promote_options="permissive")
@@ -134,11 +141,12 @@ def _common_type(name: str, known: Any, new: Any) -> Any:
         raise TypeError(f"the key {name!r} holds {new} values here, but earlier it held {known}") from None
 
 
-def merged(parts: Iterable[Totals], text_keys: bool = False) -> Totals:
-    tally, digests = Tally(), list[int]()
+def merged(parts: Iterable[Totals], text_keys: Sequence[str] = ()) -> Totals:
+    tally, digests, undefined = Tally(), list[int](), 0
     for part in parts:
         tally.add(part)
         digests += part.digests
+        undefined += part.undefined
     totals = tally.totals(text_keys)
     assert totals is not None, "every source has at least one chunk"
-    return totals._replace(digests=tuple(digests))
+    return totals._replace(digests=tuple(digests), undefined=undefined)

@@ -71,3 +71,16 @@ def test_groups_along_the_dimension(tmp_path):
 def test_mistakes(x, words):
     with pytest.raises(ValueError, match=words):
         fr.ols(CUBE, x)
+
+
+def test_other_functions_follow_dimension_names():
+    fit = fr.rolling(CUBE, "time", window="500D", on="time")
+    close(fit.params[-1], fr.ols(CUBE.isel(time=slice(100, None)), "time").params)
+    assert fit.to_xarray().params.dims == ("row", "lat", "lon", "term")
+    close(fr.cor_test(CUBE.time, CUBE).pvalue, fr.ols(CUBE, "time").pvalues[..., 1])
+
+
+def test_parts_of_dates_and_selection_by_several_labels():
+    fit = fr.ols(CUBE.fillna(0), "C(time.month) + poly(time, 2)", by="time.year")
+    close(fit.predict(CUBE), fit.fittedvalues, atol=1e-12)
+    same(fit[2021, 30, 3], fit[2021][30][3], 0)

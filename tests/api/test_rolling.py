@@ -134,7 +134,7 @@ def test_spellings_of_a_duration(data, window):
 @pytest.mark.parametrize(
     "options",
     [
-        *({"window": bad, "on": "t"} for bad in (0, -3, 2.5, True, "500", "1M", "soon", "-1D")),
+        *({"window": bad, "on": "t"} for bad in (0, -3, 2.5, True, "500", "1M", "3MS", "soon", "-1D")),
         {"window": "1D"},
         {"window": "1D", "on": "a"},
         {"window": 5, "min_nobs": 6},
@@ -144,3 +144,11 @@ def test_spellings_of_a_duration(data, window):
 def test_bad_specifications(data, options):
     with pytest.raises(ValueError, match="window|step"):
         fr.rolling("y ~ a", data, **options)
+
+
+@pytest.mark.filterwarnings("error::fastreg.FitWarning")
+def test_windows_that_are_still_filling_raise_no_warning(data):
+    zoned = data.assign(t=data.t.dt.tz_localize("Asia/Seoul"))
+    fit = fr.rolling("z ~ a", zoned, window=None, on="t", by="g")
+    assert np.count_nonzero(fit.status) == 10 and (fit.glance().t == zoned.t).all()
+    assert "Flagged: none" in fr.rolling("z ~ a", data, window=9).summary()

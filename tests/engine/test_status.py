@@ -79,3 +79,9 @@ def test_zero_and_missing_weights_count_nowhere():
     fit = fr.ols(np.r_[Y, np.inf, 5], np.r_[X, 1, 1e300], weights=np.r_[X, 0, np.nan])
     same(fit, fr.ols(Y, X, weights=X))
     assert np.isnan(fit.resid[-2:]).all()
+
+
+def test_rounding_noise_in_an_exact_fit_is_not_significant():
+    fit = fr.ols(1 + 0.1 * X, np.column_stack([X, np.sin(X)]))
+    close([fit.pvalues[1:], fit.anova().p_value[:2]], [[0, np.nan]] * 2)
+    assert np.isnan([fit.t_test("x2").pvalue, fit.f_test("x2").pvalue, fit.t_test("x1", 0.1).pvalue]).all()

@@ -165,3 +165,23 @@ def test_mistakes_are_named(call, words):
 def test_too_large_a_state_is_refused_before_it_is_allocated():
     with pytest.raises(ValueError, match="FASTREG_MAX_STATE_GIB"):
         fr.ols(np.broadcast_to(0.0, (5, 100_000)), np.zeros((5, 500)))
+
+
+def test_masked_text_is_missing():
+    words = np.ma.array(np.array(["a", "b"])[KEYS % 2], mask=KEYS == 8)
+    assert list(fr.ols(Y[:, 0], X, by=words).groups) == ["a", "b", None]
+    assert fr.ols("y ~ f", {"y": Y[:, 0], "f": words}).nobs == (KEYS < 8).sum()
+
+
+def test_dates_among_timestamps_do_not_cut_them_short():
+    times = [datetime.date(1970, 1, 1), *(datetime.datetime(1970, 1, 1, hour) for hour in range(1, 9))]
+    same(fr.ols(Y[:9, 0], times, time_unit="h"), fr.ols(Y[:9, 0], np.arange(9)))
+
+
+def test_named_inputs_are_matched_by_name(data):
+    data = data.assign(p=data.c % 2, q=data.c // 6)
+    fit = fr.ols(data.z, data[["a", "b"]], by=data[["p", "q"]])
+    close(fit.predict(data[["b", "a"]], by=data[["q", "p"]]), fit.fittedvalues)
+    close(fit[1, 1].predict(data[["b", "a"]].iloc[0]), fit[1, 1].predict(data[:1]))
+    with pytest.raises(ValueError, match="index"):
+        fit.predict(data, by={"p": data.p[::-1], "q": data.q})

@@ -75,7 +75,8 @@ def test_an_infinity_is_not_hidden_by_arithmetic():
 
 
 def test_logs_of_negative_values_are_dropped_as_in_r():
-    same(fr.ols("y ~ log(a)", DATA), fr.ols("y ~ log(a)", DATA[DATA.a > 0]))
+    with pytest.warns(fr.FitWarning, match=f"{(DATA.a < 0).sum()} rows were dropped"):
+        same(fr.ols("y ~ log(a)", DATA), fr.ols("y ~ log(a)", DATA[DATA.a > 0]))
 
 
 def test_float32_years_can_be_cubed():
@@ -145,3 +146,46 @@ def test_any_text_is_fitted_or_refused_clearly():
         else:
             fitted += fit.nobs >= 0
     assert fitted > 100
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ center(a)", "y ~ poly(a, 4) + scale(b)", "scale(y) ~ I(center(a)^2)"]
+)
+def test_each_group_is_centred_on_its_own_rows(formula):
+    spiked = DATA.assign(a=DATA.a.mask(I == 4, 9.97e36))
+    fit, own = fr.ols(formula, spiked, by="g"), DATA[DATA.g == "p"]
+    alone = fr.ols(formula, own)
+    close(fit.params[0], alone.params, atol=1e-14)
+    close([fit.predict(own), fit["p"].predict(own)], [alone.fittedvalues] * 2, atol=1e-13)
+    with pytest.raises(ValueError, match="outside a window"):
+        fr.rolling(formula, DATA, window=9)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ scale(c) + scale(fa)",
+        "y ~ a + center(pa)",
+        "y ~ a + sin(pi * i)",
+        "y ~ sin(i * pi / 6) + sin(i * pi * 13 / 6)",
+    ],
+)
+def test_computed_columns_keep_their_sources_rounding(formula):
+    celsius = (20 + 5 * DATA.a).astype("f4")
+    fit = fr.ols(
+        formula, DATA.assign(c=celsius, fa=celsius * np.float32(1.8) + 32, pa=DATA.a + 101325, i=I + 9000)
+    )
+    assert np.isnan(fit.params).tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("formula", "unit"), [("y ~ center(t)", "ns"), ("y ~ I(t - 19723)", "ns"), ("y ~ g + g:t", "ms")]
+)
+def test_timestamps_keep_their_digits_in_terms(formula, unit):
+    per_day = np.timedelta64(1, "D") / np.timedelta64(1, unit)
+    fit = fr.ols(formula, DATA.assign(t=np.datetime64("2024-01-01") + I.astype(f"m8[{unit}]")))
+    close(fit.params[-1], fr.ols(formula.replace("19723", "0"), DATA.assign(t=I)).params[-1] * per_day, 1e-6)
+
+
+def test_a_mean_predicts_every_row():
+    close(fr.ols("y ~ 1", DATA).predict({"a": I}), np.full(60, DATA.y.mean()))

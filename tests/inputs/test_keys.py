@@ -75,5 +75,7 @@ def test_an_unknown_label_is_named(data):
 
 def test_no_rows(data):
     fit = fr.ols("y ~ a", data[:0], by="g")
-    assert fit.params.shape == (0, 2) and len(fit.tidy()) == len(fit.augment()) == 0
+    assert fit.params.shape == (0, 2) and len(fit.tidy()) == len(fit.augment()) == len(fit.diagnose()) == 0
+    assert fr.ols("y ~ a", data[:0], by="g", cov_type="cluster", cluster="c").bse.shape == (0, 2)
+    assert fr.rolling("y ~ a", data[:0], window=5, cov_type="HC1").predict().shape == (0,)
     assert np.isnan(fit.predict(data)).all()

@@ -272,3 +272,32 @@ def test_changed_input_is_refused(change, route):
     CHANGES[change](y, x)
     with pytest.raises(ValueError, match="changed"):
         _ = fit.resid
+
+
+@pytest.mark.parametrize(
+    ("small", "large"),
+    [
+        ("a", "g + g:a"),
+        ("c", "C(c)"),
+        ("I(a + b)", "a + b"),
+        ("g", "0 + g + a"),
+        ("a + I(a^2)", "poly(a, 3)"),
+    ],
+)
+def test_nesting_goes_by_span(data, small, large):
+    first, second = (fr.ols(f"y ~ {terms}", data) for terms in (small, large))
+    gain = (first.sums.sse - second.sums.sse) / (first.df_resid - second.df_resid)
+    close(fr.anova(first, second).statistic, [gain / second.sigma**2], 1e-7)
+
+
+def test_a_row_without_a_cluster_is_dropped(data):
+    gappy = data.assign(c=data.c.mask(data.index < 50))
+    fits = [fr.ols("y ~ a", each, cov_type="cluster", cluster="c") for each in (gappy, data[50:])]
+    close(*([fit.nobs, *fit.pvalues] for fit in fits))
+
+
+@pytest.mark.parametrize("bad", [np.nan, 0, np.inf])
+def test_a_dropped_rows_weight_reaches_no_sum(data, bad):
+    gappy = data.assign(w=data.w.mask(data.y.isna(), bad))
+    got, want = (fr.ols("y ~ a", each, weights="w", cov_type="HC3") for each in (gappy, data))
+    close([*got.bse, *got.diagnose().iloc[0]], [*want.bse, *want.diagnose().iloc[0]])

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastreg.inference import model
-from fastreg.inputs.series import DURATION, TIME, UNIT_NAMES
+from fastreg.inputs.series import DURATION, TIME
+from fastreg.inputs.units import UNIT_NAMES
 from fastreg.results.batch import Batch
 from fastreg.results.core import Core
 from fastreg.results.plots.canvas import GUIDE, LINE, POINTS, finished, new_figure, plain

@@ -10,8 +10,9 @@ from fastreg.errors import listing
 from fastreg.inputs.frames import as_frame
 from fastreg.inputs.keys import encode_keys
 from fastreg.inputs.recipe import Chunk
-from fastreg.inputs.series import NANOSECONDS, NUMBER, TIME
+from fastreg.inputs.series import NUMBER, TIME
 from fastreg.inputs.terms import FormulaRecipe
+from fastreg.inputs.units import NANOSECONDS
 from fastreg.results import prediction
 from fastreg.results.core import Core
 from fastreg.results.plots.canvas import (

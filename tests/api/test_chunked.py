@@ -49,7 +49,7 @@ def test_fits_and_merges_leave_the_accumulator_alone(data):
 
 def test_a_failed_or_interrupted_update_changes_nothing(data, monkeypatch):
     accumulator, more = accumulate(data), data.assign(g=data.g.replace("s0", "new"))
-    for bad in (more.drop(columns="a"), more.assign(w=-1), more.assign(t=1.0), more.assign(g=1.5)):
+    for bad in (more.drop(columns="a"), more.assign(w=-1), more.assign(t=1.0), more.assign(g=more.t)):
         with pytest.raises((ValueError, TypeError)):
             accumulator.update(bad)
     real = tally.merge
@@ -193,3 +193,35 @@ def test_a_cluster_that_loses_a_worker(data, tmp_path):
         close(fit.resid, want.resid, atol=1e-10)
         same(fr.ols(da.from_array(data.y.to_numpy(), 90), data.a), fr.ols(data.y, data.a))
     assert (tmp_path / "died").exists()
+
+
+def test_keys_that_only_look_like_numbers(data, tmp_path):
+    for name, key in enumerate(["1.1", "1.10", "A"]):
+        data.assign(g=key).to_csv(tmp_path / f"{name}.csv", index=False)
+    assert list(accumulate(*sorted(tmp_path.glob("*.csv"))).fit().groups) == ["1.1", "1.10", "A"]
+    data.assign(g=data.c.astype(str)).to_parquet(tmp_path / "typed.parquet")
+    assert list(fr.ols("y ~ a", tmp_path / "typed.parquet", by="g").groups[:3]) == ["0", "1", "10"]
+
+
+def test_keys_from_a_file_match_a_frames_dates(data, tmp_path):
+    data = data.assign(day=data.t.dt.floor("5D"), up=data.b > 0)
+    data.to_csv(tmp_path / "in.csv", index=False)
+    fit = fr.ols("z ~ a", tmp_path / "in.csv", by=["day", "up"])
+    close(fit.predict(data), fit.fittedvalues)
+
+
+def test_a_model_remembers_which_values_mean_missing(data, tmp_path):
+    data.assign(a=data.a.mask(data.index == 2, -200)).to_csv(tmp_path / "in.csv", index=False)
+    fr.ols("y ~ a", fr.scan(tmp_path / "in.csv", na_values=[-200])).save(tmp_path / "model")
+    assert np.flatnonzero(np.isnan(fr.load(tmp_path / "model").predict(tmp_path / "in.csv"))).tolist() == [2]
+
+
+def test_a_blank_first_chunk_settles_no_types(data):
+    blank, formula = data[:5].assign(t=np.nan, g=None), "y ~ t + g"
+    fit = accumulate(blank, data, formula=formula, by=None, levels={"g": sorted(set(data.g))}).fit()
+    same(fit, fr.ols(formula, data, weights="w"))
+
+
+def test_dask_columns(data):
+    parts = dd.from_pandas(data, 3)
+    same(fr.ols(parts.y, parts[["a", "t"]], by=parts.g), fr.ols("y ~ a + t", data, by="g"))

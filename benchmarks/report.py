@@ -1,0 +1,144 @@
+"""The tables and the chart."""
+
+import os
+import platform
+import re
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+_DOCS = Path(__file__).parents[1] / "docs"
+_PACKAGES = [
+    "numba",
+    "numpy",
+    "scipy",
+    "pandas",
+    "pyarrow",
+    "polars",
+    "polars-ds",
+    "polars-ols",
+    "duckdb",
+    "statsmodels",
+    "xarray",
+]
+
+
+@dataclass
+class Row:
+    about: str = ""
+    target: float | None = None
+    seconds: float = float("nan")
+    peers: dict[str, float] = field(default_factory=dict)
+    statsmodels: float | None = None
+    sampled: bool = False
+    floor: float | None = None
+    peak: int | None = None
+    growth: float | None = None
+
+    @property
+    def lead(self) -> float | None:
+        """Over the fastest peer, or over statsmodels where that is the only one."""
+        rival = min(self.peers.values(), default=self.statsmodels)
+        return rival and rival / self.seconds
+
+
+class Results(NamedTuple):
+    rows: dict[str, Row]
+    facts: dict[str, str]
+
+
+def _figure(value: float | None, unit: str = "") -> str:
+    return (
+        ""
+        if value is None
+        else (f"{value:,.0f}" if value >= 10 else f"{value:.1f}" if value >= 0.95 else f"{value:.2g}") + unit
+    )
+
+
+def _cells(name: str, row: Row) -> list[str]:
+    peers = sorted(row.peers.items(), key=lambda peer: peer[1])
+    missed = row.target and row.lead and row.lead < row.target
+    return [
+        f"{name}: {row.about}",
+        _figure(row.seconds * 1000),
+        "; ".join(f"{peer} {_figure(seconds * 1000)}" for peer, seconds in peers),
+        _figure(row.lead if peers else None, "×"),
+        "" if row.target is None else f"{row.target:g}× {'**missed**' if missed else 'met'}",
+        _figure(row.statsmodels and row.statsmodels / row.seconds, "×" + "†" * row.sampled),
+        _figure(row.floor and row.seconds / row.floor, "×"),
+        _figure(row.peak and row.peak / 2**20),
+        _figure(row.growth, "×"),
+    ]
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join("| " + " | ".join(cells) + " |" for cells in [header, ["---"] * len(header), *rows])
+
+
+def _machine() -> str:
+    details = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
+    found = dict(re.findall(r"^(model name|cpu family)\s*: (.*)", details, re.MULTILINE))
+    name = f"{found['model name']} (family {found['cpu family']})" if len(found) == 2 else platform.machine()
+    packages = ", ".join(f"{package} {version(package)}" for package in _PACKAGES)
+    return f"{os.cpu_count()} cores of {name}{', with AVX-512' * ('avx512f' in details)}; Python {platform.python_version()}, {packages}."
+
+
+def as_markdown(results: Results) -> str:
+    header = [
+        "Workload",
+        "ms",
+        "Peers, ms",
+        "Lead",
+        "Target",
+        "Over statsmodels",
+        "Over the floor",
+        "Peak MB",
+        "At 10× size",
+    ]
+    workloads = _table(header, [_cells(name, row) for name, row in results.rows.items()])
+    return "\n\n".join(
+        [_machine(), workloads, _table(["Also", "Measured"], [list(fact) for fact in results.facts.items()])]
+    )
+
+
+def write_docs(results: Results) -> None:
+    page = _DOCS / "performance.md"
+    before, start, rest = page.read_text(encoding="utf-8").partition("<!-- measured -->")
+    page.write_text(
+        f"{before}{start}\n\n{as_markdown(results)}\n\n{rest[rest.index('<!-- end -->') :]}", encoding="utf-8"
+    )
+    _chart({name: row for name, row in results.rows.items() if row.peers}, _DOCS / "images/performance.png")
+
+
+def _chart(rows: dict[str, Row], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure((7.5, 1 + 0.27 * len(rows)), layout="constrained")
+    axes, leads = figure.subplots(), [row.lead or 1 for row in rows.values()]
+    colours = [
+        "#c8372d" if lead < (row.target or 1) else "#2b6a9b"
+        for lead, row in zip(leads, rows.values(), strict=True)
+    ]
+    axes.barh(list(rows), [lead - 1 for lead in leads], left=1, color=colours)
+    for place, (lead, row) in enumerate(zip(leads, rows.values(), strict=True)):
+        axes.annotate(
+            _figure(lead, "×"),
+            (max(lead, row.target or 1, 1), place),
+            (5, 0),
+            textcoords="offset points",
+            va="center",
+            size=8,
+        )
+    targets = [(row.target, place) for place, row in enumerate(rows.values()) if row.target]
+    axes.plot(*zip(*targets, strict=True), "|", color="black", markersize=12, label="target")
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set(
+        xscale="log",
+        xlim=(0.5, 2 * max(leads)),
+        ylim=(len(rows) - 0.4, -0.6),
+        xlabel="speed relative to the fastest peer",
+    )
+    axes.xaxis.set_major_formatter("{x:g}×")
+    axes.legend(frameon=False)
+    figure.savefig(path, dpi=90)
