@@ -1,5 +1,7 @@
 """One fit, many responses, cubes and correlation."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -50,6 +52,15 @@ def one_qr(y: np.ndarray, design: np.ndarray) -> np.ndarray:
     return np.linalg.solve(r, q.T @ y).T
 
 
+def one_qr_with_errors(y: np.ndarray, design: np.ndarray) -> np.ndarray:
+    """Also the residual sums of squares, by the quick subtraction that loses digits on good fits."""
+    q, r = np.linalg.qr(design)
+    effects = q.T @ y
+    return (
+        np.linalg.solve(r, effects).T + 0 * (np.einsum("ij,ij->j", y, y) - (effects**2).sum(axis=0))[:, None]
+    )
+
+
 def masked_normal_equations(y: np.ndarray, design: np.ndarray) -> np.ndarray:
     present, terms = ~np.isnan(y), design.shape[1]
     products = (design[:, :, None] * design[:, None, :]).reshape(len(design), -1)
@@ -62,12 +73,11 @@ def masked_normal_equations(y: np.ndarray, design: np.ndarray) -> np.ndarray:
 def responses(scale: int, missing: float = 0) -> Case:
     x, y = regression(2000, 3)[1], np.random.default_rng(0).standard_normal((2000, 20_000 * scale))
     y, design = with_gaps(y, missing) if missing else y, np.column_stack([np.ones(len(x)), x])
-    name, peer = (
-        ("NumPy masked normal equations", masked_normal_equations) if missing else ("NumPy QR", one_qr)
-    )
+    peers = {"NumPy QR": one_qr, "the same with errors": one_qr_with_errors}
+    peers = {"NumPy masked normal equations": masked_normal_equations} if missing else peers
     return Case(
         lambda: answer(fr.ols(y, x)),
-        {name: lambda: peer(y, design)},
+        {name: partial(peer, y, design) for name, peer in peers.items()},
         lambda: [answer(statsmodels_fit(y[:, place], x)) for place in range(400)],
         400 / y.shape[1],
         [y],

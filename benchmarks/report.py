@@ -81,7 +81,8 @@ def _machine() -> str:
     found = dict(re.findall(r"^(model name|cpu family)\s*: (.*)", details, re.MULTILINE))
     name = f"{found['model name']} (family {found['cpu family']})" if len(found) == 2 else platform.machine()
     packages = ", ".join(f"{package} {version(package)}" for package in _PACKAGES)
-    return f"{os.cpu_count()} cores of {name}{', with AVX-512' * ('avx512f' in details)}; Python {platform.python_version()}, {packages}."
+    vectors = ", with AVX-512" * ("avx512f" in details)
+    return f"{os.cpu_count()} cores of {name}{vectors}; Python {platform.python_version()}, {packages}."
 
 
 def as_markdown(results: Results) -> str:

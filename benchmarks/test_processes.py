@@ -59,7 +59,8 @@ def test_start_up(tmp_path, results):
 @pytest.mark.parametrize(("name", "rows"), [("Parquet", 13_000_000), ("CSV", 5_000_000)])
 def test_memory_on_files(tmp_path, name, rows, results):
     peaks, path = [], tmp_path / f"fleet.{name.lower()}"
-    script = f"import fastreg as fr; fr.ols({FORMULA!r}, {str(path)!r}, by='g'); print(open('/proc/self/status').read())"
+    script = f"import fastreg as fr; fr.ols({FORMULA!r}, {str(path)!r}, by='g');"
+    script += "print(open('/proc/self/status').read())"
     for copies in (1, 10):
         write_fleet(path, rows, copies)
         peaks.append(min(int(run(script)[1].split("VmHWM:")[1].split()[0]) for _ in range(2)) / 1024)

@@ -37,7 +37,7 @@ def merge_distinct(
     states: np.ndarray, targets: np.ndarray, others: np.ndarray, sources: np.ndarray, columns: int
 ) -> None:
     """As `merge`, on all threads, for targets that do not repeat."""
-    run(lambda part: merge(states, targets[part], others, sources[part], columns), slices(len(targets), 2048))
+    run(lambda part: merge(states, targets[part], others, sources[part], columns), slices(len(targets), 1024))
 
 
 def fits_of(groups: np.ndarray, responses: int) -> np.ndarray:
@@ -96,7 +96,7 @@ def rows_a_task(design: Design) -> int:
     """Enough to repay a call and a partial state, and few enough to share the work among threads."""
     columns, ranges = design.columns, response_ranges(design.n_responses) or [slice(0, 1)]
     products = columns * (columns + 1) // 2 * ranges[0].stop + 8
-    pieces = max(1, 64 // len(ranges))
+    pieces = max(1, 32 // len(ranges))
     shared_out = max(_PRODUCTS_A_TASK // products, design.rows // pieces, 8192)
     return max(min(shared_out, _MOST_PRODUCTS_A_TASK // products), 512) & -512
 

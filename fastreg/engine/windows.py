@@ -33,19 +33,21 @@ def _range_states(design: Design, ranges: Segments) -> np.ndarray:
     if not (ranges.starts < ranges.ends).any():
         return empty_states(len(ranges.starts), design.columns)
     cuts = np.sort(np.concatenate([ranges.starts, ranges.ends]), kind="stable")
-    level, _ = accumulate_segments(design, Segments(ranges.order, cuts[:-1], cuts[1:]))
+    pieces, _ = accumulate_segments(design, Segments(ranges.order, cuts[:-1], cuts[1:]))
     first, end = np.searchsorted(cuts, ranges.starts), np.searchsorted(cuts, ranges.ends)
-    states = empty_states(len(first), design.columns)
+    states, size = empty_states(len(first), design.columns), 1
+    # In each round, `pieces[i]` covers `size` pieces from i on, for every i that is a multiple of `size`.
     while (first < end).any():
-        odd = np.flatnonzero((first < end) & (first % 2 == 1))
-        merge_distinct(states, odd, level, first[odd], design.columns)
-        first[odd] += 1
-        odd = np.flatnonzero((first < end) & (end % 2 == 1))
-        merge_distinct(states, odd, level, end[odd] - 1, design.columns)
-        first, end, pairs = (first + 1) // 2, end // 2, np.arange(len(level) // 2)
-        parents = level[2 * pairs]
-        merge_distinct(parents, pairs, level, 2 * pairs + 1, design.columns)
-        level = parents
+        if size > 1:
+            left = np.arange(0, len(pieces) - size + 1, size)
+            merge_distinct(pieces, left, pieces, left + size // 2, design.columns)
+        odd = np.flatnonzero((first < end) & (first & size > 0))
+        merge_distinct(states, odd, pieces, first[odd], design.columns)
+        first[odd] += size
+        odd = np.flatnonzero((first < end) & (end & size > 0))
+        end[odd] -= size
+        merge_distinct(states, odd, pieces, end[odd], design.columns)
+        size *= 2
     return states
 
 

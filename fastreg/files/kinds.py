@@ -64,9 +64,13 @@ def convert(
     """A column in its final type, from text or from what Arrow has already parsed. Raises `BadCell`."""
     if raw.type != pa.string():
         return without_numbers(raw, options.na_numbers) if kind.is_numeric else raw
+    if kind.role is Role.KEY:  # keys repeat, so each is tidied once
+        encoded = raw.dictionary_encode()
+        tidy = labels(cleaned(encoded.dictionary, options.missing_words)).dictionary_encode()
+        return pa.DictionaryArray.from_arrays(tidy.indices.take(encoded.indices), tidy.dictionary)
     text = cleaned(raw, options.missing_words)
     if kind.type == pa.string():
-        if kind.role is Role.TERM and _mostly(text, LOOSE_NUMBER):
+        if _mostly(text, LOOSE_NUMBER):
             problem = "is a number after rows of text; list the words in na_values=, or use C() for labels"
             refuse(text, matching(text, LOOSE_NUMBER), problem)
         return labels(text)

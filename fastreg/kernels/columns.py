@@ -40,6 +40,12 @@ def item_size(column: Span[int]) -> int:
 
 
 @inner
+def is_plain(column: Span[int]) -> bool:
+    """Contiguous float64."""
+    return column[KIND] == FLOAT64 and column[STRIDE] == 8
+
+
+@inner
 def memory_of(column: Span[int]) -> Span:
     last = (column[ROWS] - 1) * column[STRIDE]
     return bytes_at(column[ADDRESS], min(last, 0), max(last, 0) + item_size(column))

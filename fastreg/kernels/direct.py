@@ -1,9 +1,11 @@
-"""A response's products in one pass straight from memory, which is as fast as memory can supply it.
+"""Products in one pass straight from memory, for work so light that the memory's speed is the limit.
 
 The usual way looks a tile over first, to learn its shift and a bound on its values. This way assumes those
 of the tile before, and keeps the sums only if that turns out to have been safe.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from fastreg.kernels.simd import (
     Variable,
     Vec,
     Wide,
+    address,
     any_lane,
     as_bits,
     doubles,
@@ -32,10 +35,12 @@ from fastreg.kernels.simd import (
     stir,
     vecs,
     when,
+    wides,
 )
-from fastreg.kernels.state import limits, reach_of, scale_of, shift_of
+from fastreg.kernels.state import COUNT, limits, products, reach_of, scale_of, shift_of, widen
 from fastreg.kernels.tile import BOUND, COLUMN, FINE, HIGHEST, LOWEST, MAX_STEPS, note_digest
 
+_STEPS_AHEAD = 64
 _DIGEST_STEPS = 64  # the digest's rotation comes full circle after so many
 
 
@@ -49,39 +54,115 @@ def compact(tile: Span[Vec], columns: int, steps: int) -> None:
         doubles(column + FINE)[MAX_STEPS] = 0.0  # a row for padding
 
 
+class _Watch:
+    """The range and the digest of a column whose values pass through a staged loop."""
+
+    def __init__(self, column: Span[Vec]) -> None:
+        self._column, self._digest = column, Variable(as_bits(splat(0.0)))
+        self._low, self._high = Variable(splat(np.inf)), Variable(splat(-np.inf))
+
+    def see(self, values: Vec) -> Vec:
+        self._low.set(smaller(values, self._low.get()))
+        self._high.set(larger(values, self._high.get()))
+        self._digest.set(stir(self._digest.get(), as_bits(values)))
+        return values
+
+    def note(self) -> None:
+        self._column[LOWEST], self._column[HIGHEST] = self._low.get(), self._high.get()
+        note_digest(self._column, self._digest.get())
+
+
+@contextmanager
+def _watched_steps(steps: Any, watches: list[_Watch]) -> Iterator[Int]:
+    with repeat((steps + (_DIGEST_STEPS - 1)) >> 6) as turn:
+        with repeat((steps + turn * -_DIGEST_STEPS).at_most(_DIGEST_STEPS)) as place:
+            yield turn * _DIGEST_STEPS + place
+        for watch in watches:
+            watch.note()
+
+
+@inner
+def _guessed_well(state: Span[Vec], index: int, column: Span[Vec], squares: Wide, guess: Vec) -> bool:
+    extent = limits(state, index)
+    shift = shift_of(extent)
+    reach = reach_of(shift, column[LOWEST], column[HIGHEST])
+    exact = (shift == 0.0) | (reach <= 0.5 * abs(shift))
+    # By Cauchy-Schwarz, no running sum strayed far from its bias if the sum of squares did not.
+    bounded = (leading(squares) <= guess * guess * MAX_STEPS) & ((guess > 0.0) | (reach <= 0.0))
+    return not any_lane(~(exact & bounded & (scale_of(extent) == 1.0)))
+
+
+@inner
+def settle(state: Span[Vec], columns: int, index: int, column: Span[Vec]) -> Vec:
+    """Take in a column's range once its sums are in the state. Returns the guess for its next tile."""
+    widen(state, columns, index, column[LOWEST], column[HIGHEST])
+    return reach_of(shift_of(limits(state, index)), column[LOWEST], column[HIGHEST])
+
+
+@staged
+def _multiply_line(sums: Span[Wide], state: Span[Vec], tile: Span[Vec], x: Span[Vec], y: Span[Vec]) -> None:
+    columns, one = [tile + COLUMN, tile + 2 * COLUMN], splat(1.0)
+    watches, bounds = [_Watch(column) for column in columns], [one, *(column[BOUND] for column in columns)]
+    shifts = [shift_of(limits(state, index)) for index in (1, 2)]
+    running = {
+        (a, b): RunningSum(bounds[a] * bounds[b] * (4.0 * MAX_STEPS)) for a in (1, 2) for b in range(a + 1)
+    }
+    with _watched_steps(Int(Int.of(MAX_STEPS)), watches) as step:
+        values = [one]
+        for watch, source, shift in zip(watches, (x, y), shifts, strict=True):
+            prefetch(Int(address(source + (step + _STEPS_AHEAD))))
+            values.append(watch.see(source[step]) - shift)
+        for (a, b), each in running.items():
+            each.add(values[a], values[b])
+    for place, each in enumerate(running.values()):
+        sums[place] = each.total()
+
+
+@linked
+def try_direct_line(state: Span[Vec], tile: Span[Vec], x: Span[Vec], y: Span[Vec]) -> bool:
+    """Add `MAX_STEPS` steps of one predictor and its response, unless a value is missing or surprising.
+
+    The guesses are the bounds that the last tile left.
+    """
+    sums, first, second = wides(tile + FINE), tile + COLUMN, tile + 2 * COLUMN
+    _multiply_line(sums, state, tile, x, y)
+    if not (
+        _guessed_well(state, 1, first, sums[1], first[BOUND])
+        and _guessed_well(state, 2, second, sums[4], second[BOUND])
+    ):
+        return False
+    state[COUNT] += MAX_STEPS
+    products(state, 0)[0] += splat(MAX_STEPS)
+    for place in range(5):
+        products(state, 1 + (place > 1))[place - 2 * (place > 1)] += sums[place]
+    first[BOUND], second[BOUND] = settle(state, 3, 1, first), settle(state, 3, 2, second)
+    return True
+
+
 def _emit(
     sums: Span[Wide],
     tile: Span[Vec],
     memory: Span,
     stride: int,
-    steps: Any,
+    steps: int,
     shift: Vec,
     guess: Vec,
     upcoming: Span[int],
     present: Span,
     last: int,
 ) -> None:
-    column, none = tile + last * COLUMN, as_bits(splat(0.0))
-    bounds = [*(tile[index * COLUMN + BOUND] for index in range(last)), guess]
+    bounds, watch = (
+        [*(tile[index * COLUMN + BOUND] for index in range(last)), guess],
+        _Watch(tile + last * COLUMN),
+    )
     running = [RunningSum(guess * bound * (4.0 * MAX_STEPS)) for bound in bounds]
-    low, high = Variable(splat(np.inf)), Variable(splat(-np.inf))
-    with repeat((steps + (_DIGEST_STEPS - 1)) >> 6) as turn:
-        digest = Variable(none)
-        with repeat((steps + turn * -_DIGEST_STEPS).at_most(_DIGEST_STEPS)) as place:
-            step = turn * _DIGEST_STEPS + place
-            prefetch(Int(upcoming[step]))
-            raw = vecs(memory + step * stride)[0]
-            low.set(smaller(raw, low.get()))
-            high.set(larger(raw, high.get()))
-            digest.set(stir(digest.get(), as_bits(raw)))
-            present[step] = Int(lane_bits(~is_nan(raw)))
-            value = select(~is_nan(raw), raw - shift, 0.0)
-            for index, each in enumerate(running):
-                each.add(
-                    value, value if index == last else splat(doubles(tile + (index * COLUMN + FINE))[step])
-                )
-        note_digest(column, digest.get())
-    column[LOWEST], column[HIGHEST] = low.get(), high.get()
+    with _watched_steps(steps, [watch]) as step:
+        prefetch(Int(upcoming[step]))
+        raw = watch.see(vecs(memory + step * stride)[0])
+        present[step] = Int(lane_bits(~is_nan(raw)))
+        value = select(~is_nan(raw), raw - shift, 0.0)
+        for index, each in enumerate(running):
+            each.add(value, value if index == last else splat(doubles(tile + (index * COLUMN + FINE))[step]))
     for index, each in enumerate(running):
         sums[index] = each.total()
 
@@ -123,12 +204,6 @@ def try_direct(
     tile's last column, and each step's lanes with a value in `present`. Returns whether the sums are as good
     as the usual way's.
     """
-    extent, column = limits(state, last), tile + last * COLUMN
-    shift = shift_of(extent)
+    shift = shift_of(limits(state, last))
     _multiply(sums, tile, memory, stride, steps, shift, guess, upcoming, present, last)
-    low, high = column[LOWEST], column[HIGHEST]
-    reach = reach_of(shift, low, high)
-    exact = (shift == 0.0) | (reach <= 0.5 * abs(shift))
-    # By Cauchy-Schwarz, no running sum strayed far from its bias if the sum of squares did not.
-    bounded = (leading(sums[last]) <= guess * guess * MAX_STEPS) & ((guess > 0.0) | (reach <= 0.0))
-    return not any_lane(~(exact & bounded & (scale_of(extent) == 1.0)))
+    return _guessed_well(state, last, tile + last * COLUMN, sums[last], guess)

@@ -98,7 +98,7 @@ def centred_product(state: Span[Vec], first: int, second: int, per_weight: Wide)
 @inner
 def _note_noise(state: Span[Vec], factor: Span[Vec], columns: int) -> None:
     weight = leading(products(state, 0)[0])
-    for column in range(columns):
+    for column in range(1, columns):
         notes, sums = notes_on(factor, columns, column), products(state, column)
         rounding, squares = notes[ROUNDING], leading(sums[column])
         shift = notes[SHIFT] * notes[SCALE]

@@ -40,6 +40,8 @@ from fastreg.kernels.simd import (
     select,
     span,
     splat,
+    transpose,
+    vecs,
 )
 from fastreg.kernels.tile import (
     COLUMN,
@@ -68,15 +70,29 @@ def list_run(tile: Span[Vec], order: Span[int], first: int, count: int) -> None:
         rows[index] = order[rows[index]]
 
 
+@inner
+def _gather_words(column: Span[Vec], memory: Span, rows: Span[int], steps: int) -> None:
+    for first in range(0, steps, LANES):
+        square, broken = rows + first * LANES, int(first + LANES > steps)
+        if not broken:
+            for index in range(LANES * (LANES - 1)):
+                broken |= square[index + LANES] - square[index] - 1
+        if broken:
+            for step in range(first, min(first + LANES, steps)):
+                column[step] = gather_lanes(doubles(memory), rows + step * LANES)
+        else:  # each lane has a run of rows
+            for index in range(LANES):
+                column[first + index] = vecs(memory + 8 * square[index])[0]
+            transpose(column + first)
+
+
 @linked
 def load_column(column: Span[Vec], source: Span[int], start: int, rows: Span[int], count: int) -> bool:
     """Load consecutive rows from `start`, or else the listed ones. True if any value is missing."""
     steps = (count + LANES - 1) // LANES
     column[HAS_FINE] = splat(source[KIND] == TICKS)
     if start == SCATTERED and source[STRIDE] == item_size(source) == 8:
-        values = doubles(memory_of(source))
-        for step in range(steps):
-            column[step] = gather_lanes(values, rows + step * LANES)
+        _gather_words(column, memory_of(source), rows, steps)
     elif start == SCATTERED or source[STRIDE] != item_size(source):
         gather(source, rows, steps * LANES, doubles(column), 1)
     elif source[KIND] == FLOAT64 and count == steps * LANES:

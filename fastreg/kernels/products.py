@@ -92,12 +92,12 @@ def add_products(
 ) -> None:
     """Add the products of a centred tile's columns, from `first` on, with all columns up to their own.
 
-    `source` is the tile that was loaded, whose next rows are fetched meanwhile.
+    `source` is the tile that was loaded, whose next rows are fetched meanwhile, each column's once.
     """
     for start in range(0, columns, BLOCK):  # outermost, so that the block stays in the first-level cache
         others = tile + start * COLUMN
         for index in range(max(first, start), columns):
             column, width = tile + index * COLUMN, min(BLOCK, index + 1 - start)
             sums, bound = products(state, index) + start, column[BOUND] * (4.0 * steps)
-            upcoming = ahead(source + (index if index < start + BLOCK else start) * COLUMN)
+            upcoming = ahead(source + (index if index < start + BLOCK else columns) * COLUMN)
             _add_block(sums, column, others, bound, tile + WEIGHTS, weighted, upcoming, width, steps)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastreg.kernels.borrowing import borrow, count_gaps, follow, note_present, restart, sum_missing, unlike
 from fastreg.kernels.columns import ABSENT, KIND, adjacent_columns, column_of
-from fastreg.kernels.direct import compact, try_direct
+from fastreg.kernels.direct import compact, settle, try_direct
 from fastreg.kernels.jit import INT, entry, inner, reads, writes
 from fastreg.kernels.loading import SCATTERED, load_tile, order_in
 from fastreg.kernels.products import BLOCK, add_products
@@ -32,22 +32,16 @@ from fastreg.kernels.state import (
     aligned,
     clear,
     copy,
-    limits,
     padded_size,
     products,
-    reach_of,
-    shift_of,
     state_size,
     store_lanes,
-    widen,
 )
 from fastreg.kernels.strips import expect_strip, locate_strip
 from fastreg.kernels.tile import (
     BOUND,
     COLUMN,
     HAS_FINE,
-    HIGHEST,
-    LOWEST,
     MAX_STEPS,
     ahead,
     exclude_gaps,
@@ -162,8 +156,7 @@ def _add_strip(
         sum_missing(missing, centred, spare, last, flags, steps, select(present, gaps, 0.0))
     borrow(state, shared, missing, last, present, partly)
     if direct:  # last, as moving to a new shift needs the predictors' sums over the same rows
-        widen(state, columns, last, result[LOWEST], result[HIGHEST])
-        notes[_GUESS] = reach_of(shift_of(limits(state, last)), result[LOWEST], result[HIGHEST])
+        notes[_GUESS] = settle(state, columns, last, result)
 
 
 def responses_scratch(columns: int, responses: int) -> int:

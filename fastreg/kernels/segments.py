@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastreg.kernels.columns import ABSENT, KIND
+from fastreg.kernels.columns import ABSENT, KIND, column_of, is_plain, memory_of
+from fastreg.kernels.direct import try_direct_line
 from fastreg.kernels.jit import BOOL, INT, entry, linked, reads, writes
 from fastreg.kernels.loading import SCATTERED, load_run, load_tile, order_in
 from fastreg.kernels.simd import (
@@ -20,6 +21,7 @@ from fastreg.kernels.simd import (
     select,
     span,
     splat,
+    vecs,
     whole_numbers,
 )
 from fastreg.kernels.state import aligned, load_states, merge_lanes, padded_size, state_size, store_lanes
@@ -43,14 +45,21 @@ def add_long(
     end: int,
 ) -> None:
     """Add one segment, spread across the lanes."""
+    x, y, weighted = column_of(table, 1), column_of(table, predictors + 1 + response), table[KIND] != ABSENT
+    plain_line = predictors == 1 and not (weighted or address(order)) and is_plain(x) and is_plain(y)
     tiles = max((end - start + _STEPS * LANES - 1) // (_STEPS * LANES), 1)
     height = ((end - start) // tiles + LANES) & -LANES  # equal, so that each can fetch all of the next
-    for first in range(start, end, height):
-        count = min(height, end - first)
-        masked = load_run(tile, table, predictors, response, order, first, count)
-        add_tile(
-            state, tile, tile, predictors + 2, (count + LANES - 1) // LANES, masked, table[KIND] != ABSENT
-        )
+    while start < end:
+        count = min(height, end - start)
+        masked = load_run(tile, table, predictors, response, order, start, count)
+        add_tile(state, tile, tile, predictors + 2, (count + LANES - 1) // LANES, masked, weighted)
+        start += count
+        while plain_line and not masked and end - start >= MAX_STEPS * LANES:
+            if not try_direct_line(
+                state, tile, vecs(memory_of(x) + 8 * start), vecs(memory_of(y) + 8 * start)
+            ):
+                break
+            start += MAX_STEPS * LANES
 
 
 # Each lane has a start and a length for two ranges.

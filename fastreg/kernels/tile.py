@@ -74,7 +74,7 @@ def look_ahead(column: Span[Vec], start: int, spacing: int, steps: int) -> None:
 def new_tile(memory: Span[Vec], columns: int) -> Span[Vec]:
     """A tile in `tile_size` vectors of memory."""
     tile = memory + MAX_STEPS
-    for index in range(columns):
+    for index in range(columns + 1):
         tile[index * COLUMN + DIGEST] = splat(0.0)
         look_ahead(tile + index * COLUMN, address(tile), 0, MAX_STEPS)
     return tile

@@ -186,3 +186,24 @@ def test_a_response_does_not_depend_on_the_others(seed, predictors, missing, ord
         alone = fr.ols(y[:, place], x)
         assert (batch.status[place], batch.nobs[place]) == (alone.status, alone.nobs)
         close([batch.params[place], batch.bse[place]], [alone.params, alone.bse], 1e-12)
+
+
+SURPRISES = {
+    "none": lambda values: values,
+    "a spike": lambda values: values + 1e9 * (np.arange(len(values)) == 5000),
+    "a gap": lambda values: np.where(np.arange(len(values)) % 4001 == 4000, np.nan, values),
+    "growth": lambda values: values * np.geomspace(1e-8, 1e8, len(values)),
+    "a fall towards zero": lambda values: values + np.linspace(900, 0, len(values)),
+    "waking up": lambda values: np.where(np.arange(len(values)) < 3000, 0.3, values),
+    "waking from zero": lambda values: np.where(np.arange(len(values)) < 3000, 0, values * 1e-200),
+}
+
+
+@pytest.mark.parametrize("surprise", SURPRISES)
+def test_guesses_from_earlier_rows_never_cost_digits(surprise):
+    """Long, light fits assume that each tile is like the last."""
+    x, noise = np.random.default_rng(0).normal(size=(2, 7000))
+    for y, x_used in ((SURPRISES[surprise](x + noise), x), (x + noise, SURPRISES[surprise](x))):
+        want, line = exact(y, x_used), fr.ols(y, x_used)
+        strip = fr.ols(np.column_stack([y] * 16), x_used)
+        close([[line.params, line.bse], [strip.params[9], strip.bse[9]]], [want, want], 1e-14)
