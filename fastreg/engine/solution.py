@@ -73,4 +73,6 @@ class Solution:
             memory = scratch(kernels.solve_scratch(columns))
             return kernel(states[: part.stop], part.start, columns, self.intercept, self.traits, out, memory)
 
-        return out, sum(run(solve, slices(len(states), LANES * max(1, (1 << 16) // (columns + 2) ** 3))))
+        # Very wide fits go one at a time, as a set of them in lanes would not fit the cache.
+        together = 1 if columns > 256 else LANES * max(1, (1 << 16) // (columns + 2) ** 3)
+        return out, sum(run(solve, slices(len(states), together)))

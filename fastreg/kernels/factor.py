@@ -8,14 +8,17 @@ perfectly fitted.
 import numpy as np
 
 from fastreg.kernels.jit import inner
+from fastreg.kernels.lone import WIDE, eliminate_lone, lone_size
 from fastreg.kernels.simd import (
     LANES,
     Span,
     Vec,
     Wide,
+    any_lane,
     doubles,
     fma,
     keep,
+    lane_numbers,
     larger,
     leading,
     reciprocal,
@@ -57,7 +60,7 @@ _NOTES = 10
 
 @staged
 def factor_size(columns: int) -> int:
-    return padded_size(columns) + columns * _NOTES
+    return padded_size(columns) + columns * _NOTES + lone_size(columns)
 
 
 @staged
@@ -115,7 +118,11 @@ def _orthogonalise(state: Span[Vec], factor: Span[Vec], columns: int, column: in
     sums, multiples = products(state, column), recipe(factor, column)
     for earlier in range(column + 1):
         multiples[earlier] = wide(1.0 if earlier == column else 0.0)
-    for earlier in range(column):
+    alone = columns >= WIDE and not any_lane((state[COUNT] > 0.0) & (lane_numbers() > 0.0))
+    if alone:
+        inverses, memory = notes_on(factor, columns, 0) + TRAITS, notes_on(factor, columns, columns)
+        eliminate_lone(sums, multiples, inverses, _NOTES, memory, columns, column)
+    for earlier in range(0 if alone else column):
         ratio = -(sums[earlier] * inverse_pivot(notes_on(factor, columns, earlier))[0])
         for later in range(earlier + 1, column + 1):
             sums[later] += ratio * products(state, later)[earlier]

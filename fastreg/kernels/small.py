@@ -7,9 +7,9 @@ from fastreg.kernels.factor import factor_size, note_traits
 from fastreg.kernels.jit import BOOL, entry, inner, reads, writes
 from fastreg.kernels.loading import no_order
 from fastreg.kernels.segments import add_long, segments_scratch
-from fastreg.kernels.simd import LANES, Span, doubles, integers, span
+from fastreg.kernels.simd import LANES, Span, doubles, integers, lane_numbers, select, span
 from fastreg.kernels.solve import SCALARS, estimate
-from fastreg.kernels.state import aligned, clear, merge_lanes, padded_size
+from fastreg.kernels.state import COUNT, aligned, clear, merge_lanes, padded_size
 from fastreg.kernels.tile import new_tile, read_digest, tile_size
 
 
@@ -55,6 +55,7 @@ def fit_small(
     clear(state, columns)
     add_long(state, tile, table, predictors, 0, no_order(), 0, len(y))
     merge_lanes(state, columns, span(states))  # which leaves the merged state in every lane
+    state[COUNT] = select(lane_numbers() == 0.0, state[COUNT], 0.0)
     note_traits(factor, columns, span(traits), 1, table)
     estimate(state, factor, columns, intercept, out)
     for field in range(estimates.shape[1]):

@@ -207,3 +207,16 @@ def test_guesses_from_earlier_rows_never_cost_digits(surprise):
         want, line = exact(y, x_used), fr.ols(y, x_used)
         strip = fr.ols(np.column_stack([y] * 16), x_used)
         close([[line.params, line.bse], [strip.params[9], strip.bse[9]]], [want, want], 1e-14)
+
+
+@pytest.mark.parametrize("predictors", [22, 39, 300])
+def test_a_wide_fit_is_the_same_alone_and_in_a_batch(predictors):
+    random = np.random.default_rng(0)
+    x, y = random.integers(0, 99, (400, predictors)) + 1e6, random.integers(0, 99, (400, 2)) / 4
+    x[:, 17] = x[:, 3] - x[:, 9]
+    alone, kept = fr.ols(y[:, 0], x), np.arange(predictors) != 17
+    close([alone.params, alone.bse], [fr.ols(y, x).params[0], fr.ols(y, x).bse[0]], 0)
+    centred = x[:, kept] - x[:, kept].mean(axis=0)
+    close(alone.params[1:][kept], np.linalg.lstsq(centred, y[:, 0] - y[:, 0].mean())[0], 0, 1e-11)
+    close(alone.predict(x), y[:, 0] - alone.resid, 0, 1e-12)
+    assert np.isnan(alone.params).nonzero()[0].tolist() == [18]

@@ -54,13 +54,24 @@ from fastreg.kernels.simd.vec import (
     total,
     whole_numbers,
 )
-from fastreg.kernels.simd.wide import Wide, keep, leading, reciprocal, trailing, wide, wide_total, widen_ticks
+from fastreg.kernels.simd.wide import (
+    Wide,
+    keep,
+    leading,
+    pair,
+    reciprocal,
+    trailing,
+    wide,
+    wide_total,
+    widen_ticks,
+)
 
 __all__ = [
     "Bits", "Int", "LANES", "Mask", "Span", "Variable", "Vec", "Wide", "address", "any_lane", "as_bits",
     "as_bytes", "bits", "bits_set", "bytes_at", "clear_flags", "doubles", "exponent", "floats", "fma",
     "gather_lanes", "integers", "is_nan", "keep", "lane", "lane_bits", "lane_numbers", "larger", "largest",
-    "leading", "load_floats", "load_some", "load_square", "lowest_bit", "mantissa", "prefetch",
+    "leading", "load_floats", "load_some", "load_square", "lowest_bit", "mantissa",
+    "pair", "prefetch",
     "reciprocal", "repeat", "select", "smaller", "smallest", "span", "splat", "sqrt", "staged", "stir",
     "store_some", "total", "trailing", "transpose", "vecs", "when", "whole_numbers", "wide", "wide_total",
     "widen_ticks", "wides",

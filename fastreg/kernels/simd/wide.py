@@ -62,6 +62,11 @@ def wide(values: Vec | float) -> Wide:
 
 
 @staged
+def pair(high: Vec, low: Vec) -> Wide:
+    return Wide(high, low)
+
+
+@staged
 def leading(value: Wide) -> Vec:
     """The value rounded to float64."""
     return value.high + value.low
