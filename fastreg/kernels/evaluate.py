@@ -107,6 +107,25 @@ def _leverage(
     return leverage, outside
 
 
+@inner
+def _find_fits(
+    groups: Span[int],
+    rows: Span[int],
+    responses: int,
+    response: int,
+    size: int,
+    offsets: Span[int],
+    known: Span[Vec],
+) -> bool:
+    """Note where each lane's geometry starts, and whether it has a fit. True if the lanes differ."""
+    mixed = False
+    for index in range(LANES):
+        group = groups[rows[index]]
+        offsets[index], doubles(known)[index] = (max(group, 0) * responses + response) * size, group >= 0
+        mixed |= offsets[index] != offsets[0]
+    return mixed
+
+
 def evaluate_scratch(columns: int) -> int:
     return tile_size(columns) + columns + 2
 
@@ -153,12 +172,10 @@ def evaluate_rows(
             offsets[0], known[0], mixed = response * geometry.shape[1], splat(1.0), False
             for step in range((count + LANES - 1) // LANES):
                 if len(groups):
-                    mixed = False
-                    for index in range(LANES):
-                        group = span(groups)[rows[step * LANES + index]]
-                        offsets[index] = (max(group, 0) * responses + response) * geometry.shape[1]
-                        doubles(known)[index] = group >= 0
-                        mixed |= offsets[index] != offsets[0]
+                    own = rows + step * LANES
+                    mixed = _find_fits(
+                        span(groups), own, responses, response, geometry.shape[1], offsets, known
+                    )
                 centre_step(tile, step, columns, last + fitted_rows, fits, offsets, mixed, z)
                 opposite = along_basis(z, last, last, columns, fits, offsets, mixed)
                 fitted = _pick(fits + (CENTRE * columns + last), offsets, mixed) - opposite

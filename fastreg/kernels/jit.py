@@ -24,7 +24,7 @@ from fastreg.kernels.simd.staging import BOUNDS_CHECKED, numba_type_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-INT, BOOL, FLOAT = types.int64, types.boolean, types.float64
+INT, BOOL = types.int64, types.boolean
 
 # No fastmath: it would delete the NaN checks and the compensation terms.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}

@@ -29,9 +29,6 @@ from fastreg.kernels.state import aligned, clear, padded_size, products
 from fastreg.kernels.tile import BOUND, COLUMN, FINE, HAS_FINE, MAX_STEPS, new_tile, tile_size
 
 _STEPS = MAX_STEPS // 2
-# `partial[j]` has these rows: for each column, sums over the rows where column j is missing, or, if j is
-# sparse, present. Either way that is the smaller set.
-PRESENT, SUM, SQUARES = range(3)
 
 
 @inner
@@ -72,7 +69,11 @@ def add_pairs(
     partial: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Add the standardised columns' products (a lower triangle) and partial sums (padded to lanes)."""
+    """Add the standardised columns' products (a lower triangle) and partial sums.
+
+    `partial[j]` has each column's count, sum and sum of squares (padded to lanes) over the rows where column
+    j is missing or, if j is sparse, present. Either way that is the smaller set.
+    """
     width = len(means)
     tile, state = new_tile(aligned(scratch), width + 1), aligned(scratch) + tile_size(width + 2)
     by_row = state + padded_size(width + 1)

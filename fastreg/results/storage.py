@@ -45,9 +45,7 @@ def unpack_recipe(packed: dict[str, Any], groups: Any) -> Recipe:
     return FormulaRecipe(**packed["formula"] | {"learned": learned, "groups": groups if learned else None})
 
 
-def pack_model(
-    kind: str, recipe: Recipe, batch: Batch, states: np.ndarray, sizes: np.ndarray, traits: np.ndarray
-) -> Packed:
+def pack_model(kind: str, recipe: Recipe, batch: Batch, totals: Totals) -> Packed:
     coords = batch.coords or {}
     header = {
         "format": "fastreg", "version": VERSION, "kind": kind, "recipe": pack_recipe(recipe),
@@ -55,7 +53,7 @@ def pack_model(
         "library": batch.library, "chosen": batch.chosen, "axes": [axis.name for axis in batch.axes],
         "coords": {name: dims for name, (dims, _) in coords.items()},
     }  # fmt: skip
-    arrays = {"states": states, "sizes": sizes, "traits": traits}
+    arrays = {"states": totals.states, "sizes": totals.sizes, "traits": totals.traits}
     arrays |= {f"axis{place}": axis.labels for place, axis in enumerate(batch.axes)}
     arrays |= {f"coord{place}": np.asarray(values) for place, (_, values) in enumerate(coords.values())}
     if batch.groups is not None:
@@ -117,9 +115,9 @@ def _checked(
 
 
 def pack_fit(core: Core) -> Packed:
-    packed = pack_model(
-        "fit", core.recipe, core.batch, core.solution.states, core.sizes, core.solution.traits
-    )
+    solution = core.solution
+    totals = Totals(core.batch.groups, solution.states, core.sizes, solution.traits, solution.columns)
+    packed = pack_model("fit", core.recipe, core.batch, totals)
     if robust := core.robust:
         packed.header["robust"] = {"kind": robust.kind, "note": robust.note}
         packed.arrays.update(robust_relative=robust.relative, robust_df=robust.df)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.engine.accumulate import accumulate, empty_states, fits_of, merge
+from fastreg.engine.accumulate import accumulate, empty_states, fits_of, merge, with_columns
 from fastreg.inputs.labels import rows_of, sort_labels, with_numbers
 from fastreg.inputs.recipe import Chunk
 
@@ -25,6 +25,16 @@ class Totals(NamedTuple):
         states, digest = accumulate(design, grouping)
         sizes = (lambda: grouping.sizes) if count_later else grouping.sizes
         return cls(labels, states, sizes, design.traits, design.columns, (digest,), chunk.undefined)
+
+    def counted(self) -> "Totals":
+        return self._replace(sizes=self.sizes()) if callable(self.sizes) else self
+
+    def with_predictors(self, kept: list[int]) -> "Totals":
+        shared, response = [0, *(place + 1 for place in kept)], self.columns - 1
+        traits = self.traits[[*shared, *range(response, len(self.traits))]]
+        return self._replace(
+            states=with_columns(self.states, [*shared, response]), traits=traits, columns=len(kept) + 2
+        )
 
 
 class Tally:
