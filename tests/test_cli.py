@@ -89,7 +89,7 @@ def test_a_file_as_a_spreadsheet_saves_it(data, folder):
         + ";;;;;;;\r\n"
     )
     (folder / "saved.csv").write_bytes(text.encode("utf-8-sig"))
-    assert main(["fit", "y ~ a + t", "saved.csv", "--na-values", "-200", "--out", "out.csv"]) == 0
+    assert main(["fit", "y ~ a + t", "saved.csv", "--na-values", "-2e2", "--out", "out.csv"]) == 0
     close(pd.read_csv("out.csv").estimate, fr.ols("y ~ a + t", data).params)
 
 

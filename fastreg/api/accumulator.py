@@ -37,7 +37,7 @@ class _Model(NamedTuple):
     def _traits(self) -> dict[str, Any]:
         return {
             "terms": self.recipe.terms,
-            "responses": [axis.labels.tolist() for axis in self.batch.axes] or "one",
+            "responses": [(axis.name, axis.labels.tolist()) for axis in self.batch.axes] or "one",
             "by": self.recipe.by,
             "use of weights": self.recipe.weights is not None,
         }

@@ -163,6 +163,8 @@ def _length_of(window: Any) -> int | np.timedelta64 | None:
         f"window={window!r} is not a positive duration of fixed length; write a number of rows such as 500, "
         "or a duration such as '90min', '12h' or '14D' (months and years vary, so give them in days)"
     )
+    if isinstance(window, np.timedelta64) and np.datetime_data(window.dtype)[0] == "generic":
+        raise problem
     if isinstance(window, str):  # "1M" could be a month, and a bare number would pass for nanoseconds
         if re.search(r"M(?![a-z])|^[\d.\s]*$", window):
             raise problem

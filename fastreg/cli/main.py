@@ -14,6 +14,7 @@ from fastreg.cli.arguments import build_parser, scan_of
 from fastreg.cli.demo import run_demo
 from fastreg.cli.output import FIGURES, STDOUT, TABLES, outputs, write_tables
 from fastreg.errors import optional
+from fastreg.inference.distributions import check_alpha
 from fastreg.inputs.frames import ARROW
 from fastreg.results import prediction
 from fastreg.results.formatting import grid, printable
@@ -116,12 +117,17 @@ def _cor(arguments: Namespace) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    while "--na-values" in words[:-1]:  # argparse would take a value such as -1e30 for an option
+        place = words.index("--na-values")
+        words[place : place + 2] = ["=".join(words[place : place + 2])]
+    arguments = build_parser().parse_args(words)
     commands = {"fit": _fit, "predict": _predict, "cor": _cor, "demo": lambda given: run_demo(given.sensors)}
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # names that the terminal's encoding lacks
     try:
         with warnings.catch_warnings(record=True, action="always", category=fr.FitWarning) as caught:
+            check_alpha(getattr(arguments, "alpha", 0.05))
             commands[arguments.command](arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # as when piped into `head`

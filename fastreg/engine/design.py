@@ -29,6 +29,7 @@ class Block:
     tick: int = 1
     unit: float = 1.0
     levels: tuple[int, ...] | None = None
+    carried: float = 0.0  # absolute rounding, from larger values that these were computed from
 
     @property
     def width(self) -> int:
@@ -126,7 +127,7 @@ class Design:
     @lazy
     def traits(self) -> np.ndarray:
         blocks = (*self.predictors, *self.responses)
-        rows = [(0.0, 1.0), *((block.rounding, block.unit) for block in blocks)]
+        rows = [(0.0, 1.0, 0.0), *((block.rounding, block.unit, block.carried) for block in blocks)]
         return np.repeat(rows, [1, *(block.width for block in blocks)], axis=0)
 
     def take(self, rows: np.ndarray) -> "Design":

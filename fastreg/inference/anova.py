@@ -6,7 +6,7 @@ from fastreg.engine.solution import Solution
 from fastreg.inference import model
 from fastreg.inference.distributions import f_pvalue
 from fastreg.inference.model import quietly
-from fastreg.kernels.details import CROSS, MEAN, NORM
+from fastreg.kernels.details import CROSS, MEAN
 from fastreg.kernels.solve import NOBS, SIGMA
 
 Columns = dict[str, np.ndarray]
@@ -50,31 +50,15 @@ def same_rows(first: Solution, second: Solution) -> np.ndarray:
 
 
 @quietly
-def unmatched_predictors(small: Solution, large: Solution) -> list[int]:
-    """The small model's predictors that are not plainly among the large one's, by value and not by name.
-
-    Two columns count as one if their products with the response agree up to scale, in every fit.
-    """
-
-    def signature(solution: Solution) -> np.ndarray:
-        moments = solution.moments
-        squares = np.diagonal(moments[:, CROSS:], axis1=1, axis2=2)
-        centred = np.abs(moments[:, -1, 1:-1]) / np.sqrt(squares[:, 1:-1]) / np.sqrt(squares[:, -1:])
-        centred = np.where(np.isfinite(squares[:, -1:]) & (squares[:, -1:] > 1e-280), centred, np.nan)
-        return (
-            centred if large.intercept else centred + np.abs(moments[:, MEAN, 1:-1]) / moments[:, NORM, 1:-1]
-        )
-
-    own, others = signature(small), signature(large)
-    ignored = (
-        np.isnan(model.params(small)[:, int(small.intercept) :]) | np.isnan(model.df_resid(large))[:, None]
+def same_predictor(first: Solution, place: int, second: Solution, other_place: int) -> bool:
+    """Whether a predictor of each has the same mean, spread and product with the response, in every fit."""
+    own, other = (
+        each.moments[:, [MEAN, CROSS + 1 + at, -1], 1 + at]
+        for each, at in ((first, place), (second, other_place))
     )
-    differs = (~(np.abs(others - own[:, index, None]) <= 1e-9) for index in range(own.shape[1]))
-    return [
-        index
-        for index, each in enumerate(differs)
-        if each[~ignored[:, index]].any(axis=0).all() and not ignored[:, index].all()
-    ]
+    spread, response = np.sqrt(own[:, 1]), np.sqrt(first.moments[:, -1, -1])
+    sizes = np.column_stack([np.abs(own[:, 0]) + spread, own[:, 1], spread * response])
+    return not (np.abs(own - other) > 1e-9 * sizes).any()
 
 
 @quietly

@@ -7,7 +7,7 @@ import numpy as np
 from fastreg.engine.accumulate import fits_of
 from fastreg.engine.solution import Solution
 from fastreg.kernels.details import BASIS, CROSS, EFFECT, MEAN, NORM, ORIGIN, SLACK
-from fastreg.kernels.factor import ROUNDING, UNIT
+from fastreg.kernels.factor import UNIT
 from fastreg.kernels.solve import NOBS, RANK, RSQUARED, SCALARS, SIGMA
 from fastreg.kernels.state import LOG_WEIGHTS
 
@@ -71,12 +71,8 @@ def estimable(solution: Solution) -> np.ndarray:
 
 
 def _noise_floor(solution: Solution) -> np.ndarray:
-    """For exact fits, the size below which a part of the response is rounding; zero for the rest."""
-    all_effects, responses = solution.geometry[:, EFFECT], solution.traits[solution.columns - 1 :, ROUNDING]
-    exact, floor = np.flatnonzero(solution.estimates[:, SIGMA] == 0), np.zeros((len(all_effects), 1))
-    size, spread = (np.hypot.reduce(all_effects[exact, first:], axis=1) for first in (0, 1))
-    floor[exact, 0] = 4 * responses[exact % max(len(responses), 1)] * size + 2.0**-44 * spread
-    return floor
+    """For exact fits, the size below which a part of the response is rounding; negative for the rest."""
+    return 2 * solution.geometry[:, SLACK, -1:]
 
 
 def effects(solution: Solution) -> np.ndarray:

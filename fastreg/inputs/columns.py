@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.engine.design import FLOAT32_ROUNDING, FLOAT64_ROUNDING, Block
+from fastreg.engine.design import FLOAT64_ROUNDING, Block
 from fastreg.inputs.computing import Piece, compute
 from fastreg.inputs.expressions import Variable
 
@@ -30,17 +30,18 @@ class Columns:
         numbers: dict[str, Block],
         codes: dict[Variable, np.ndarray],
         piece: Piece,
-        derived: set[str],
+        predictors: list[Variable],
     ) -> None:
-        """`derived` names the columns that other terms are computed from."""
-        self._rows, self._numbers, self._codes, self._piece, self._derived = (
-            rows,
-            numbers,
-            codes,
-            piece,
-            derived,
-        )
-        self.undefined = 0
+        self._rows, self._numbers, self._codes, self._piece, self.undefined = rows, numbers, codes, piece, 0
+        self._rounding = {name: block.rounding for name, block in numbers.items()}
+        # With a single coarse column, as in `x + I(x^2)`, all terms share its rounding, so that is no noise.
+        coarse = {
+            name for each in predictors for name in each.columns if numbers[name].rounding > FLOAT64_ROUNDING
+        }
+        if len(coarse) == 1 and any(
+            each.column is None and coarse & set(each.columns) for each in predictors
+        ):
+            self._rounding[coarse.pop()] = FLOAT64_ROUNDING
 
     def response(self, variable: Variable) -> Block:
         return (
@@ -56,15 +57,13 @@ class Columns:
         if levels is not None:
             return Block(self._codes[variable], levels=levels)
         if variable.column is not None:
-            plain = self._numbers[variable.column]
-            # Terms computed from this column are exact functions of it, so its rounding is no noise.
-            exact = variable.column in self._derived and plain.rounding >= FLOAT32_ROUNDING
-            return replace(plain, rounding=FLOAT64_ROUNDING) if exact else plain
+            return replace(self._numbers[variable.column], rounding=self._rounding[variable.column])
         block = self._computed(parts)
-        if not variable.hides_size:
-            return block
-        inherited = max([self._numbers[name].rounding for name in variable.columns], default=0)
-        return replace(block, rounding=max(64 * inherited, _HIDDEN_ROUNDING))
+        return (
+            replace(block, rounding=max(64 * block.rounding, _HIDDEN_ROUNDING))
+            if variable.hides_size
+            else block
+        )
 
     def _computed(self, parts: Sequence[Part]) -> Block:
         inputs, unit = dict[Any, Block](), 1.0
@@ -83,7 +82,11 @@ class Columns:
             partial(_product, parts), self._piece._replace(blocks=inputs), self._rows, width
         )
         self.undefined = max(self.undefined, undefined)
-        return Block(values, unit=unit)
+        sources = [
+            self._rounding[name] for each, _, levels in parts if levels is None for name in each.columns
+        ]
+        carried = max(sources, default=0) * parts[0].variable.node.cancelled if len(parts) == 1 else 0.0
+        return Block(values, max([FLOAT64_ROUNDING, *sources]), unit=unit, carried=carried)
 
 
 def _product(parts: Sequence[Part], piece: Piece) -> np.ndarray:

@@ -42,6 +42,7 @@ def model_of(
         raise TypeError(
             "choose a variable of the Dataset, as in ols(data['t2m'], 'time') or ols('t2m ~ time', data)"
         )
+    x = f"`{x}`" if isinstance(x, str) and x in cube.coords and not x.isidentifier() else x
     formula = f"`{_RESPONSE}` ~ {x}{'' if intercept else ' + 0'}" if isinstance(x, str) else None
     named = _named_predictors(cube, x, formula)
     dimension = _dimension(cube, [*named.values(), *[x] * is_instance(x, "xarray", "DataArray")], axis)
@@ -55,6 +56,8 @@ def model_of(
     if formula:
         columns = [as_series(values, name) for name, values in named.items()]
         arrays = gather_arrays([one_series(cube.data, _RESPONSE)], columns, by, weights, cluster)
+        keys = [each._replace(name=each.name + "_") if each.name in named else each for each in arrays.by]
+        arrays = arrays._replace(by=keys)  # a key may share a predictor's name and not its values
         recipe = arrays.named(_learn(FormulaRecipe(time_unit, formula=formula), arrays))
         model = ArrayModel(recipe, arrays, (), "", on=times_for(arrays, on))
     else:

@@ -39,6 +39,7 @@ _OPERATORS = {
 }
 _ALLOWED = [*_FUNCTIONS, "poly", "center", "scale", "C", "factor"]
 _MAX_OPERATIONS = 300
+WOBBLE = 2.0**-51  # values within this of each other, relatively, are one value
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,19 @@ class Node:
         """How many passes over the data this function needs before it means anything."""
         return self.value + 1 if self.function == "poly" else {"center": 1, "scale": 2}.get(self.function, 0)
 
+    @property
+    def cancelled(self) -> float:
+        """The size of the numbers that are added or subtracted, as in `x - 273.15`, in the result's scale."""
+        numbers = [
+            abs(float(each.value)) if isinstance(each.value, float) else None for each in self.arguments
+        ]
+        inner = sum(each.cancelled for each in self.arguments)
+        if self.function in (np.add, np.subtract, np.positive, np.negative, np.abs):
+            return inner + sum(filter(None, numbers))
+        if self.function is np.multiply:
+            return inner * (numbers[0] or numbers[1] or 0)
+        return inner / numbers[1] if self.function is np.divide and numbers[1] else 0.0
+
     def evaluate(self, piece: Piece, less: Any = None) -> Any:
         if isinstance(self.value, str):
             return piece.column(self.value, less)
@@ -73,14 +87,21 @@ class Node:
         if self.function == "raw":
             return (self.arguments[0].evaluate(piece) ** np.arange(1, self.value + 1)[:, None]).T
         steps = piece.steps(self.key)
-        centred = self.arguments[0].evaluate(piece, steps[0, 1])
+        centred = self.centred(piece, steps)
         if self.function == "center":
             return centred
         squares = steps[1:, 0] / (np.maximum(steps[0, 0] - 1, 1) if self.function == "scale" else 1)
-        # Without enough distinct values a column is zero, and so aliased.
-        norms = np.sqrt(np.where(squares > 0, squares, np.inf)).reshape(len(squares), -1)
+        norms = np.sqrt(np.where(squares > 0, squares, 1)).reshape(len(squares), -1)
         basis = np.stack(polynomials(centred, steps[:-1])[1:]) / norms
         return basis.T if self.function == "poly" else basis[0]
+
+    def centred(self, piece: Piece, steps: np.ndarray) -> np.ndarray:
+        """The argument less its mean. A count of 0 marks a constant, whose wobble must not be magnified."""
+        (count, mean), argument = steps[0], self.arguments[0]
+        values = argument.evaluate(piece, mean)
+        if np.all(count):
+            return values
+        return np.where((count == 0) & (np.abs(values) <= WOBBLE * np.abs(mean)), 0.0, values)
 
 
 def polynomials(centred: np.ndarray, steps: np.ndarray) -> list[np.ndarray]:

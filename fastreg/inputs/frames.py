@@ -93,7 +93,7 @@ def as_frame(data: Any, wanted: Iterable[str] | None = None) -> Frame:
         return _from_mapping(data, wanted)
     if getattr(getattr(data, "dtype", None), "names", None):
         return Frame(data.dtype.names, data.__getitem__, len(data))
-    if hasattr(data, "__arrow_c_stream__"):
+    if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):  # which a lone column has
         import pyarrow as pa
 
         table = data if isinstance(data, pa.Table) else pa.table(data)

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg import limits
+from fastreg.engine.design import TICK_ROUNDING
 from fastreg.engine.threads import run
 from fastreg.inputs.computing import Piece, compute
-from fastreg.inputs.expressions import Node, Variable, polynomials
+from fastreg.inputs.expressions import WOBBLE, Node, Variable, polynomials
 from fastreg.inputs.frames import Frame
 from fastreg.inputs.keys import encode
 from fastreg.inputs.labels import all_labels, numbers_if_all, text_of
@@ -33,11 +34,10 @@ def learn(recipe: FormulaRecipe, source: Source) -> FormulaRecipe:
     if recipe.by and learning_nodes(recipe):
         recipe = replace(recipe, groups=all_labels(source.map(partial(_labels_in, recipe)), source.text_keys))
     while nodes := _next_to_learn(recipe):
-        totals = sum(source.map(partial(_recurrence_sums, recipe, nodes)), np.zeros(()))
-        totals[:, 1] /= np.where(totals[:, 0] > 0, totals[:, 0], 1)
+        totals = reduce(_joined, source.map(partial(_recurrence_sums, recipe, nodes)))
         steps = {
-            node.key: np.array([*recipe.learned.get(node.key, []), step])
-            for node, step in zip(nodes, totals, strict=True)
+            node.key: _with_step(recipe.learned.get(node.key), own, _is_exact(recipe, node, source))
+            for node, own in zip(nodes, totals, strict=True)
         }
         recipe = replace(recipe, learned=recipe.learned | steps)
     if not recipe.factors:
@@ -85,28 +85,52 @@ def _piece(recipe: FormulaRecipe, frame: Frame, variables: list[Variable]) -> Pi
     return Piece(recipe.numeric_columns(frame, variables), recipe.learned, groups)
 
 
+def _is_exact(recipe: FormulaRecipe, node: Node, source: Source) -> bool:
+    """Whether the argument is a column of ticks, which differ truly however little they do."""
+    name = node.arguments[0].value
+    return isinstance(name, str) and recipe.numbers(source.sample()[name]).rounding == TICK_ROUNDING
+
+
+def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.concatenate([first[:, :2] + second[:, :2], np.maximum(first[:, 2:], second[:, 2:])], axis=1)
+
+
+@np.errstate(all="ignore")
+def _with_step(steps: np.ndarray | None, totals: np.ndarray, exact: bool) -> np.ndarray:
+    squares, moment, highest, negated_lowest = totals
+    step = np.array([squares, moment / np.where(squares > 0, squares, 1)])
+    if steps is not None:
+        return np.array([*steps, step])
+    constant = (squares > 0) & (highest + negated_lowest <= WOBBLE * np.abs(highest)) & (not exact)
+    return np.where(constant, [0 * squares, highest], step)[None]
+
+
 def _recurrence_sums(recipe: FormulaRecipe, nodes: list[Node], frame: Frame) -> np.ndarray:
-    """Shaped (node, 2, group): the next polynomial's sum of squares, and its moment."""
+    """Shaped (node, 4, group): the next polynomial's sum of squares and moment, then the extremes."""
     whole = _piece(recipe, frame, [Variable("", "", node.arguments[0]) for node in nodes])
-    count = 1 if recipe.groups is None else len(recipe.groups)
+    weights = frame[recipe.weights].block() if recipe.weights else None
+    nothing = np.zeros((len(nodes), 4, 1 if recipe.groups is None else len(recipe.groups)))
+    nothing[:, 2:] = -np.inf
 
     @np.errstate(all="ignore")
     def sums_of(piece: Piece) -> np.ndarray:
-        sums = np.empty((len(nodes), 2, count))
+        sums, counts = nothing.copy(), True if weights is None else weights.take(piece.rows).floats() > 0
         for node, own in zip(nodes, sums, strict=True):
             steps = piece.steps(node.key)
-            values = node.arguments[0].evaluate(piece, steps[0, 1] if len(steps) else None)
-            squares, usable = np.square(polynomials(values, steps)[-1]), np.isfinite(values)
-            for total, terms in zip(own, (squares, squares * values), strict=True):
-                terms = terms if usable.all() else np.where(usable, terms, 0)
-                total[:] = (
-                    terms.sum()
-                    if piece.groups is None
-                    else np.bincount(piece.groups[piece.rows], terms, count)
-                )
+            values = node.centred(piece, steps) if len(steps) else node.arguments[0].evaluate(piece)
+            squares, usable = np.square(polynomials(values, steps)[-1]), np.isfinite(values) & counts
+            rows = slice(None) if usable.all() else usable
+            parts = [squares, squares * values, *([] if len(steps) else [values, -values])]
+            for total, combine, terms in zip(
+                own, (np.add, np.add, np.maximum, np.maximum), parts, strict=False
+            ):
+                if piece.groups is None:
+                    total[0] = combine.reduce(terms[rows], initial=total[0])
+                else:
+                    combine.at(total, piece.groups[piece.rows][rows], terms[rows])
         return sums
 
-    return sum(run(sums_of, whole.split(frame.rows, least=4 * count)), np.zeros((len(nodes), 2, count)))
+    return reduce(_joined, run(sums_of, whole.split(frame.rows, least=4 * nothing.shape[2])), nothing)
 
 
 class Levels(NamedTuple):

@@ -120,7 +120,7 @@ class FormulaRecipe(Recipe):
             self.numeric_columns(frame, numeric + self.responses if fitting else numeric),
             {each: codes for each, (codes, _) in coded.items()},
             Piece({}, self.learned, self.learned_groups(keys)),
-            {name for each in numeric if each.column is None for name in each.columns},
+            numeric,
         )
         responses = [columns.response(each) for each in self.responses] if fitting else []
         weights = weights_block(frame[self.weights]) if fitting and self.weights else None

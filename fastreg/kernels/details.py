@@ -38,6 +38,7 @@ from fastreg.kernels.state import (
 # stored units, BASIS[j] . z is orthonormal coordinate j, and the last row gives the residual. If column j is
 # aliased, its SLACK is not negative, and BASIS[j] . z is within that of zero wherever the fit can predict.
 # ORIGIN is the basis at x = 0. EFFECT is the response's coordinate, and last the residuals' norm.
+# For an exact fit, the last SLACK is the size below which an effect is rounding noise.
 CENTRE, ORIGIN, EFFECT, SLACK, BASIS = range(5)
 
 
@@ -75,9 +76,8 @@ def find_geometry(
             if not column:  # only the ones' coordinate depends on the response's shift
                 product += response[SHIFT] * response[SCALE] * notes[PIVOT]
             out[EFFECT * columns + column] = select(real, product / norm, 0.0) * per_effect
-            out[SLACK * columns + column] = select(
-                real, -1.0, 4.0 * notes[TOLERANCE] / sqrt(mean_weight) * size
-            )
+            slack = notes[TOLERANCE] * (per_effect if column == last else 4.0 / sqrt(mean_weight) * size)
+            out[SLACK * columns + column] = select(real, -1.0, slack)
             for index in range(columns):
                 scale = notes_on(factor, columns, index)[SCALE] * size if index else size
                 multiple = leading(recipe(factor, column)[index]) * scale if index <= column else splat(0.0)

@@ -45,17 +45,18 @@ from fastreg.kernels.state import (
 EMPTY, ALIASED, NO_DF, CONSTANT_Y, PERFECT, NONFINITE = (1 << bit for bit in range(6))
 
 # A table of traits has a row for the ones, each predictor and each response: the relative rounding of its
-# values, and how many of its stored units (nanoseconds, for times) make one unit of the model.
-ROUNDING, UNIT = 0, 1
-TRAITS = 2
+# values; how many of its stored units (nanoseconds, for times) make one unit of the model; and any absolute
+# rounding that its values carry from larger ones.
+ROUNDING, UNIT, CARRIED = range(3)
+TRAITS = 3
 
 # Relative to a column's spread: what the sums resolve, and what data written with 15 digits resolve.
 _RESPONSE_NOISE, _PREDICTOR_NOISE = 2.0**-46, 2.0**-43
 _FLOAT64_ROUNDING = 2.0**-52
 
 # Notes on each column start with its traits. PIVOT is the remainder's sum of squares, or 0 if it is noise.
-PIVOT, TOLERANCE, SHIFT, SCALE, _ALIAS_NOISE, _FIT_NOISE = range(4, 10)
-_NOTES = 10
+PIVOT, TOLERANCE, SHIFT, SCALE, _ALIAS_NOISE, _FIT_NOISE = range(TRAITS + 2, TRAITS + 8)
+_NOTES = TRAITS + 8
 
 
 @staged
@@ -106,6 +107,8 @@ def _note_noise(state: Span[Vec], factor: Span[Vec], columns: int) -> None:
         rounding, squares = notes[ROUNDING], leading(sums[column])
         shift = notes[SHIFT] * notes[SCALE]
         size, spread = sqrt(squares + shift * fma(shift, weight, leading(sums[0]) * 2.0)), sqrt(squares)
+        if any_lane(notes[CARRIED] > 0.0):
+            size = fma(notes[CARRIED] / rounding * notes[SCALE], sqrt(weight), size)
         notes[_ALIAS_NOISE] = size * rounding + spread * _PREDICTOR_NOISE
         # Coarse predictors must not make a real residual pass for noise.
         own = rounding if column == columns - 1 else smaller(rounding, _FLOAT64_ROUNDING)

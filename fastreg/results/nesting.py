@@ -8,16 +8,16 @@ import numpy as np
 from fastreg.engine.design import Block, Design
 from fastreg.engine.solution import Solution
 from fastreg.errors import listing
-from fastreg.inference import anova
-from fastreg.kernels.solve import RSQUARED, SIGMA
+from fastreg.inference import anova, model
+from fastreg.kernels.solve import RANK
 from fastreg.results import tables
 from fastreg.results.core import Core
 from fastreg.results.summary import formula_of
 from fastreg.results.tally import Totals, merged
 
 
-def _spanned(small: Core, large: Core) -> np.ndarray:
-    """Whether each of the small model's terms is a combination of the large one's, in every group."""
+def _spanned(small: Core, large: Core) -> np.ndarray | None:
+    """Whether each of the small model's terms is a combination of the large one's; None without the rows."""
 
     def totals() -> Iterator[Totals]:
         for (own, *_), (other, *_) in zip(small.rows(), large.rows(), strict=True):
@@ -27,17 +27,47 @@ def _spanned(small: Core, large: Core) -> np.ndarray:
                 other._replace(design=Design(rows, other.design.predictors, terms, other.design.weights))
             )
 
+    if large.batch.windows:
+        return None
     try:
         found = merged(totals())
-    except (ValueError, OSError):  # the rows are gone, or are not the same ones
-        return np.zeros(len(small.recipe.terms), bool)
-    estimates = Solution(found.states, found.columns, large.recipe.intercept, found.traits).estimates
-    outside = (estimates[:, SIGMA] > 0) & (estimates[:, RSQUARED] < 1 - 1e-14)
-    return ~np.asarray(outside.reshape(-1, len(small.recipe.terms)).any(axis=0))
+    except (ValueError, OSError):  # the rows are gone, or come in other chunks
+        return None
+    solution = Solution(found.states, found.columns, large.recipe.intercept, found.traits)
+    left_over = model.residual_norm(solution) > 1e-10 * np.hypot.reduce(
+        model.effects(solution)[:, 1:], axis=1, initial=0.0
+    )
+    return ~np.asarray(left_over.reshape(-1, len(small.recipe.terms)).any(axis=0))
+
+
+def _shared(small: Core, large: Core) -> np.ndarray:
+    """Whether each of the small model's terms is among the large one's, by its name and its sums."""
+    places = {name: place for place, name in enumerate(large.recipe.predictors)}
+    found = [
+        name in places and anova.same_predictor(small.solution, place, large.solution, places[name])
+        for place, name in enumerate(small.recipe.predictors)
+    ]
+    return np.array([large.recipe.intercept] * small.recipe.intercept + found)
+
+
+def _check_nested(small: Core, large: Core) -> None:
+    spanned = _spanned(small, large)
+    within = _shared(small, large) if spanned is None else spanned
+    if lacking := [term for term, inside in zip(small.recipe.terms, within, strict=True) if not inside]:
+        verdict = "the models are not nested" + " by their terms, and the rows are not at hand" * (
+            spanned is None
+        )
+        raise ValueError(f"{verdict}: {formula_of(large)} lacks {listing(lacking)} of {formula_of(small)}")
+    if _size(small) == _size(large):
+        raise ValueError("the two models are the same one, so there is nothing to test")
+
+
+def _size(core: Core) -> tuple[float, int]:
+    return float(np.nansum(core.solution.estimates[:, RANK])), len(core.recipe.terms)
 
 
 def compare_nested(first: Core, second: Core) -> Any:
-    small, large = sorted((first, second), key=lambda core: (len(core.recipe.terms), core.recipe.intercept))
+    small, large = sorted((first, second), key=_size)
     if small.robust or large.robust:
         raise ValueError("anova assumes classical errors; with cov_type, use f_test on the larger fit")
     groups = [None if core.batch.groups is None else list(core.batch.group_labels) for core in (small, large)]  # type: ignore[arg-type]
@@ -54,17 +84,7 @@ def compare_nested(first: Core, second: Core) -> Any:
             f"they use {small.nobs[fit]:,} and "
             f"{large.nobs[fit]:,} rows; drop the rows with gaps from both, or use f_test on the larger fit"
         )
-    offset = int(small.recipe.intercept)
-    doubtful = [0] * (offset > large.recipe.intercept)
-    doubtful += [offset + place for place in anova.unmatched_predictors(small.solution, large.solution)]
-    spanned = _spanned(small, large) if doubtful else np.ones(0, bool)
-    lacking = [small.recipe.terms[place] for place in doubtful if not spanned[place]]
-    if lacking:
-        raise ValueError(
-            f"the models are not nested: {formula_of(large)} lacks {listing(lacking)} of {formula_of(small)}"
-        )
-    if len(small.recipe.terms) == len(large.recipe.terms):
-        raise ValueError("the two models have the same terms, so neither is nested within the other")
+    _check_nested(small, large)
     known = dict(small.recipe.spans)
     added = ["Intercept"] * (large.recipe.intercept > small.recipe.intercept) + [
         label for label, _ in large.recipe.spans if label not in known

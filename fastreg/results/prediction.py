@@ -11,7 +11,7 @@ from fastreg.engine.rows import NO_GROUPS
 from fastreg.errors import unknown
 from fastreg.inference import covariance, model
 from fastreg.inference.distributions import t_critical, tail_of
-from fastreg.inputs.adapters import as_series
+from fastreg.inputs.adapters import as_series, is_instance
 from fastreg.inputs.arguments import new_arrays
 from fastreg.inputs.arrays import ArrayRecipe
 from fastreg.inputs.binding import roles_of
@@ -68,8 +68,16 @@ def _route_frame(recipe: FormulaRecipe, batch: Batch, frame: Frame) -> Routed:
 
 
 def _open(recipe: FormulaRecipe, batch: Batch, new: Any, also: Sequence[str] = ()) -> Source:
-    source, on = open_source(new, recipe.na_values), batch.windows and batch.windows.on
-    source.select(roles_of(recipe, fitting=False, keys=also, times=[on] if on else []))
+    on = batch.windows and batch.windows.on
+    roles = roles_of(recipe, fitting=False, keys=also, times=[on] if on else [])
+    if is_instance(new, "pandas", "Series") and new.index.dtype.kind == "O" and set(roles) <= set(new.index):
+        new = new.to_dict()  # one row of a frame
+    elif len(roles) == 1 and (
+        type(new) is np.ndarray and not new.dtype.names or is_instance(new, "pandas", "Index")
+    ):
+        new = dict.fromkeys(roles, new)  # the only column's values
+    source = open_source(new, recipe.na_values)
+    source.select(roles)
     return source
 
 

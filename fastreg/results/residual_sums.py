@@ -38,7 +38,7 @@ def check_assumptions(solution: Solution, rows: Rows) -> dict[str, np.ndarray]:
     fits, columns = len(solution.estimates), solution.columns
     variance, linearity = empty_states(fits, columns), empty_states(fits, columns + 2)
     sums = _sequence_sums(solution, rows, variance, linearity)
-    shared, computed = solution.traits[: columns - 1], [[64 * FLOAT64_ROUNDING, 1.0]]
+    shared, computed = solution.traits[: columns - 1], [[64 * FLOAT64_ROUNDING, 1.0, 0.0]]
     return diagnostics.checks(
         solution,
         sums,

@@ -18,6 +18,7 @@ from fastreg.inputs.arrays import ArrayRecipe, Axis
 from fastreg.inputs.frames import PANDAS, POLARS
 from fastreg.inputs.recipe import Recipe
 from fastreg.inputs.terms import FormulaRecipe
+from fastreg.kernels.factor import TRAITS
 from fastreg.kernels.state import state_size
 from fastreg.results.batch import Batch, Windows
 from fastreg.results.core import Core
@@ -100,7 +101,11 @@ def unpack_model(packed: Packed) -> tuple[Recipe, Batch, Totals]:
         recipe,
         batch,
         Totals(
-            groups, states, sizes, _checked(arrays, "traits", (columns - 1 + batch.n_responses, 2)), columns
+            groups,
+            states,
+            sizes,
+            _checked(arrays, "traits", (columns - 1 + batch.n_responses, TRAITS)),
+            columns,
         ),
     )
 

@@ -88,3 +88,11 @@ def test_perfect_and_undefined():
         [[-1, np.nan, np.nan], [0, np.nan, np.nan], [-1, np.nan, np.nan]],
         0,
     )
+
+
+def test_coarse_values_do_not_make_a_correlation_perfect(data):
+    coarse = (1013 + (data.b > 0) * 2.0**-13).astype("f4")
+    close(
+        [fr.cor_test(coarse, data.b).estimate, fr.cor_test(data.b, coarse).estimate],
+        [np.corrcoef(data.b > 0, data.b)[0, 1]] * 2,
+    )

@@ -84,3 +84,11 @@ def test_parts_of_dates_and_selection_by_several_labels():
     fit = fr.ols(CUBE.fillna(0), "C(time.month) + poly(time, 2)", by="time.year")
     close(fit.predict(CUBE), fit.fittedvalues, atol=1e-12)
     same(fit[2021, 30, 3], fit[2021][30][3], 0)
+
+
+def test_names_that_could_be_confused():
+    same(fr.ols(CUBE.rename(time="valid time"), "valid time"), fr.ols(CUBE, "time"))
+    same(*(fr.ols(CUBE, "center(time)", by=CUBE.time.dt.year.rename(name)) for name in ("time", "year")))
+    square = CUBE[:, :, :4].drop_vars(["lat", "area"])
+    with pytest.raises(ValueError, match="different models"):
+        fr.Accumulator().update(square, CUBE.time).update(square.T, CUBE.time)

@@ -81,7 +81,8 @@ def test_zero_and_missing_weights_count_nowhere():
     assert np.isnan(fit.resid[-2:]).all()
 
 
-def test_rounding_noise_in_an_exact_fit_is_not_significant():
-    fit = fr.ols(1 + 0.1 * X, np.column_stack([X, np.sin(X)]))
+@pytest.mark.parametrize("offset", [0, 101325])
+def test_rounding_noise_in_an_exact_fit_is_not_significant(offset):
+    fit = fr.ols(1 + 0.1 * X, np.column_stack([X + offset, np.sin(X)]))
     close([fit.pvalues[1:], fit.anova().p_value[:2]], [[0, np.nan]] * 2)
     assert np.isnan([fit.t_test("x2").pvalue, fit.f_test("x2").pvalue, fit.t_test("x1", 0.1).pvalue]).all()

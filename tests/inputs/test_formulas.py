@@ -166,6 +166,9 @@ def test_each_group_is_centred_on_its_own_rows(formula):
     [
         "y ~ scale(c) + scale(fa)",
         "y ~ a + center(pa)",
+        "y ~ a + I((pa - 101325) / 100)",
+        "y ~ c + I(fa / 10)",
+        "y ~ I(c * b) + I((fa - 32) * b)",
         "y ~ a + sin(pi * i)",
         "y ~ sin(i * pi / 6) + sin(i * pi * 13 / 6)",
     ],
@@ -189,3 +192,21 @@ def test_timestamps_keep_their_digits_in_terms(formula, unit):
 
 def test_a_mean_predicts_every_row():
     close(fr.ols("y ~ 1", DATA).predict({"a": I}), np.full(60, DATA.y.mean()))
+
+
+@pytest.mark.parametrize("term", ["center(x)", "scale(x)", "poly(x, 1)", "a:center(x)", "I(x - 0.3)"])
+@pytest.mark.parametrize("x", [np.full(60, 0.3), np.where(I % 3, 0.3, 0.1 + 0.2)])
+def test_a_transform_does_not_revive_a_stuck_column(term, x):
+    fit = fr.ols(f"y ~ {term}", DATA.assign(x=x), by="g")
+    assert (fit.status == fr.Status.ALIASED).all()
+    assert np.isnan(fit.predict({"x": [0.3, 9], "a": 1, "g": "p"})).tolist() == [False, True]
+
+
+def test_rows_of_no_weight_do_not_move_the_centre():
+    spiked = DATA.assign(a=DATA.a.mask(I == 1, 9.97e36), w=I - 1)
+    same(*(fr.ols("y ~ poly(a, 2)", each, weights="w") for each in (spiked, spiked[1:])))
+
+
+def test_a_row_or_a_lone_column_can_be_predicted():
+    line = fr.ols("y ~ log(b)", DATA)
+    close([line.predict(DATA.iloc[3]), line.predict(DATA.b.to_numpy()[3:4])], [line.fittedvalues[3:4]] * 2)

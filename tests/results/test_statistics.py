@@ -1,5 +1,7 @@
 """Against statsmodels and SciPy."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -225,8 +227,12 @@ def test_intervals(data, weights):
 
 def test_prediction_from_nanosecond_timestamps():
     steps, y = np.arange(8), np.sin(np.arange(8.0))
-    times = np.datetime64("2025-01-01T00:00:00.000000001") + steps * 3
-    close(fr.ols(y, times).predict(times + 30), exact(y, steps)[0] @ [np.ones(8), steps + 10], 1e-13)
+    times = np.datetime64("2025-01-01T00:00:00.000000001") + (steps * 3).astype("m8[ns]")
+    close(
+        fr.ols(y, times).predict(times + np.timedelta64(30, "ns")),
+        exact(y, steps)[0] @ [np.ones(8), steps + 10],
+        1e-13,
+    )
 
 
 def test_what_cannot_be_predicted_is_nan_with_one_warning(data):
@@ -279,6 +285,7 @@ def test_changed_input_is_refused(change, route):
     [
         ("a", "g + g:a"),
         ("c", "C(c)"),
+        ("a + I(2 * a)", "a + b"),
         ("I(a + b)", "a + b"),
         ("g", "0 + g + a"),
         ("a + I(a^2)", "poly(a, 3)"),
@@ -301,3 +308,17 @@ def test_a_dropped_rows_weight_reaches_no_sum(data, bad):
     gappy = data.assign(w=data.w.mask(data.y.isna(), bad))
     got, want = (fr.ols("y ~ a", each, weights="w", cov_type="HC3") for each in (gappy, data))
     close([*got.bse, *got.diagnose().iloc[0]], [*want.bse, *want.diagnose().iloc[0]])
+
+
+def test_equal_sums_do_not_make_two_columns_one():
+    design = {
+        "a": [-1, 1] * 4,
+        "b": [-1, -1, 1, 1] * 2,
+        "c": [-1] * 4 + [1] * 4,
+        "y": [10, 14, 13, 18, 11, 16, 17, 19],
+    }
+    small, other, large = (fr.ols(f"y ~ {terms}", design) for terms in ("a", "b + c", "b + a"))
+    for kept in (lambda fit: fit, copy.deepcopy):
+        close(fr.anova(kept(small), kept(large)).statistic, large.tvalues[1:2] ** 2)
+        with pytest.raises(ValueError, match="not nested"):
+            fr.anova(kept(small), kept(other))
