@@ -5,6 +5,7 @@ import numpy as np
 from fastreg.kernels.jit import INT, entry, inner, reads, writes
 from fastreg.kernels.loading import load_run, no_order
 from fastreg.kernels.products import add_products
+from fastreg.kernels.rough import ROUGH_FROM, add_rough_products
 from fastreg.kernels.simd import (
     LANES,
     Span,
@@ -92,7 +93,9 @@ def add_pairs(
         for step in range(steps):
             tile[step] = splat(1.0)
         tile[BOUND] = splat(1.0)
-        add_products(state, tile, tile, False, 1, width + 1, steps)
+        if width >= ROUGH_FROM:
+            add_rough_products(state, tile, width, steps)
+        add_products(state, tile, tile, False, width if width >= ROUGH_FROM else 1, width + 1, steps)
         for block in range(0, width if listed else 0, LANES):
             for step in range(steps):
                 for index in range(LANES):

@@ -96,3 +96,12 @@ def test_coarse_values_do_not_make_a_correlation_perfect(data):
         [fr.cor_test(coarse, data.b).estimate, fr.cor_test(data.b, coarse).estimate],
         [np.corrcoef(data.b > 0, data.b)[0, 1]] * 2,
     )
+
+
+@pytest.mark.parametrize("width", [16, 19, 45])
+def test_many_columns(width):
+    random = np.random.default_rng(0)
+    values = np.round(random.normal(20, 3, (6000, 1)) + random.normal(size=(6000, width)), 1)
+    close(fr.cor(values), np.corrcoef(values.T), 1e-14)
+    values[random.random(values.shape) < 0.1] = np.nan
+    close(fr.cor(values), pd.DataFrame(values).corr(), 1e-13)
