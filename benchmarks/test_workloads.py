@@ -12,14 +12,18 @@ import pytest
 from benchmarks import arrays, files, frames  # noqa: F401  (they register the workloads)
 from benchmarks.case import WORKLOADS
 from fastreg.engine.threads import run, slices
+from fastreg.kernels.simd import LANES, address, lane, larger, prefetch, span, splat, vecs
 
 
 @numba.njit(nogil=True)
 def read_once(words):
-    total = 0
-    for word in words:
-        total ^= word
-    return total
+    """Two prefetched streams, since one leaves memory idle."""
+    values, half, total = vecs(span(words)), len(words) // (2 * LANES), splat(0.0)
+    for step in range(half):
+        prefetch(address(values + (step + 64)))
+        prefetch(address(values + (step + half + 64)))
+        total = larger(larger(values[step], values[half + step]), total)
+    return lane(total, 0)
 
 
 def best_time(call, budget=1.5):
@@ -34,7 +38,7 @@ def best_time(call, budget=1.5):
 def floor_of(inputs):
     words = [values.ravel("K").view(np.int64) for values in inputs]
     pieces = [each[part] for each in words for part in slices(len(each), 1 << 19)]
-    return best_time(lambda: run(read_once, pieces), 0.3)
+    return best_time(lambda: run(read_once, pieces), 0.75)
 
 
 def peak_of(call):

@@ -97,8 +97,10 @@ def rows_a_task(design: Design) -> int:
     columns, ranges = design.columns, response_ranges(design.n_responses) or [slice(0, 1)]
     products = columns * (columns + 1) // 2 * ranges[0].stop + 8
     pieces = max(1, 32 // len(ranges))
-    shared_out = max(_PRODUCTS_A_TASK // products, design.rows // pieces, 8192)
-    return max(min(shared_out, _MOST_PRODUCTS_A_TASK // products), 512) & -512
+    shared_out = max(_PRODUCTS_A_TASK // products, -(-design.rows // pieces), 8192, 128 * columns)
+    rows = max(min(shared_out, _MOST_PRODUCTS_A_TASK // products), 512)
+    tasks = 2 * -(-design.rows // (2 * rows))  # even, and of equal size, so that threads end together
+    return rows if design.rows <= rows else -(-design.rows // tasks)
 
 
 def batches(sizes: np.ndarray, rows: int) -> list[slice]:
@@ -106,7 +108,7 @@ def batches(sizes: np.ndarray, rows: int) -> list[slice]:
     if len(sizes) <= 1:
         return [slice(0, len(sizes))]
     work = np.cumsum(sizes + 24)
-    cuts = np.unique(np.searchsorted(work, np.arange(rows, work[-1], rows))).tolist()
+    cuts = np.unique(np.searchsorted(work, np.arange(rows + 24, work[-1], rows + 24), "right")).tolist()
     return [
         slice(start, end) for start, end in zip([0, *cuts], [*cuts, len(sizes)], strict=True) if start < end
     ]
