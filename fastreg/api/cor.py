@@ -138,5 +138,5 @@ def _fitted_pairs(chunks: _Chunks, firsts: np.ndarray, seconds: np.ndarray) -> t
             tally.add(part)
     totals: list[Any] = [tally.totals(chunks.text_keys) for tally in tallies]
     return totals[0].labels, np.hstack(
-        [coefficient(solved(each)).reshape(len(each.sizes), len(each.traits) - 2) for each in totals]
+        [coefficient(solved(each)).reshape(len(each.sizes), each.n_responses) for each in totals]
     )

@@ -90,9 +90,7 @@ def _side_by_side(strips: tuple[Totals, ...]) -> Totals:
     """Join the totals of successive blocks of responses."""
     first, shared = strips[0], strips[0].columns - 1
     width, groups = first.states.shape[1], len(first.sizes)
-    states = np.concatenate(
-        [each.states.reshape(groups, len(each.traits) - shared, width) for each in strips], axis=1
-    )
+    states = np.concatenate([each.states.reshape(groups, each.n_responses, width) for each in strips], axis=1)
     traits = np.concatenate([first.traits[:shared], *(each.traits[shared:] for each in strips)])
     digests = tuple(digest for row in zip(*(each.digests for each in strips), strict=True) for digest in row)
     return first._replace(states=states.reshape(-1, width), traits=traits, digests=digests)

@@ -39,6 +39,10 @@ class Solution:
         return self._states() if callable(self._states) else self._states
 
     @property
+    def n_responses(self) -> int:
+        return len(self.traits) - self.columns + 1
+
+    @property
     def has_states(self) -> bool:
         return not callable(self._states) or "states" in self.__dict__
 

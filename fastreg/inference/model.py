@@ -83,7 +83,7 @@ def effects(solution: Solution) -> np.ndarray:
 
 def rounding_noise(solution: Solution) -> np.ndarray:
     """Coefficients of exact fits that differ from zero by rounding alone, and so are not significant."""
-    noise, responses = np.zeros(params(solution).shape, bool), len(solution.traits) - solution.columns + 1
+    noise, responses = np.zeros(params(solution).shape, bool), solution.n_responses
     if len(exact := np.flatnonzero(solution.estimates[:, SIGMA] == 0)):
         fits = fits_of(np.unique(exact // responses), responses)
         some = solution.take(fits, np.arange(responses))

@@ -8,7 +8,7 @@ import numpy as np
 from fastreg import limits
 from fastreg.inputs.adapters import as_series, is_instance
 from fastreg.inputs.arrays import ArrayModel, ArrayRecipe, Arrays, Axis
-from fastreg.inputs.frames import PANDAS, POLARS, as_frame, common_index, is_frame
+from fastreg.inputs.frames import PANDAS, POLARS, as_frame, common_index, is_frame, is_row
 from fastreg.inputs.series import Series
 from fastreg.inputs.sources import is_dask
 
@@ -187,13 +187,8 @@ def array_model(
 
 def new_arrays(recipe: ArrayRecipe, new: Any, by: Any) -> Arrays:
     """Rows to predict. A frame is matched by name if the model has the user's names, else by position."""
-    if (
-        is_instance(new, "pandas", "Series")
-        and recipe.named
-        and new.index.dtype.kind == "O"
-        and set(recipe.names) <= set(new.index)
-    ):
-        new = new.to_dict()  # one row of a frame
+    if recipe.named and is_row(new, recipe.names):
+        new = new.to_dict()
     shared_index(new=new, by=by)
     if is_frame(new) and recipe.named:
         frame = as_frame(new, recipe.names)

@@ -62,6 +62,15 @@ def frame_of(columns: Iterable[Series], rows: int) -> Frame:
     return Frame(named, named.__getitem__, rows)
 
 
+def is_row(data: Any, names: Iterable[str]) -> bool:
+    """Whether this is one row of a pandas frame that has these columns."""
+    return (
+        is_instance(data, "pandas", "Series")
+        and data.index.dtype.kind == "O"
+        and set(names) <= set(data.index)
+    )
+
+
 def is_frame(data: Any) -> bool:
     return (
         isinstance(data, Mapping)

@@ -33,10 +33,11 @@ def learn(recipe: FormulaRecipe, source: Source) -> FormulaRecipe:
     recipe = with_kinds(recipe, source.sample())
     if recipe.by and learning_nodes(recipe):
         recipe = replace(recipe, groups=all_labels(source.map(partial(_labels_in, recipe)), source.text_keys))
+    exact = {node.key for _, node in learning_nodes(recipe) if _is_exact(recipe, node, source)}
     while nodes := _next_to_learn(recipe):
         totals = reduce(_joined, source.map(partial(_recurrence_sums, recipe, nodes)))
         steps = {
-            node.key: _with_step(recipe.learned.get(node.key), own, _is_exact(recipe, node, source))
+            node.key: _with_step(recipe.learned.get(node.key), own, node.key in exact)
             for node, own in zip(nodes, totals, strict=True)
         }
         recipe = replace(recipe, learned=recipe.learned | steps)
@@ -145,9 +146,8 @@ def declared_levels(series: Series) -> list[Any] | None:
         return None
     first, *others = (chunk.dictionary for chunk in series.values.chunks)
     levels = first.drop_null().to_pylist()
-    return (
-        levels if all(map(first.equals, others)) and levels != ["__UNKNOWN_CATEGORIES__"] else None
-    )  # Dask's
+    unknown_to_dask = levels == ["__UNKNOWN_CATEGORIES__"]
+    return levels if all(map(first.equals, others)) and not unknown_to_dask else None
 
 
 def levels_in(recipe: FormulaRecipe, frame: Frame) -> dict[str, Levels]:

@@ -30,7 +30,7 @@ from fastreg.kernels.tile import (
     COLUMN,
     FINE,
     HAS_FINE,
-    MAX_STEPS,
+    STEPS,
     WEIGHTS,
     ahead,
     listed_rows,
@@ -162,8 +162,8 @@ def evaluate_rows(
     with_leverage, inestimable = False, splat(0.0)
     for quantity in wanted:
         with_leverage |= quantity == LEVERAGE
-    for first in range(start, end, MAX_STEPS // 2 * LANES):
-        count = min(MAX_STEPS // 2 * LANES, end - first)
+    for first in range(start, end, STEPS * LANES):
+        count = min(STEPS * LANES, end - first)
         load_run(tile, span(table), predictors, -1, no_order(), first, count)
         list_run(tile, no_order(), first, count)
         for response in range(first_response, end_response):

@@ -27,9 +27,7 @@ from fastreg.kernels.simd import (
     wide_total,
 )
 from fastreg.kernels.state import aligned, clear, padded_size, products
-from fastreg.kernels.tile import BOUND, COLUMN, FINE, HAS_FINE, MAX_STEPS, new_tile, tile_size
-
-_STEPS = MAX_STEPS // 2
+from fastreg.kernels.tile import BOUND, COLUMN, FINE, HAS_FINE, STEPS, new_tile, tile_size
 
 
 @inner
@@ -52,7 +50,7 @@ def _standardise(
 
 
 def pairs_scratch(width: int) -> int:
-    return tile_size(width + 2) + padded_size(width + 1) + _STEPS * LANES + width * (_STEPS + 1)
+    return tile_size(width + 2) + padded_size(width + 1) + STEPS * LANES + width * (STEPS + 1)
 
 
 @entry(
@@ -78,10 +76,10 @@ def add_pairs(
     width = len(means)
     tile, state = new_tile(aligned(scratch), width + 1), aligned(scratch) + tile_size(width + 2)
     by_row = state + padded_size(width + 1)
-    lists, room = integers(by_row + _STEPS * LANES), (_STEPS + 1) * LANES
+    lists, room = integers(by_row + STEPS * LANES), (STEPS + 1) * LANES
     clear(state, width + 1)
-    for first in range(start, end, _STEPS * LANES):
-        count = min(_STEPS * LANES, end - first)
+    for first in range(start, end, STEPS * LANES):
+        count = min(STEPS * LANES, end - first)
         steps, listed = (count + LANES - 1) // LANES, 0
         load_run(tile, span(table), width, -1, no_order(), first, count)
         for index in range(width):

@@ -28,10 +28,10 @@ from fastreg.kernels.simd import (
     total,
 )
 from fastreg.kernels.state import aligned, copy, load_states, merge_lanes, padded_size, state_size
-from fastreg.kernels.tile import COLUMN, HAS_FINE, MAX_STEPS, WEIGHTS, new_tile, tile_size
+from fastreg.kernels.tile import COLUMN, HAS_FINE, STEPS, WEIGHTS, new_tile, tile_size
 from fastreg.kernels.update import add_tile
 
-_HEIGHT = MAX_STEPS // 2 * LANES
+_HEIGHT = STEPS * LANES
 # After the coordinates, times the root of the weight, a projected tile has these columns.
 _RESIDUAL, _LEVERAGE, _FITTED = range(3)
 # Leverage this close to 1 means that the row is fitted exactly, whatever its response.

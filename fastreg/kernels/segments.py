@@ -25,12 +25,11 @@ from fastreg.kernels.simd import (
     whole_numbers,
 )
 from fastreg.kernels.state import aligned, load_states, merge_lanes, padded_size, state_size, store_lanes
-from fastreg.kernels.tile import MAX_STEPS, listed_rows, new_tile, read_digest, tile_size
+from fastreg.kernels.tile import MAX_STEPS, STEPS, listed_rows, new_tile, read_digest, tile_size
 from fastreg.kernels.update import add_tile
 
 # Shorter segments get a lane each. Longer ones repay the cost of merging all lanes into one fit.
 _LONG = 96
-_STEPS = MAX_STEPS // 2  # with a few columns, about what the first-level cache holds
 
 
 @linked
@@ -47,7 +46,7 @@ def add_long(
     """Add one segment, spread across the lanes."""
     x, y, weighted = column_of(table, 1), column_of(table, predictors + 1 + response), table[KIND] != ABSENT
     plain_line = predictors == 1 and not (weighted or address(order)) and is_plain(x) and is_plain(y)
-    tiles = max((end - start + _STEPS * LANES - 1) // (_STEPS * LANES), 1)
+    tiles = max((end - start + STEPS * LANES - 1) // (STEPS * LANES), 1)
     height = ((end - start) // tiles + LANES) & -LANES  # equal, so that each can fetch all of the next
     while start < end:
         count = min(height, end - start)
@@ -80,8 +79,8 @@ def add_ranges(
     rows, split, lengths = listed_rows(tile), ranges[LENGTH], ranges[LENGTH] + ranges[SECOND_LENGTH]
     longest = int(lane(largest(lengths), 0))
     following = SCATTERED if address(order) else int(lane(largest(ranges[START] + split), 0))
-    for done in range(0, longest, _STEPS):
-        steps = min(_STEPS, longest - done)
+    for done in range(0, longest, STEPS):
+        steps = min(STEPS, longest - done)
         for step in range(steps):
             place = splat(done + step)
             position = select(place < split, ranges[START], ranges[SECOND_START] - split) + place

@@ -35,6 +35,7 @@ from fastreg.kernels.simd import (
 )
 
 MAX_STEPS = 128
+STEPS = MAX_STEPS // 2  # the usual tile: with a few columns, about what the first-level cache holds
 # BOUND limits the centred values' magnitude, times the root of the weight. DIGEST is a checksum of all that
 # has passed through the column. HAS_FINE is positive if FINE holds digits that float64 could not.
 LOWEST, HIGHEST, BOUND, DIGEST, HAS_FINE = range(MAX_STEPS, MAX_STEPS + 5)

@@ -15,7 +15,7 @@ from fastreg.inputs.adapters import as_series, is_instance
 from fastreg.inputs.arguments import new_arrays
 from fastreg.inputs.arrays import ArrayRecipe
 from fastreg.inputs.binding import roles_of
-from fastreg.inputs.frames import ARROW, Frame
+from fastreg.inputs.frames import ARROW, Frame, is_row
 from fastreg.inputs.recipe import Chunk
 from fastreg.inputs.series import moments_in
 from fastreg.inputs.sources import Source, open_source
@@ -70,8 +70,8 @@ def _route_frame(recipe: FormulaRecipe, batch: Batch, frame: Frame) -> Routed:
 def _open(recipe: FormulaRecipe, batch: Batch, new: Any, also: Sequence[str] = ()) -> Source:
     on = batch.windows and batch.windows.on
     roles = roles_of(recipe, fitting=False, keys=also, times=[on] if on else [])
-    if is_instance(new, "pandas", "Series") and new.index.dtype.kind == "O" and set(roles) <= set(new.index):
-        new = new.to_dict()  # one row of a frame
+    if is_row(new, roles):
+        new = new.to_dict()
     elif len(roles) == 1 and (
         type(new) is np.ndarray and not new.dtype.names or is_instance(new, "pandas", "Index")
     ):

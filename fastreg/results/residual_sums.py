@@ -57,7 +57,7 @@ def robust_covariance(
     limits.check_state(fits, terms, 8 * fits * width)
     if kind == "AR1":
         return covariance.autoregressive(solution, _sequence_sums(solution, rows)[:, LAGGED])
-    responses = len(solution.traits) - terms
+    responses = solution.n_responses
     if kind == "cluster":
         return covariance.clustered(solution, *_cluster_products(solution, rows, responses), str(cluster))
     sums = np.zeros((fits // max(responses, 1), responses, width))

@@ -40,7 +40,7 @@ def _heading(core: Core) -> list[str]:
     details = {
         "Formula": formula_of(core),
         "For": printable(", ".join(batch.chosen), 200),
-        "By": printable(", ".join(batch.groups.column_names)) if batch.groups is not None else "",
+        "By": printable(", ".join(batch.key_names)),
         "Window": batch.windows.description if batch.windows else "",
         "Weights": printable(recipe.weights or ""),
         "Errors": ", ".join(filter(None, (core.robust.kind, printable(core.robust.note))))
@@ -210,11 +210,7 @@ def brief(core: Core) -> Text:
     """What `repr` shows. It reads no rows."""
     if core.batch.shape:
         flags = count_flags(core.status)
-        by = (
-            f", by {printable(', '.join(core.batch.groups.column_names))}"
-            if core.batch.groups is not None
-            else ""
-        )
+        by = f", by {printable(', '.join(core.batch.key_names))}" if core.batch.groups is not None else ""
         window = f", window {core.batch.windows.description}" if core.batch.windows else ""
         return Text(
             f"<Fit {formula_of(core)}{by}{window}: {len(core.status):,} fits, shape {core.batch.shape}; "

@@ -26,6 +26,10 @@ class Totals(NamedTuple):
         sizes = (lambda: grouping.sizes) if count_later else grouping.sizes
         return cls(labels, states, sizes, design.traits, design.columns, (digest,), chunk.undefined)
 
+    @property
+    def n_responses(self) -> int:
+        return len(self.traits) - self.columns + 1
+
     def counted(self) -> "Totals":
         return self._replace(sizes=self.sizes()) if callable(self.sizes) else self
 
@@ -47,7 +51,7 @@ class Tally:
 
     def add(self, more: Totals, finish: Callable[[], None] = lambda: None) -> None:
         """`finish` runs as the last step, for a caller whose own change must go with this one."""
-        responses = len(more.traits) - more.columns + 1
+        responses = more.n_responses
         now = self._now or more._replace(labels=None, states=more.states[:0], sizes=more.sizes[:0])
         labels, schema, slots, tables = more.labels, None, self._slots, self._labels
         if labels is not None:
@@ -97,9 +101,8 @@ class Tally:
             labels = pa.concat_tables([table.cast(now.labels) for table in self._labels]).combine_chunks()
             labels, grouping = sort_labels(with_numbers(labels, text_keys))
             order = np.argsort(grouping.codes)
-        responses = len(now.traits) - now.columns + 1
         return now._replace(
-            labels=labels, states=now.states[fits_of(order, responses)], sizes=now.sizes[order]
+            labels=labels, states=now.states[fits_of(order, now.n_responses)], sizes=now.sizes[order]
         )
 
 
