@@ -1,0 +1,92 @@
+"""The `na_values` option: the numbers and words that a user's data has in place of a reading."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+Code = str | float
+NaValuesLike = Code | Iterable[Code] | Mapping[str, Code | Iterable[Code]] | None
+
+_SEVERAL_NUMBERS = re.compile(r"\s*[-+]?[\d.]+\s*([,;]\s*[-+][\d.]+\s*|[,; ]\s*[-+]?[\d.]+\s*[,; ].*)+")
+
+
+@dataclass(frozen=True)
+class NaValues:
+    """Codes for every column, and codes by column. An empty list says that there are none to look for."""
+
+    everywhere: tuple[Code, ...] | None = None
+    by_column: Mapping[str, tuple[Code, ...]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, given: "NaValuesLike | NaValues") -> "NaValues":
+        if given is None:
+            return NO_CODES
+        if isinstance(given, NaValues):
+            return given
+        if isinstance(given, Mapping):
+            return cls(None, {str(name): _checked(codes) for name, codes in given.items()})
+        return cls(_checked(given))
+
+    def __bool__(self) -> bool:
+        """Whether any value is to be read as missing."""
+        return bool(self.everywhere) or any(self.by_column.values())
+
+    def __or__(self, other: "NaValues") -> "NaValues":
+        """The codes of both."""
+        by_column = dict(self.by_column)
+        for name, codes in other.by_column.items():
+            by_column[name] = _joined(by_column.get(name, ()), codes)
+        if self.everywhere is None and other.everywhere is None:
+            return NaValues(None, by_column)
+        return NaValues(_joined(self.everywhere or (), other.everywhere or ()), by_column)
+
+    def codes(self, column: str) -> tuple[Code, ...]:
+        return _joined(self.everywhere or (), self.by_column.get(column, ()))
+
+    def numbers(self, column: str) -> list[float]:
+        """The column's codes that are numbers, or are text that spells one."""
+        numbers = []
+        for code in self.codes(column):
+            with suppress(ValueError):
+                numbers.append(float(code))
+        return [number for number in numbers if not math.isnan(number)]
+
+    def words(self, column: str) -> list[str]:
+        """The column's codes as text would spell them."""
+        whole = [number for number in self.numbers(column) if number.is_integer()]
+        spellings = [f"{number:.0f}{ending}" for number in whole for ending in ("", ".0", ",0")]
+        return [str(code).strip() for code in self.codes(column)] + spellings
+
+    def trusts(self, column: str) -> bool:
+        """Whether an empty list vouches for the column, so that a value such as -999 is a reading."""
+        return self.by_column.get(column, self.everywhere) == ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {"everywhere": self.everywhere, "by_column": dict(self.by_column)}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "NaValues":
+        return cls.of(saved["everywhere"]) | cls.of(saved["by_column"])
+
+
+NO_CODES = NaValues()
+
+
+def _checked(given: object) -> tuple[Code, ...]:
+    codes = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for code in codes:
+        if isinstance(given, Mapping) or isinstance(code, bool) or not isinstance(code, str | Real):
+            raise TypeError(
+                f"na_values takes a list of numbers and words, or a dict of them by column, not {given!r:.100}"
+            )
+        if isinstance(code, str) and _SEVERAL_NUMBERS.fullmatch(code):
+            raise ValueError(f"na_values holds {code!r} as one word; give each code as an item of a list")
+    return tuple(code if isinstance(code, str) else float(code) for code in codes)
+
+
+def _joined(first: Sequence[Code], second: Sequence[Code]) -> tuple[Code, ...]:
+    return tuple(dict.fromkeys([*first, *second]))
