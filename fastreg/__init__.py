@@ -8,7 +8,7 @@ from fastreg.api.pairs import pairs
 from fastreg.api.rolling import rolling
 from fastreg.errors import FitWarning
 from fastreg.files import Scan, scan
-from fastreg.inference.model import Sums
+from fastreg.inference.classical import Sums
 from fastreg.results.fit import Fit, anova
 from fastreg.results.hypothesis import Test
 from fastreg.results.prediction import Interval

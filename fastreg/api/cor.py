@@ -114,10 +114,9 @@ def _all_pairs(chunks: _Chunks) -> tuple[np.ndarray, np.ndarray]:
         return Totals.of(chunk._replace(design=Design(chunk.design.rows, [], chunk.design.predictors)))
 
     totals = merged(chunks.map(alone))
-    standards, cross, partial_sums = pairs.Standards.of(solved(totals), totals.sizes[0]), 0.0, 0.0
-    for more_cross, more_partial in chunks.map(lambda chunk: pairs.pair_sums(chunk.design, standards)):
-        cross, partial_sums = cross + more_cross, partial_sums + more_partial
-    return pairs.correlations(np.asarray(cross), np.asarray(partial_sums), standards)
+    return pairs.correlations_of_all_pairs(
+        totals.states, totals.sizes[0], lambda work: chunks.map(lambda chunk: work(chunk.design))
+    )
 
 
 def _fitted_pairs(chunks: _Chunks, firsts: np.ndarray, seconds: np.ndarray) -> tuple[Any, np.ndarray]:

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastreg.engine.design import FLOAT64_ROUNDING, Design
+from fastreg.engine.design import Design
 from fastreg.engine.solution import Solution
 from fastreg.errors import unknown
 from fastreg.inputs.frames import Frame
 from fastreg.inputs.keys import encode_keys
 from fastreg.inputs.recipe import Chunk
-from fastreg.kernels.factor import ROUNDING
 from fastreg.results.status import warn
 from fastreg.results.tally import Totals
 
@@ -32,9 +31,7 @@ def chunk_of(x: Sequence[str], y: Sequence[str], by: Sequence[str], frame: Frame
 
 def solved(totals: Totals) -> Solution:
     """Neither variable is a model of the other, so coarse rounding must not make a correlation perfect."""
-    traits = totals.traits.copy()
-    traits[:, ROUNDING] = np.minimum(traits[:, ROUNDING], FLOAT64_ROUNDING)
-    return Solution(totals.states, totals.columns, True, traits)
+    return totals.states.with_float64_rounding().solve(True)
 
 
 def warn_of_undefined(values: np.ndarray) -> None:

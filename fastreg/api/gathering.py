@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg.engine.states import States
 from fastreg.inputs.arrays import ArrayModel, Arrays, Axis
 from fastreg.inputs.frames import Frame
 from fastreg.inputs.recipe import Chunk, Recipe
@@ -88,12 +89,8 @@ def of_arrays(model: ArrayModel) -> Gathered:
 
 def _side_by_side(strips: tuple[Totals, ...]) -> Totals:
     """Join the totals of successive blocks of responses."""
-    first, shared = strips[0], strips[0].columns - 1
-    width, groups = first.states.shape[1], len(first.sizes)
-    states = np.concatenate([each.states.reshape(groups, each.n_responses, width) for each in strips], axis=1)
-    traits = np.concatenate([first.traits[:shared], *(each.traits[shared:] for each in strips)])
     digests = tuple(digest for row in zip(*(each.digests for each in strips), strict=True) for digest in row)
-    return first._replace(states=states.reshape(-1, width), traits=traits, digests=digests)
+    return strips[0]._replace(states=States.side_by_side([each.states for each in strips]), digests=digests)
 
 
 def _reread_arrays(arrays: Arrays, recipe: Recipe) -> Iterator[tuple[Chunk, tuple[int, ...]]]:

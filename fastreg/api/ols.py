@@ -7,9 +7,8 @@ import numpy as np
 
 from fastreg.api import gathering
 from fastreg.api.small import fit_if_small
-from fastreg.engine.solution import Solution
+from fastreg.inference.classical import Sums
 from fastreg.inference.covariance import checked_kind
-from fastreg.inference.model import Sums
 from fastreg.inputs.binding import new_recipe, roles_of, with_dot
 from fastreg.inputs.cubes import is_cube, model_of
 from fastreg.inputs.learning import learn
@@ -119,7 +118,7 @@ def solve(recipe: Recipe, batch: Batch, totals: Totals, rows: Rows = no_rows) ->
     core = Core(
         recipe,
         batch,
-        Solution(totals.states, totals.columns, recipe.intercept, totals.traits),
+        totals.states.solve(recipe.intercept),
         totals.sizes,
         rows,
     )

@@ -10,9 +10,8 @@ import numpy as np
 
 from fastreg.api import gathering
 from fastreg.api.ols import prepare_formula, second_argument
-from fastreg.engine.layout import lay_out
-from fastreg.engine.solution import Solution
-from fastreg.engine.windows import solve_windows, window_states
+from fastreg.engine.states import States
+from fastreg.engine.windows import lay_out, solve_windows, window_states
 from fastreg.inference.covariance import checked_kind
 from fastreg.inputs.binding import column_names, new_recipe
 from fastreg.inputs.cubes import is_cube, model_of
@@ -81,10 +80,10 @@ def rolling(
         lay_out(grouping, times, length, step),
         np.zeros(design.rows, np.int32) if labels is None else grouping.codes,
     )
-    estimates, troubled = solve_windows(
+    solution, excused = solve_windows(
         design, layout, recipe.intercept, length if isinstance(length, int) else 1, least
     )
-    warn_of_flags(troubled, chunk.undefined)
+    warn_of_flags(np.where(excused, 0, solution.status) if solution.flagged else np.zeros(0), chunk.undefined)
     description = (
         "expanding" if length is None else f"{length:,} rows" if isinstance(length, int) else str(window)
     )
@@ -97,11 +96,11 @@ def rolling(
     chunk = chunk._replace(keys=Keys(None, layout.grouping), moments=moments)
     checked = rows.in_memory(chunk, rows.digest_of(chunk, windowed=True), windowed=True)
 
-    def states() -> np.ndarray:
+    def states() -> States:
         next(checked())
-        return window_states(design, layout, estimates)
+        return window_states(design, layout, solution)
 
-    solution = Solution(states, design.columns, recipe.intercept, design.traits, estimates)
+    solution.find_states_with(states)
     core = Core(
         recipe,
         replace(batch, groups=labels, windows=windows),

@@ -1,29 +1,178 @@
-"""From rows to one state for each group and response."""
+"""From rows to an array of states, with a row for each group and response."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from fastreg import limits
+from fastreg import limits, thresholds
 from fastreg.engine.design import Design
-from fastreg.engine.grouping import Grouping, Segments
+from fastreg.engine.fill_codes import SUSPECT_TABLE
+from fastreg.engine.grouping import Grouping, Segments, fits_of
 from fastreg.engine.partition import partition
 from fastreg.engine.threads import run, scratch, slices
+from fastreg.kernels.extremes import any_listed_extreme
 from fastreg.kernels.responses import add_responses, responses_scratch
 from fastreg.kernels.segments import add_segments, segments_scratch
 from fastreg.kernels.state import merge_scratch, merge_states, state_size
 
-_PRODUCTS_A_TASK = 1 << 22  # about a millisecond
-_MOST_PRODUCTS_A_TASK = 1 << 30  # so that Ctrl-C never waits long
-_SHARED_FROM = 12  # responses; fewer do not repay a lane each
-_RESPONSES_A_TASK = 1024
-_GROUPS_IN_CACHE = 1 << 15
-_MOST_PACKED = 64  # columns
+_RESPONSES_APART = 16  # tasks begin at multiples of this, so that they share no cache line of float32
+
+
+class Accumulated(NamedTuple):
+    """What a pass over rows found."""
+
+    states: np.ndarray
+    digest: int  # of the values that were read
+    may_hold_fill: bool
+
+
+def accumulate(design: Design, grouping: Grouping) -> Accumulated:
+    is_wide = design.columns + design.n_responses > thresholds.MOST_PARTITIONED_COLUMNS
+    if not grouping.scattered or is_wide or not design.rows:
+        return accumulate_segments(design, grouping.segments)
+    if grouping.count <= thresholds.GROUPS_IN_CACHE and design.n_responses < thresholds.SHARED_FROM_RESPONSES:
+        return _accumulate_few_groups(design, grouping)
+    return _accumulate_many_groups(design, grouping)
+
+
+def accumulate_segments(design: Design, segments: Segments) -> Accumulated:
+    responses = design.n_responses
+    limit = rows_a_task(design)
+    pieces, owners = _cut(segments, limit)
+    states = empty_states(len(pieces.starts) * responses, design.columns)
+
+    def add(task: tuple[slice, slice]) -> tuple[int, bool]:
+        chosen, part = task
+        own = states[part.start * responses : part.stop * responses]
+        digest = _add(design, chosen, pieces.part(part), own)
+        if len(owners):  # the ranges are not final yet
+            return digest, False
+        if chosen.stop - chosen.start == responses:
+            return digest, holds_fill(own, design.columns)
+        by_group = own.reshape(-1, responses, own.shape[1])
+        return digest, any(holds_fill(group[chosen], design.columns) for group in by_group)
+
+    parts = batches(pieces.ends - pieces.starts, limit)
+    found = run(add, [(chosen, part) for part in parts for chosen in response_ranges(responses)])
+    digest = _combined([digest for digest, _ in found])
+    if not len(owners):
+        return Accumulated(states, digest, any(fill for _, fill in found))
+    fits = len(segments.starts) * responses
+    merge(states, fits_of(owners, responses), states, np.arange(fits, len(states)), design.columns)
+    return Accumulated(states[:fits].copy(), digest, holds_fill(states[:fits], design.columns))
+
+
+def _cut(segments: Segments, limit: int) -> tuple[Segments, np.ndarray]:
+    """Shorten segments to `limit` rows, and append what is left in pieces. Also returns whose those are."""
+    order, starts, ends = segments
+    if (ends - starts).max(initial=0) <= limit:
+        return segments, np.empty(0, np.int64)
+    extra = np.maximum(ends - starts - 1, 0) // limit
+    owners = np.repeat(np.arange(len(starts)), extra)
+    number_in_segment = np.arange(len(owners)) - (np.cumsum(extra) - extra)[owners] + 1
+    starts = np.concatenate([starts, starts[owners] + number_in_segment * limit])
+    ends = np.minimum(np.concatenate([ends, ends[owners]]), starts + limit)
+    return Segments(order, starts, ends), owners
+
+
+def _accumulate_few_groups(design: Design, grouping: Grouping) -> Accumulated:
+    """Each task keeps states for all groups, and partitions a cache-sized chunk of its rows at a time."""
+    chunk = max(thresholds.ROWS_IN_CACHE, thresholds.ROWS_A_GROUP_IN_CACHE * grouping.count)
+
+    def add(rows: slice) -> tuple[np.ndarray, int]:
+        states = empty_states(grouping.count * design.n_responses, design.columns)
+        buffer = np.empty((min(chunk, rows.stop - rows.start), design.columns + design.n_responses))
+        digests: list[int] = []
+        for start in range(rows.start, rows.stop, chunk):
+            packed, segments = partition(
+                design, grouping, slice(start, min(start + chunk, rows.stop)), buffer
+            )
+            digests.append(_add(packed, slice(0, design.n_responses), segments, states, fresh=not digests))
+        return states, _combined(digests)
+
+    tasks = max(
+        min(design.rows // (4 * chunk), 2 * thresholds.TASKS_A_PASS),
+        design.rows // thresholds.MOST_ROWS_A_PARTITION_TASK,
+        2 if design.rows > chunk else 1,
+    )
+    (states, *others), digests = zip(*run(add, slices(design.rows, -(-design.rows // tasks))), strict=True)
+    for other in others:
+        _merge_all(states, other, design.columns)
+    return Accumulated(states, _combined(digests), holds_fill(states, design.columns))
+
+
+def _accumulate_many_groups(design: Design, grouping: Grouping) -> Accumulated:
+    """All threads partition a large share of the rows together, and then sum it."""
+    size = max(thresholds.ROWS_A_PARTITION, thresholds.ROWS_A_GROUP_A_PARTITION * grouping.count)
+    parts = (accumulate_segments(*partition(design, grouping, rows)) for rows in slices(design.rows, size))
+    states, digest, may_hold_fill = next(parts)
+    for more in parts:
+        _merge_all(states, more.states, design.columns)
+        digest = _combined([digest, more.digest])
+        may_hold_fill |= more.may_hold_fill
+    return Accumulated(states, digest, may_hold_fill and holds_fill(states, design.columns))
+
+
+def _add(design: Design, responses: slice, segments: Segments, states: np.ndarray, fresh: bool = True) -> int:
+    table, predictors = design.table, design.n_predictors
+    chosen = range(responses.start, responses.stop)
+    if design.n_responses >= thresholds.SHARED_FROM_RESPONSES:
+        memory = scratch(responses_scratch(design.columns, len(chosen)))
+        return add_responses(table, predictors, chosen.start, len(chosen), *segments, states, memory)
+    memory = scratch(segments_scratch(design.columns))
+    return _combined(
+        [add_segments(table, predictors, each, *segments, fresh, states, memory) for each in chosen]
+    )
+
+
+def _combined(digests: Sequence[int]) -> int:
+    return digests[0] if len(digests) == 1 else hash(tuple(digests))
+
+
+def response_ranges(responses: int) -> list[slice]:
+    size = min(max(responses // 8, thresholds.FEWEST_RESPONSES_A_TASK), thresholds.MOST_RESPONSES_A_TASK)
+    return slices(responses, size // _RESPONSES_APART * _RESPONSES_APART)
+
+
+def rows_a_task(design: Design) -> int:
+    """Enough to repay a call and a partial state, and few enough to share the work among threads."""
+    columns = design.columns
+    ranges = response_ranges(design.n_responses) or [slice(0, 1)]
+    products_a_row = columns * (columns + 1) // 2 * ranges[0].stop + 8  # loading a row costs about 8
+    pieces = max(1, thresholds.TASKS_A_PASS // len(ranges))
+    rows = max(
+        -(-design.rows // pieces),
+        thresholds.PRODUCTS_A_TASK // products_a_row,
+        thresholds.ROWS_A_TASK,
+        thresholds.ROWS_A_TASK_A_COLUMN * columns,
+    )
+    rows = max(min(rows, thresholds.MOST_PRODUCTS_A_TASK // products_a_row), thresholds.FEWEST_ROWS_A_TASK)
+    if design.rows <= rows:
+        return rows
+    tasks = 2 * -(-design.rows // (2 * rows))  # even, and of equal size, so that threads end together
+    return -(-design.rows // tasks)
+
+
+def batches(sizes: np.ndarray, rows: int) -> list[slice]:
+    """Runs of segments with about so many rows in each, counting each segment's own cost as some rows."""
+    if len(sizes) <= 1:
+        return [slice(0, len(sizes))]
+    work = np.cumsum(sizes + thresholds.SEGMENT_COST_IN_ROWS)
+    share = rows + thresholds.SEGMENT_COST_IN_ROWS
+    cuts = np.searchsorted(work, np.arange(share, work[-1], share), "right")
+    bounds = sorted({0, *cuts.tolist(), len(sizes)})
+    return [slice(start, end) for start, end in zip(bounds, bounds[1:], strict=False)]
 
 
 def empty_states(fits: int, columns: int) -> np.ndarray:
     limits.check_state(fits, columns - 1, 8 * fits * state_size(columns))
     return np.zeros((fits, state_size(columns)))
+
+
+def holds_fill(states: np.ndarray, columns: int) -> bool:
+    """Whether any state's lowest or highest value of a column is a fill code or an infinity."""
+    return any_listed_extreme(states, columns, SUSPECT_TABLE)
 
 
 def merge(
@@ -37,137 +186,10 @@ def merge_distinct(
     states: np.ndarray, targets: np.ndarray, others: np.ndarray, sources: np.ndarray, columns: int
 ) -> None:
     """As `merge`, on all threads, for targets that do not repeat."""
-    run(lambda part: merge(states, targets[part], others, sources[part], columns), slices(len(targets), 1024))
+    parts = slices(len(targets), thresholds.MERGES_A_TASK)
+    run(lambda part: merge(states, targets[part], others, sources[part], columns), parts)
 
 
-def fits_of(groups: np.ndarray, responses: int) -> np.ndarray:
-    """The rows that some groups have in an array of states."""
-    return (groups[:, None] * responses + np.arange(responses)).ravel()
-
-
-def combined(digests: Sequence[int]) -> int:
-    return digests[0] if len(digests) == 1 else hash(tuple(digests))
-
-
-def with_columns(states: np.ndarray, kept: list[int]) -> np.ndarray:
-    """The states of a model with only some of the columns, which ascend."""
-    slots = [0, 1]
-    for place, column in enumerate(kept):
-        pairs = [0, *(1 + other for other in kept[: place + 1])]  # its range, then its products
-        slots += [state_size(column) + 2 * pair + half for pair in pairs for half in (0, 1)]
-    return np.ascontiguousarray(states[:, slots])
-
-
-def accumulate(design: Design, grouping: Grouping) -> tuple[np.ndarray, int]:
-    """The states, with responses varying fastest, and a digest of the values that were read."""
-    if not grouping.scattered or design.columns + design.n_responses > _MOST_PACKED or not design.rows:
-        return accumulate_segments(design, grouping.segments)
-    if grouping.count <= _GROUPS_IN_CACHE and design.n_responses < _SHARED_FROM:
-        return _accumulate_few_groups(design, grouping)
-    states, digests = np.empty(0), list[int]()
-    for part in slices(design.rows, max(1 << 22, 32 * grouping.count)):  # which bounds the copy
-        more, digest = accumulate_segments(*partition(design, grouping, part))
-        states = _merged([states, more], design.columns) if digests else more
-        digests.append(digest)
-    return states, combined(digests)
-
-
-def response_ranges(responses: int) -> list[slice]:
-    return slices(responses, min(max(responses // 8, 128), _RESPONSES_A_TASK) & -16)
-
-
-def _add(design: Design, responses: slice, segments: Segments, states: np.ndarray, fresh: bool = True) -> int:
-    table, predictors, first, count = (
-        design.table,
-        design.n_predictors,
-        responses.start,
-        responses.stop - responses.start,
-    )
-    if design.n_responses >= _SHARED_FROM:
-        memory = scratch(responses_scratch(design.columns, count))
-        return add_responses(table, predictors, first, count, *segments, states, memory)
-    memory, chosen = scratch(segments_scratch(design.columns)), range(first, first + count)
-    return combined(
-        [add_segments(table, predictors, each, *segments, fresh, states, memory) for each in chosen]
-    )
-
-
-def rows_a_task(design: Design) -> int:
-    """Enough to repay a call and a partial state, and few enough to share the work among threads."""
-    columns, ranges = design.columns, response_ranges(design.n_responses) or [slice(0, 1)]
-    products = columns * (columns + 1) // 2 * ranges[0].stop + 8
-    pieces = max(1, 32 // len(ranges))
-    shared_out = max(_PRODUCTS_A_TASK // products, -(-design.rows // pieces), 8192, 128 * columns)
-    rows = max(min(shared_out, _MOST_PRODUCTS_A_TASK // products), 512)
-    tasks = 2 * -(-design.rows // (2 * rows))  # even, and of equal size, so that threads end together
-    return rows if design.rows <= rows else -(-design.rows // tasks)
-
-
-def batches(sizes: np.ndarray, rows: int) -> list[slice]:
-    """Runs of segments with about so many rows in each, counting each segment's own cost as some rows."""
-    if len(sizes) <= 1:
-        return [slice(0, len(sizes))]
-    work = np.cumsum(sizes + 24)
-    cuts = np.unique(np.searchsorted(work, np.arange(rows + 24, work[-1], rows + 24), "right")).tolist()
-    return [
-        slice(start, end) for start, end in zip([0, *cuts], [*cuts, len(sizes)], strict=True) if start < end
-    ]
-
-
-def accumulate_segments(design: Design, segments: Segments) -> tuple[np.ndarray, int]:
-    order, starts, ends = segments
-    groups, responses, limit = len(starts), design.n_responses, rows_a_task(design)
-    owners = np.empty(0, np.int64)
-    if groups and (ends - starts).max() > limit:  # long segments are cut, and the further pieces merged in
-        extra = np.maximum(ends - starts - 1, 0) // limit
-        owners = np.repeat(np.arange(groups), extra)
-        later = starts[owners] + (np.arange(len(owners)) - (np.cumsum(extra) - extra)[owners] + 1) * limit
-        starts = np.concatenate([starts, later])
-        ends = np.minimum(np.concatenate([ends, ends[owners]]), starts + limit)
-    states = empty_states(len(starts) * responses, design.columns)
-
-    def add(task: tuple[slice, slice]) -> int:
-        some, part = task
-        own = states[part.start * responses : part.stop * responses]
-        return _add(design, some, Segments(order, starts[part], ends[part]), own)
-
-    digests = run(
-        add, [(some, part) for part in batches(ends - starts, limit) for some in response_ranges(responses)]
-    )
-    if len(owners):
-        merge(
-            states,
-            fits_of(owners, responses),
-            states,
-            np.arange(groups * responses, len(states)),
-            design.columns,
-        )
-        states = states[: groups * responses].copy()
-    return states, combined(digests)
-
-
-def _accumulate_few_groups(design: Design, grouping: Grouping) -> tuple[np.ndarray, int]:
-    """Each task keeps states for all groups, and partitions a cache-sized chunk of its rows at a time."""
-    chunk = max(1 << 16, 48 * grouping.count)  # enough rows a group to repay loading its state
-
-    def add(rows: slice) -> tuple[np.ndarray, int]:
-        states, digests = empty_states(grouping.count * design.n_responses, design.columns), list[int]()
-        buffer = np.empty((min(chunk, rows.stop - rows.start), design.columns + design.n_responses))
-        for start in range(rows.start, rows.stop, chunk):
-            packed, segments = partition(
-                design, grouping, slice(start, min(start + chunk, rows.stop)), buffer
-            )
-            digests.append(_add(packed, slice(0, design.n_responses), segments, states, fresh=not digests))
-        return states, combined(digests)
-
-    tasks = max(min(design.rows // (4 * chunk), 64), design.rows >> 23, 2 if design.rows > chunk else 1)
-    states, digests = zip(*run(add, slices(design.rows, -(-design.rows // tasks))), strict=True)
-    return _merged(states, design.columns), combined(digests)
-
-
-def _merged(states: Sequence[np.ndarray], columns: int) -> np.ndarray:
-    """Add the other arrays of states to the first."""
-    fits = np.arange(len(states[0]))
-    for others in states[1:]:
-        merge_distinct(states[0], fits, others, fits, columns)
-    return states[0]
+def _merge_all(states: np.ndarray, others: np.ndarray, columns: int) -> None:
+    fits = np.arange(len(states))
+    merge_distinct(states, fits, others, fits, columns)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.engine.lazy import lazy
 from fastreg.kernels.columns import ADDRESS, FIELDS, FLOAT32, FLOAT64, INDICATOR, TICKS
+from fastreg.lazy import lazy
 
 FLOAT64_ROUNDING, FLOAT32_ROUNDING = 2.0**-52, 2.0**-23
 TICK_ROUNDING = 2.0**-80  # ticks are exact; this only covers arithmetic on their last digits
@@ -100,7 +100,24 @@ def columns_of(blocks: Sequence[Block], wanted: Sequence[int] | np.ndarray) -> l
     return [blocks[owner].column(index - starts[owner]) for owner, index in zip(owners, wanted, strict=True)]
 
 
+def _owner_of(values: np.ndarray) -> np.ndarray:
+    """The last array behind a view. Only that can be resized."""
+    owner = values
+    behind = values.base
+    while behind is not None:
+        if isinstance(behind, np.ndarray):
+            owner = behind
+        behind = behind.obj if isinstance(behind, memoryview) else getattr(behind, "base", None)
+    return owner
+
+
+def _extent(values: np.ndarray) -> tuple[int, int]:
+    return values.ctypes.data, values.nbytes
+
+
 class Design:
+    """The numeric columns of some rows: shared predictors, any number of responses, and perhaps weights."""
+
     def __init__(
         self,
         rows: int,
@@ -111,13 +128,25 @@ class Design:
         self.rows, self.predictors, self.responses, self.weights = rows, predictors, responses, weights
         self.n_predictors, self.n_responses = width_of(predictors), width_of(responses)
         self.columns = self.n_predictors + 2
-        if any(
-            len(block.values) != rows for block in (*predictors, *responses, *([weights] if weights else []))
-        ):
+        self._owners: dict[int, tuple[np.ndarray, tuple[int, int]]] = {}  # as they were for the table
+        if any(len(values) != rows for values in self._arrays()):
             raise ValueError("the columns differ in length")  # the kernels trust the table
+
+    def _arrays(self) -> list[np.ndarray]:
+        weights = [] if self.weights is None else [self.weights]
+        return [block.values for block in (*self.predictors, *self.responses, *weights)]
+
+    def has_moved(self) -> bool:
+        """Whether memory that the table points to was since resized. Nothing may read the rows if so."""
+        return any(_extent(owner) != extent for owner, extent in self._owners.values())
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """A copy has other addresses, so it must not take the table along."""
+        return Design, (self.rows, self.predictors, self.responses, self.weights)
 
     @lazy
     def table(self) -> np.ndarray:
+        self._owners = {id(owner): (owner, _extent(owner)) for owner in map(_owner_of, self._arrays())}
         weights = [(0,) * FIELDS] if self.weights is None else self.weights.describe()
         return np.concatenate(
             [weights, *(block.describe() for block in (*self.predictors, *self.responses) if block.width)],

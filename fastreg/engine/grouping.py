@@ -4,25 +4,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg import limits
-from fastreg.engine.lazy import lazy
+from fastreg import limits, thresholds
 from fastreg.engine.threads import run, slices, thread_count
 from fastreg.kernels import codes as kernels
+from fastreg.lazy import lazy
 
 NO_ORDER = np.empty(0, np.int64)
-_ROWS_A_TASK = 1 << 18
 
 
 class Segments(NamedTuple):
-    """Group g has the rows `order[starts[g]:ends[g]]`, ascending. An empty order stands for 0, 1, 2, ..."""
+    """Group g has the rows `order[starts[g]:ends[g]]`. An empty order stands for 0, 1, 2, ..."""
 
     order: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
 
+    def part(self, chosen: slice | np.ndarray) -> "Segments":
+        return Segments(self.order, self.starts[chosen], self.ends[chosen])
+
 
 class Grouping:
-    """Made from a code for each row or, where each group's rows lie together, from its segments."""
+    """The rows of each group. Give a code for each row, or segments; the other is found when needed.
+
+    Segments may leave rows out, and those have the code -1.
+    """
 
     def __init__(
         self, rows: int, count: int, codes: np.ndarray | None = None, segments: Segments | None = None
@@ -47,8 +52,16 @@ class Grouping:
 
     @lazy
     def codes(self) -> np.ndarray:
-        in_row_order = np.argsort(self.segments.starts).astype(np.int32)
-        return np.repeat(in_row_order, self.sizes[in_row_order])
+        order, starts, _ = self.segments
+        by_start = np.argsort(starts).astype(np.int32)
+        sizes = self.sizes[by_start]
+        grouped = np.repeat(by_start, sizes)
+        if not len(order) and len(grouped) == self.rows:
+            return grouped
+        positions = positions_in(starts[by_start], sizes)
+        codes = np.full(self.rows, -1, np.int32)
+        codes[order[positions] if len(order) else positions] = grouped
+        return codes
 
     @lazy
     def segments(self) -> Segments:
@@ -66,8 +79,18 @@ class Grouping:
         return order[starts[group] : ends[group]] if len(order) else np.arange(starts[group], ends[group])
 
     def recoded(self, lookup: np.ndarray) -> np.ndarray:
-        """Each row's entry in a table with one int32 for each group."""
+        """Each row's entry in a table with one int32 for each group, or -1 if it has no group."""
         return recode(self.codes, lookup)
+
+
+def fits_of(groups: np.ndarray, n_responses: int) -> np.ndarray:
+    """The positions of some groups' fits in a batch."""
+    return (groups[:, None] * np.int64(n_responses) + np.arange(n_responses)).ravel()
+
+
+def positions_in(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """All the positions in some ranges, one range after another."""
+    return np.arange(sizes.sum()) + np.repeat(starts + sizes - np.cumsum(sizes), sizes)
 
 
 def recode(codes: np.ndarray, lookup: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
@@ -75,14 +98,24 @@ def recode(codes: np.ndarray, lookup: np.ndarray, out: np.ndarray | None = None)
         np.empty(len(codes), np.int32) if out is None else out,
         lookup.astype(np.int32, copy=False),
     )
-    run(lambda part: kernels.recode(codes[part], table, recoded[part]), slices(len(codes), _ROWS_A_TASK))
+    run(
+        lambda part: kernels.recode(codes[part], table, recoded[part]),
+        slices(len(codes), thresholds.CODES_A_TASK),
+    )
     return recoded
 
 
 def plan_sort(codes: np.ndarray, count: int) -> tuple[list[tuple[slice, np.ndarray]], np.ndarray, np.ndarray]:
     """For a stable counting sort: each thread's rows and cursors, and where each code starts and ends."""
     limits.check_scattered_rows(len(codes))  # the cursors have 32 bits, so that more of them fit the cache
-    parts = slices(len(codes), max(_ROWS_A_TASK, 2 * count, min(-(-len(codes) // thread_count()), 1 << 24)))
+    parts = slices(
+        len(codes),
+        max(
+            thresholds.CODES_A_TASK,
+            2 * count,
+            min(-(-len(codes) // thread_count()), thresholds.MOST_CODES_A_TASK),
+        ),
+    )
     tasks = list(zip(parts, np.zeros((len(parts), count), np.uint32), strict=True))
     run(lambda task: kernels.count_codes(codes[task[0]], task[1]), tasks)
     starts = ends = np.cumsum(sum((counts for _, counts in tasks), np.zeros(count, np.int64)))
@@ -116,7 +149,7 @@ def survey(keys: np.ndarray) -> Survey:
         kernels.list_changes(values, first, starts)
         return low, high, starts[:-1]
 
-    lows, highs, runs = zip(*run(look, slices(len(keys), _ROWS_A_TASK // 2)), strict=True)
+    lows, highs, runs = zip(*run(look, slices(len(keys), thresholds.KEYS_A_TASK)), strict=True)
     in_runs = all(starts is not None for starts in runs)
     return Survey(min(lows), max(highs), np.concatenate([[0], *runs]) if in_runs else None)
 
@@ -126,15 +159,35 @@ def number_dense_keys(keys: np.ndarray, low: int, high: int) -> tuple[np.ndarray
 
     None if that would be too long, or if a key lies outside it.
     """
-    if high - low >= min(4 * len(keys) + 100_000, 2**31 - 1):
+    if high - low >= min(4 * len(keys) + thresholds.SPARE_DENSE_KEYS, 2**31 - 1):
         return None
     codes, seen = np.empty(len(keys), np.int32), np.zeros(high - low + 1, bool)
 
     def offset(part: slice) -> bool:
         return kernels.offset_keys(np.ascontiguousarray(keys[part], np.int64), low, codes[part], seen)
 
-    if not all(run(offset, slices(len(keys), _ROWS_A_TASK // 2))):
+    if not all(run(offset, slices(len(keys), thresholds.KEYS_A_TASK))):
         return None
     if not seen.all():
         recode(codes, np.cumsum(seen, dtype=np.int32) - 1, codes)
     return np.flatnonzero(seen) + low, codes
+
+
+def pair_up(outer: Grouping, inner: Grouping) -> tuple[np.ndarray, np.ndarray, Segments]:
+    """Segments whose rows share a group of each kind, and those two groups. A pair may have several."""
+    if not outer.rows or (outer.count == 1 and outer.sizes[0] == outer.rows):
+        return np.zeros(inner.count, np.int64) - (not outer.count), np.arange(inner.count), inner.segments
+    pairs = outer.codes * np.int64(inner.count)
+    pairs += inner.codes
+    low, high, starts = survey(pairs)
+    order = NO_ORDER
+    if starts is None or len(starts) * thresholds.ROWS_A_RUN_OF_PAIRS > outer.rows:
+        if dense := number_dense_keys(pairs, low, high):
+            distinct, codes = dense
+            return distinct // inner.count, distinct % inner.count, sort_by_code(codes, len(distinct))
+        order = sort_by_code(inner.codes, inner.count).order
+        order = order[sort_by_code(outer.codes[order] + 1, outer.count + 1).order]
+        pairs = pairs[order]
+        starts = np.append(0, np.flatnonzero(pairs[1:] != pairs[:-1]) + 1)
+    segments = Segments(order, starts, np.append(starts[1:], outer.rows))
+    return pairs[starts] // inner.count, pairs[starts] % inner.count, segments

@@ -1,24 +1,30 @@
 """Pearson correlations for all pairs of many columns at once."""
 
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from fastreg import thresholds
 from fastreg.engine.design import Design
-from fastreg.engine.solution import Solution
+from fastreg.engine.solution import CONSTANT_Y, EMPTY, NONFINITE
+from fastreg.engine.states import States
 from fastreg.engine.threads import check_cancelled, run, scratch, slices
 from fastreg.kernels import pairs as kernels
-from fastreg.kernels.details import NORM, ORIGIN
-from fastreg.kernels.factor import CONSTANT_Y, EMPTY, NONFINITE, UNIT
+from fastreg.kernels.details import ORIGIN
 from fastreg.kernels.simd import LANES
-from fastreg.kernels.solve import NOBS, STATUS
 
 # A pair keeps about 13 digits if its rows hold this share of each column's sum of squares.
 _SAFE_SHARE = 2.0**-9
+_LEAST_SPREAD = 1e-12  # a pair on few rows may be constant up to rounding, which only a fit can tell
+_LEAST_NORM = 1e-300  # a smaller column cannot be scaled, so it is fitted pair by pair
+
+PairSums = tuple[np.ndarray, np.ndarray]  # the products and the sums over gaps, as the kernel describes them
 
 
-class Standards(NamedTuple):
-    """Of each column on its own. Scales give it a sum of squares of one."""
+class _Standards(NamedTuple):
+    """What standardises each column on its own. Its scale gives it a sum of squares of one."""
 
     means: np.ndarray
     scales: np.ndarray
@@ -26,61 +32,90 @@ class Standards(NamedTuple):
     sparse: np.ndarray
     status: np.ndarray
 
-    @classmethod
-    def of(cls, alone: Solution, rows: int) -> "Standards":
-        """From each column's fit on an intercept."""
-        counts, status = alone.estimates[:, NOBS], alone.estimates[:, STATUS].astype(int)
-        status[alone.moments[:, NORM, 1] < 1e-300] |= NONFINITE  # too small to scale, so fitted pair by pair
-        usable = status & (EMPTY | NONFINITE | CONSTANT_Y) == 0
-        norms = np.where(usable, alone.moments[:, NORM, 1] * alone.traits[1:, UNIT], np.inf)
-        return cls(
-            np.where(usable, -alone.geometry[:, ORIGIN, 1], 0), 1 / norms, counts, counts < rows / 2, status
-        )
+
+def correlations_of_all_pairs(
+    states_alone: States, rows: int, each_chunk: Callable[[Callable[[Design], PairSums]], Iterable[PairSums]]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix, and which pairs lost too many digits here and need a fit of their own.
+
+    `states_alone` has the columns as the responses of one group without predictors. `each_chunk` applies a
+    function, which can be pickled, to designs that have the columns as predictors.
+    """
+    standards = _standards_of(states_alone, rows)
+    return _correlations(*_added(each_chunk(partial(_pair_sums, standards))), standards)
 
 
-def pair_sums(design: Design, standards: Standards) -> tuple[np.ndarray, np.ndarray]:
-    """Sums that add up across chunks of rows. The columns are the design's predictors."""
+def _standards_of(states: States, rows: int) -> _Standards:
+    alone = states.with_float64_rounding().solve(True)
+    status = np.where(alone.norms[:, 0] < _LEAST_NORM, alone.status | NONFINITE, alone.status)
+    usable = status & (EMPTY | NONFINITE | CONSTANT_Y) == 0
+    means = np.where(usable, -alone.geometry[:, ORIGIN, 1], 0)
+    norms = np.where(usable, alone.norms[:, 0] * alone.units, np.inf)
+    return _Standards(means, 1 / norms, alone.nobs, alone.nobs < rows / 2, status)
+
+
+def _added(parts: Iterable[PairSums]) -> PairSums:
+    rest = iter(parts)
+    cross, gaps = next(rest)
+    for more_cross, more_gaps in rest:
+        cross = cross + more_cross
+        gaps = gaps + more_gaps
+    return cross, gaps
+
+
+def _pair_sums(standards: _Standards, design: Design) -> PairSums:
     width = design.n_predictors
+    if width != len(standards.means):
+        raise ValueError("the chunks differ in their columns")  # the kernel trusts them
+    tasks = max(2, min(thresholds.TASKS_A_PASS, thresholds.PAIR_SUMS_IN_MEMORY // width**2))
+    height = max(
+        thresholds.FEWEST_PAIR_ROWS_A_TASK,
+        thresholds.PAIR_PRODUCTS_A_TASK // width**2,
+        -(-design.rows // tasks),
+    )
+    longest = max(thresholds.FEWEST_ROWS_A_TASK, thresholds.PAIR_PRODUCTS_A_CALL // width**2)
 
-    def add(part: slice) -> tuple[np.ndarray, np.ndarray]:
-        cross, partial = np.zeros((width + 1, width + 1)), np.zeros((width, 3, -(-width // LANES) * LANES))
+    def add(part: slice) -> PairSums:
+        cross = np.zeros((width + 1, width + 1))
+        gaps = np.zeros((width, 3, -(-width // LANES) * LANES))
         memory = scratch(kernels.pairs_scratch(width))
         for start in range(part.start, part.stop, longest):
             end = min(start + longest, part.stop)
             kernels.add_pairs(
-                design.table, start, end, *standards[:2], standards.sparse, cross, partial, memory
+                design.table,
+                start,
+                end,
+                standards.means,
+                standards.scales,
+                standards.sparse,
+                cross,
+                gaps,
+                memory,
             )
             check_cancelled()
-        return cross, partial
+        return cross, gaps[:, :, :width]
 
-    tasks, longest = max(2, min(32, (1 << 24) // width**2)), max(512, (1 << 31) // width**2)
-    height = max(5120, (1 << 23) // width**2, -(-design.rows // tasks))
-    crosses, partials = zip(*run(add, slices(design.rows, height) or [slice(0, 0)]), strict=True)
-    return sum(crosses[1:], crosses[0]), sum(partials[1:], partials[0])[:, :, :width]
+    return _added(run(add, slices(design.rows, height) or [slice(0, 0)]))
 
 
-def correlations(
-    cross: np.ndarray, partial: np.ndarray, standards: Standards
+@np.errstate(all="ignore")
+def _correlations(
+    cross: np.ndarray, gaps: np.ndarray, standards: _Standards
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix, and which pairs lost too many digits here and need a fit of their own."""
     products = cross[1:, 1:] + np.tril(cross[1:, 1:], -1).T
     whole = np.stack([standards.counts, cross[1:, 0], np.diag(products)])
-    # [j, :, i] is over column i's values in the rows that column j has too.
-    count, total, squares = np.where(standards.sparse[:, None, None], partial, whole - partial).transpose(
-        1, 0, 2
-    )
-    with np.errstate(all="ignore"):
-        spread = squares - total * total / count
-        matrix = np.clip((products - total * total.T / count) / np.sqrt(spread * spread.T), -1, 1)
-    safe = spread > _SAFE_SHARE * np.where(standards.sparse[:, None], squares, 1.0)
-    flat, infinite = standards.status & (EMPTY | CONSTANT_Y) > 0, standards.status & NONFINITE > 0
-    # A pair on few rows may be constant up to rounding, which only a fit can tell.
-    doubtful = (
-        ~(safe & safe.T & (np.minimum(spread, spread.T) > 1e-12)) & (count >= 2)
-        | infinite
-        | infinite[:, None]
-    )
-    undefined = flat | flat[:, None] | (count < 2)
+    # Entry [j, i] of each is over column i's values in the rows that column j has too.
+    count, total, squares = np.where(standards.sparse[:, None, None], gaps, whole - gaps).transpose(1, 0, 2)
+    spread = squares - total * total / count
+    matrix = np.clip((products - total * total.T / count) / np.sqrt(spread * spread.T), -1, 1)
     np.fill_diagonal(matrix, 1.0)
-    matrix[undefined | doubtful] = np.nan
-    return matrix, doubtful & ~(flat | flat[:, None])
+
+    safe = (spread > _SAFE_SHARE * np.where(standards.sparse[:, None], squares, 1.0)) & (
+        spread > _LEAST_SPREAD
+    )
+    is_flat = standards.status & (EMPTY | CONSTANT_Y) > 0
+    is_infinite = standards.status & NONFINITE > 0
+    either_flat = is_flat | is_flat[:, None]
+    doubtful = (~(safe & safe.T) & (count >= 2)) | is_infinite | is_infinite[:, None]
+    matrix[either_flat | (count < 2) | doubtful] = np.nan
+    return matrix, doubtful & ~either_flat

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fastreg import thresholds
 from fastreg.engine.accumulate import accumulate_segments
 from fastreg.engine.design import TICK_ROUNDING, Block, Design
 from fastreg.engine.grouping import Grouping, Segments, sort_by_code
 from fastreg.engine.solution import Solution
+from fastreg.engine.states import States
 from fastreg.engine.threads import run, slices
 from fastreg.kernels.ranks import rank_pairs
 from fastreg.kernels.state import state_size
-
-_RANKS_AT_ONCE = 1 << 22
 
 
 def _orderable(block: Block) -> np.ndarray:
@@ -26,6 +26,8 @@ def _orderable(block: Block) -> np.ndarray:
 
 
 class Ranker:
+    """Sorts some columns once within their groups, and then ranks any pair of them."""
+
     def __init__(self, blocks: Sequence[Block], grouping: Grouping) -> None:
         values = self._values = np.ascontiguousarray(np.concatenate([_orderable(block) for block in blocks]))
         self._grouping, self._orders = grouping, np.empty(values.shape, np.int64)
@@ -48,7 +50,7 @@ class Ranker:
                 self._values, self._orders, bounds, firsts[part].copy(), seconds[part].copy(), out[part]
             )
 
-        run(fill, slices(len(firsts), max(1, (1 << 16) // max(rows, 1))))
+        run(fill, slices(len(firsts), max(1, thresholds.RANKS_A_TASK // max(rows, 1))))
         return out
 
     def own_ranks(self) -> Block:
@@ -65,7 +67,7 @@ class Ranker:
     def fits(self, firsts: np.ndarray, seconds: np.ndarray) -> Solution:
         """Regressions of ranks on ranks, ordered by group and then by pair."""
         (order, starts, ends), rows, parts = self._grouping.segments, self._grouping.rows, []
-        for part in slices(len(firsts), max(1, _RANKS_AT_ONCE // max(rows, 1))):
+        for part in slices(len(firsts), max(1, thresholds.RANKS_IN_MEMORY // max(rows, 1))):
             # One long column, in which each pair's second side follows its first.
             ranks = self._ranks(firsts[part], seconds[part]).ravel()
             length, offsets = len(ranks) - rows, 2 * rows * np.arange(part.stop - part.start)[:, None]
@@ -75,7 +77,9 @@ class Ranker:
             moved = offsets // 2 if len(order) else offsets
             segments = Segments((order + offsets).ravel(), (starts + moved).ravel(), (ends + moved).ravel())
             parts.append(
-                accumulate_segments(design, segments)[0].reshape(len(offsets), len(starts), state_size(3))
+                accumulate_segments(design, segments).states.reshape(len(offsets), len(starts), state_size(3))
             )
         states = np.ascontiguousarray(np.concatenate(parts).transpose(1, 0, 2))
-        return Solution(states.reshape(-1, state_size(3)), 3, True, design.traits)
+        return States(
+            states.reshape(-1, state_size(3)), len(starts) * len(firsts), 1, 1, design.traits
+        ).solve(True)

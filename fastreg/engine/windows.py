@@ -2,19 +2,22 @@
 
 import numpy as np
 
-from fastreg import limits
-from fastreg.engine.accumulate import accumulate_segments, empty_states, fits_of, merge_distinct
+from fastreg import limits, thresholds
+from fastreg.engine.accumulate import accumulate_segments, empty_states, holds_fill, merge_distinct
 from fastreg.engine.design import Design
-from fastreg.engine.grouping import Segments
-from fastreg.engine.layout import Layout
+from fastreg.engine.grouping import Segments, fits_of
 from fastreg.engine.solution import Solution, estimates_width
+from fastreg.engine.states import States
 from fastreg.engine.threads import run, scratch, slices
+from fastreg.engine.window_layout import WindowLayout, lay_out
+from fastreg.kernels.factor import NONFINITE
 from fastreg.kernels.simd import LANES
 from fastreg.kernels.solve import NOBS, STATUS
 from fastreg.kernels.windows import extend_cores, windows_scratch
 
+__all__ = ["WindowLayout", "lay_out", "solve_windows", "window_states"]
+
 _NOTHING = np.empty((0, 0))
-_ROWS_BETWEEN_RANGES = 32  # cores are extended down from ranges about this far apart
 
 
 def _cores_of(windows: Segments) -> Segments:
@@ -33,7 +36,7 @@ def _range_states(design: Design, ranges: Segments) -> np.ndarray:
     if not (ranges.starts < ranges.ends).any():
         return empty_states(len(ranges.starts), design.columns)
     cuts = np.sort(np.concatenate([ranges.starts, ranges.ends]), kind="stable")
-    pieces, _ = accumulate_segments(design, Segments(ranges.order, cuts[:-1], cuts[1:]))
+    pieces = accumulate_segments(design, Segments(ranges.order, cuts[:-1], cuts[1:])).states
     first, end = np.searchsorted(cuts, ranges.starts), np.searchsorted(cuts, ranges.ends)
     states, size = empty_states(len(first), design.columns), 1
     # In each round, `pieces[i]` covers `size` pieces from i on, for every i that is a multiple of `size`.
@@ -61,7 +64,10 @@ def _fit_windows(
     if not len(targets):
         return 0
     levels, flagged = [windows, _cores_of(windows)], 0
-    while len(levels[-1].starts) * _ROWS_BETWEEN_RANGES > design.rows + _ROWS_BETWEEN_RANGES:
+    while (
+        len(levels[-1].starts) * thresholds.ROWS_BETWEEN_TOP_CORES
+        > design.rows + thresholds.ROWS_BETWEEN_TOP_CORES
+    ):
         levels.append(_cores_of(levels[-1]))
     for response in range(design.n_responses):
         slots = targets * design.n_responses + response if design.n_responses > 1 else targets
@@ -91,40 +97,65 @@ def _fit_response(
         traits = _NOTHING if intercept is None else design.traits
         return extend(_part(levels[0], part, 1), cores, traits, targets[part], results)
 
-    return sum(run(fit, slices(len(targets), spacing * max(1, (1 << 20) // design.columns**3 // spacing))))
+    return sum(
+        run(
+            fit,
+            slices(
+                len(targets), spacing * max(1, thresholds.WINDOW_WORK_A_TASK // design.columns**3 // spacing)
+            ),
+        )
+    )
 
 
 def solve_windows(
-    design: Design, layout: Layout, intercept: bool, full: int, least: int | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The estimates, and the status of each unless that is all as expected of windows that are still filling.
+    design: Design,
+    layout: WindowLayout,
+    intercept: bool,
+    full: int,
+    least: int | None,
+    void: np.ndarray | None = None,
+) -> tuple[Solution, np.ndarray]:
+    """The solution, and a mask of the fits that deserve no warning, as they are emptied or still filling.
 
-    Windows are emptied if they have fewer than `least` usable rows, or without that, fewer than `full` rows.
+    Windows are emptied if they have fewer than `least` usable rows or, without that, fewer than `full` rows.
+    The other fits that `void` marks are NONFINITE. The solution has no states until it is told where from.
     """
-    columns, responses, count = design.columns, design.n_responses, len(layout.rows)
-    width = estimates_width(columns, intercept)
-    limits.check_state(count * responses, columns - 1, 8 * count * responses * width)
-    estimates, timeless = np.empty((count * responses, width)), fits_of(layout.timeless, responses)
-    blank = estimates[timeless] = Solution(
-        empty_states(1, columns), columns, intercept, design.traits[:columns]
-    ).estimates
+    responses = design.n_responses
+    fits = len(layout.rows) * responses
+    width = estimates_width(design.columns, intercept)
+    limits.check_state(fits, design.columns - 1, 8 * fits * width)
+    empty = _states_of(design, empty_states(responses, design.columns), 1).solve(intercept)
+    blank = empty.estimates[:1]
+    estimates = np.empty((fits, width))
+    timeless = fits_of(layout.timeless, responses)
+    estimates[timeless] = blank
     flagged = _fit_windows(design, layout.windows, layout.targets, estimates, intercept) + len(timeless)
-    if least is None:
-        emptied = fits_of(layout.opening(full - 1), responses)
-        expected = emptied if full > 1 else fits_of(layout.opening(columns - 2 + intercept), responses)
+    if void is not None:
+        voided = np.flatnonzero(void & (estimates[:, NOBS] > 0))
+        flagged += int(np.count_nonzero(estimates[voided, STATUS] == 0))
+        estimates[voided, NOBS + 1 :] = np.nan
+        estimates[voided, STATUS] = NONFINITE
+    if least is not None:
+        excused = emptied = np.setdiff1d(np.flatnonzero(estimates[:, NOBS] < max(least, 1)), timeless, True)
     else:
-        expected = emptied = np.setdiff1d(np.flatnonzero(estimates[:, NOBS] < max(least, 1)), timeless, True)
-    flagged -= int(np.count_nonzero(estimates[expected, STATUS]))
+        excused = emptied = fits_of(layout.opening(full - 1), responses)
+        if full == 1:  # the first windows have too few rows for an error, but keep their estimates
+            excused = fits_of(layout.opening(design.n_predictors + intercept), responses)
+    flagged -= int(np.count_nonzero(estimates[excused, STATUS]))
     estimates[emptied] = blank
-    if not flagged:
-        return estimates, np.empty(0, np.int32)
-    status = estimates[:, STATUS].astype(np.int32)
-    status[expected] = 0
-    return estimates, status
+    is_excused = np.zeros(fits, bool)
+    is_excused[excused] = True
+    return Solution(estimates, flagged, intercept, design.n_predictors, empty.units), is_excused
 
 
-def window_states(design: Design, layout: Layout, estimates: np.ndarray) -> np.ndarray:
-    states = empty_states(len(estimates), design.columns)
-    _fit_windows(design, layout.windows, layout.targets, states, None)
-    states[estimates[:, NOBS] == 0] = 0
-    return states
+def window_states(design: Design, layout: WindowLayout, solution: Solution) -> States:
+    """The states behind what `solve_windows` gave."""
+    values = empty_states(len(solution), design.columns)
+    _fit_windows(design, layout.windows, layout.targets, values, None)
+    states = _states_of(design, values, len(layout.rows))
+    states.may_hold_fill = holds_fill(values, design.columns)
+    return solution.imposed_on(states)
+
+
+def _states_of(design: Design, values: np.ndarray, count: int) -> States:
+    return States(values, count, design.n_predictors, design.n_responses, design.traits)

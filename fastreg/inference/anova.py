@@ -3,11 +3,8 @@
 import numpy as np
 
 from fastreg.engine.solution import Solution
-from fastreg.inference import model
+from fastreg.inference.classical import quietly
 from fastreg.inference.distributions import f_pvalue
-from fastreg.inference.model import quietly
-from fastreg.kernels.details import CROSS, MEAN
-from fastreg.kernels.solve import NOBS, SIGMA
 
 Columns = dict[str, np.ndarray]
 
@@ -28,11 +25,12 @@ def _tested(norm: np.ndarray, df: np.ndarray, sigma: np.ndarray, df_resid: np.nd
 @quietly
 def sequential(solution: Solution, widths: list[int]) -> Columns:
     """Shaped (fit, term), with the residuals last."""
-    starts, df = np.cumsum([1, *widths])[:-1], model.df_resid(solution)[:, None]
-    norms = np.abs(np.hypot.reduceat(model.effects(solution), starts, axis=1))
-    counts = np.add.reduceat(model.estimable(solution).astype(float), starts, axis=1) + 0 * df
-    norms, counts = np.hstack([norms, model.residual_norm(solution)[:, None]]), np.hstack([counts, df])
-    columns = _tested(norms, counts, solution.estimates[:, SIGMA, None], df)
+    starts = np.cumsum([1, *widths])[:-1]
+    df = solution.df_resid[:, None]
+    norms = np.abs(np.hypot.reduceat(solution.effects, starts, axis=1))
+    counts = np.where(np.isnan(df), np.nan, np.add.reduceat(solution.estimable.astype(float), starts, axis=1))
+    norms = np.hstack([norms, solution.residual_norm[:, None]])
+    columns = _tested(norms, np.hstack([counts, df]), solution.sigma[:, None], df)
     columns["statistic"][:, -1] = columns["p_value"][:, -1] = np.nan
     return columns
 
@@ -40,37 +38,36 @@ def sequential(solution: Solution, widths: list[int]) -> Columns:
 @quietly
 def same_rows(first: Solution, second: Solution) -> np.ndarray:
     """Whether each pair of fits has the same count, mean and spread of the response."""
-    (mean, spread), (other_mean, other_spread) = (
-        (each.moments[:, MEAN, -1], np.sqrt(each.moments[:, -1, -1])) for each in (first, second)
-    )
-    differ = (np.abs(mean - other_mean) > 1e-12 * (np.abs(mean) + spread)) | (
-        np.abs(spread - other_spread) > 1e-12 * spread
-    )
-    return (first.estimates[:, NOBS] == second.estimates[:, NOBS]) & ~differ
+    mean, other_mean = (each.means[:, -1] for each in (first, second))
+    spread, other_spread = (np.sqrt(each.cross_products[:, -1, -1]) for each in (first, second))
+    means_differ = np.abs(mean - other_mean) > 1e-12 * (np.abs(mean) + spread)
+    spreads_differ = np.abs(spread - other_spread) > 1e-12 * spread
+    return (first.nobs == second.nobs) & ~means_differ & ~spreads_differ
 
 
 @quietly
 def same_predictor(first: Solution, place: int, second: Solution, other_place: int) -> bool:
     """Whether a predictor of each has the same mean, spread and product with the response, in every fit."""
     own, other = (
-        each.moments[:, [MEAN, CROSS + 1 + at, -1], 1 + at]
+        np.stack([each.means[:, at], each.cross_products[:, at, at], each.cross_products[:, -1, at]])
         for each, at in ((first, place), (second, other_place))
     )
-    spread, response = np.sqrt(own[:, 1]), np.sqrt(first.moments[:, -1, -1])
-    sizes = np.column_stack([np.abs(own[:, 0]) + spread, own[:, 1], spread * response])
+    mean, squares, _ = own
+    spread = np.sqrt(squares)
+    sizes = np.stack([np.abs(mean) + spread, squares, spread * np.sqrt(first.cross_products[:, -1, -1])])
     return not (np.abs(own - other) > 1e-9 * sizes).any()
+
+
+def _root_of_difference(larger: np.ndarray, smaller: np.ndarray) -> np.ndarray:
+    """The root of the difference of two squares, without forming them."""
+    return np.sqrt(np.maximum(larger - smaller, 0)) * np.sqrt(larger + smaller)
 
 
 @quietly
 def nested(small: Solution, large: Solution) -> Columns:
-    before, after, df = model.residual_norm(small), model.residual_norm(large), model.df_resid(large)
-    gain = np.sqrt(np.maximum(before - after, 0)) * np.sqrt(before + after)
+    gain = _root_of_difference(small.residual_norm, large.residual_norm)
     if small.intercept:  # where the models explain little, that sum is the smaller, and loses fewer digits
-        less, more = (
-            np.hypot.reduce(model.effects(each)[:, 1:], axis=1, initial=0.0) for each in (small, large)
-        )
-        gain = np.where(more < before, np.sqrt(np.maximum(more - less, 0)) * np.sqrt(more + less), gain)
-    return _tested(gain, model.df_resid(small) - df, large.estimates[:, SIGMA], df) | {
-        "df_resid": df,
-        "sse": after**2,
-    }
+        less, more = (np.hypot.reduce(each.effects[:, 1:], axis=1, initial=0.0) for each in (small, large))
+        gain = np.where(more < small.residual_norm, _root_of_difference(more, less), gain)
+    columns = _tested(gain, small.df_resid - large.df_resid, large.sigma, large.df_resid)
+    return columns | {"df_resid": large.df_resid, "sse": large.residual_norm**2}

@@ -1,31 +1,57 @@
 """Robust covariance, and Wald tests under any covariance.
 
 A robust covariance is held in the fit's orthonormal coordinates and relative to the classical one, which
-is then the identity. That keeps it well conditioned whatever the predictors' offsets and scales.
+is then the identity. That keeps it well conditioned whatever the predictors' offsets and scales. It is held
+as a square root, so that a variance is a sum of squares, and a huge one cannot cancel a small one.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.engine.residuals import ClusteredRows, Rows, cluster_root, residual_sums, score_root
 from fastreg.engine.solution import Solution
 from fastreg.errors import unknown
-from fastreg.inference import model
-from fastreg.inference.model import quietly
-from fastreg.kernels.details import BASIS
-from fastreg.kernels.solve import NOBS, SIGMA
+from fastreg.inference.classical import directions, quietly, rounding_noise
 
 KINDS = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "AR1")
+_LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+_RESOLVED_SHARE = 1e-12  # of a saved variance; less than this was rounding
 
 
 class Robust(NamedTuple):
+    """A robust covariance for each fit. Relative to the classical one, it is `root' root`."""
+
     kind: str
-    relative: np.ndarray  # (fit, coordinate, coordinate)
+    root: np.ndarray  # lower triangles, shaped (fit, coordinate, coordinate)
     df: np.ndarray  # for t and F
     note: str = ""
 
     def take(self, fits: np.ndarray) -> "Robust":
-        return self._replace(relative=self.relative[fits], df=self.df[fits])
+        return self._replace(root=self.root[fits], df=self.df[fits])
+
+    def voided(self, fit_mask: np.ndarray) -> "Robust":
+        """A copy in which the marked fits have NaN errors."""
+        root = np.where(fit_mask[:, None, None], np.nan, self.root)
+        return self._replace(root=root, df=np.where(fit_mask, np.nan, self.df))
+
+    @classmethod
+    def from_version_1(cls, kind: str, relative: np.ndarray, df: np.ndarray, note: str = "") -> "Robust":
+        """From the first saved format, which held the relative covariance itself."""
+        return cls(kind, _root_of(relative), df, note)
+
+
+@quietly
+def _root_of(matrices: np.ndarray) -> np.ndarray:
+    """Cholesky's method from the last row up, with a row of zeros at each dependence."""
+    root = np.zeros_like(matrices)
+    for row in reversed(range(matrices.shape[1])):
+        later = root[:, row + 1 :, : row + 1]
+        rest = matrices[:, row, : row + 1] - np.einsum("fk,fki->fi", later[:, :, row], later)
+        pivot = rest[:, row, None]
+        dependent = pivot <= _RESOLVED_SHARE * matrices[:, row, row, None]
+        root[:, row, : row + 1] = np.where(dependent, 0.0, rest / np.sqrt(pivot))
+    return root
 
 
 def checked_kind(cov_type: str, maxlags: int | None, has_cluster: bool) -> str:
@@ -43,106 +69,124 @@ def checked_kind(cov_type: str, maxlags: int | None, has_cluster: bool) -> str:
     return kind
 
 
-def _robust(kind: str, solution: Solution, relative: np.ndarray, df: np.ndarray, note: str = "") -> Robust:
-    """An exact fit has no residuals to learn from, and keeps its classical errors of zero."""
-    exact = solution.estimates[:, SIGMA] == 0
-    relative[exact] = np.eye(relative.shape[1])
-    return Robust(kind, relative, np.where(exact, model.df_resid(solution), df), note)
+@quietly
+def _robust(
+    kind: str, solution: Solution, root: np.ndarray, factor: np.ndarray, df: np.ndarray, note: str = ""
+) -> Robust:
+    """`factor` scales the covariance. An exact fit has no residuals, and keeps its errors of zero."""
+    root = root * np.sqrt(factor)[:, None, None]
+    exact = solution.sigma == 0
+    root[exact] = np.eye(root.shape[1])
+    return Robust(kind, root, np.where(exact, solution.df_resid, df), note)
+
+
+def heteroscedastic(kind: str, solution: Solution, rows: Rows) -> Robust:
+    """The kinds "HC0" to "HC3"."""
+    root = score_root(solution, rows, leverage_power=_LEVERAGE_POWERS[kind])
+    df = solution.df_resid
+    return _robust(kind, solution, root, solution.nobs if kind == "HC1" else df, df)
+
+
+def newey_west(solution: Solution, rows: Rows, maxlags: int) -> Robust:
+    """A fit needs more rows than lags. Otherwise its residuals' zero sum would pass for precision."""
+    lags = min(int(maxlags), int(solution.nobs.max(initial=0)))
+    df = solution.df_resid
+    robust = _robust("HAC", solution, score_root(solution, rows, lags=lags), df, df, f"{maxlags} lags")
+    return robust.voided(solution.nobs <= lags)
 
 
 @quietly
-def sandwich(kind: str, solution: Solution, sums: np.ndarray, lags: int = 0) -> Robust:
-    """From the sums of `kernels.residuals.add_scores`."""
-    terms, df = solution.columns - 1, model.df_resid(solution)
-    lower = sums[:, 1 : 1 + terms * terms].reshape(-1, terms, terms)
-    meat = lower + np.tril(lower, -1).transpose(0, 2, 1)
-    if lags:  # the moving sums run on past the last row, losing their oldest score at each step
-        history = sums[:, 1 + terms * terms :].reshape(-1, terms, lags + 2)[:, :, 1:]
-        newest_first = (sums[:, :1, None].astype(np.int64) - 1 - np.arange(lags)) % (lags + 1)
-        tails = np.cumsum(np.take_along_axis(history, newest_first, axis=2), axis=2)
-        meat = (meat + np.einsum("fil,fjl->fij", tails, tails)) / (lags + 1)
-    factor = solution.estimates[:, NOBS] if kind == "HC1" else df
-    return _robust(kind, solution, meat * factor[:, None, None], df, f"{lags} lags" if kind == "HAC" else "")
-
-
-@quietly
-def clustered(solution: Solution, meat: np.ndarray, clusters: np.ndarray, name: str) -> Robust:
+def clustered(solution: Solution, rows: ClusteredRows, name: str) -> Robust:
     """With the small-sample factor and the degrees of freedom that statsmodels and Stata use."""
+    root, clusters = cluster_root(solution, rows)
     df = np.where(clusters > 1, clusters - 1, np.nan)
-    factor = clusters / df * (solution.estimates[:, NOBS] - 1)
-    return _robust("cluster", solution, meat * factor[:, None, None], df, f"by {name}")
+    return _robust("cluster", solution, root, clusters / df * (solution.nobs - 1), df, f"by {name}")
 
 
 @quietly
-def autoregressive(solution: Solution, correlation: np.ndarray) -> Robust:
+def autoregressive(solution: Solution, rows: Rows) -> Robust:
     """Count `n (1 - r) / (1 + r)` rows as independent, and never more than there are."""
-    n, df, r = solution.estimates[:, NOBS], model.df_resid(solution), np.maximum(correlation, 0)
-    effective = n * (1 - r) / (1 + r) - (n - df)
-    effective[~(effective > 0)] = np.nan
-    return _robust("AR1", solution, np.eye(solution.columns - 1) * (df / effective)[:, None, None], effective)
+    r = np.maximum(residual_sums(solution, rows).lagged, 0)
+    df = solution.nobs * (1 - r) / (1 + r) - solution.rank
+    df[~(df > 0)] = np.nan
+    return _robust("AR1", solution, np.eye(solution.n_predictors + 1), solution.df_resid / df, df)
+
+
+def _spreads(solution: Solution, robust: Robust) -> tuple[np.ndarray, np.ndarray]:
+    """The root times each term's direction, and its length: the robust error over the classical one.
+
+    The length is NaN where rounding could account for it.
+    """
+    spreads = robust.root @ directions(solution)[0]
+    lengths = np.sqrt(np.einsum("fct,fct->ft", spreads, spreads))
+    return spreads, np.where(lengths > solution.rounding_floor(robust.root)[:, None], lengths, np.nan)
 
 
 @quietly
-def errors(solution: Solution, robust: Robust) -> np.ndarray:
-    directions = model.directions(solution)
-    ratio = np.einsum("fct,fct->ft", robust.relative @ directions, directions)
-    return model.classical_errors(solution) * np.sqrt(np.maximum(ratio, 0))
+def errors(solution: Solution, robust: Robust | None) -> np.ndarray:
+    """The standard errors, shaped (fit, term)."""
+    return solution.errors if robust is None else solution.errors * _spreads(solution, robust)[1]
 
 
 @quietly
 def covariance(solution: Solution, robust: Robust | None) -> np.ndarray:
-    directions, scale = model.directions(solution), model.classical_errors(solution)
-    matrix = directions.transpose(0, 2, 1) @ (directions if robust is None else robust.relative @ directions)
+    """The covariance of the coefficients, shaped (fit, term, term)."""
+    if robust is None:
+        spreads = directions(solution)[0]
+        scale = solution.errors
+    else:
+        spreads, lengths = _spreads(solution, robust)
+        scale = np.where(np.isnan(lengths), np.nan, solution.errors)
+    matrix = spreads.transpose(0, 2, 1) @ spreads
     return (matrix + matrix.transpose(0, 2, 1)) / 2 * scale[:, :, None] * scale[:, None, :]
 
 
 @quietly
-def _cholesky(matrices: np.ndarray) -> np.ndarray:
-    """Lower factors of positive semi-definite matrices, with a column of zeros at each dependence."""
-    factor = np.zeros_like(matrices)
-    for column in range(matrices.shape[1]):
-        rest = matrices[:, column:, column] - np.einsum(
-            "fik,fk->fi", factor[:, column:, :column], factor[:, column, :column]
-        )
-        dependent = rest[:, :1] <= 1e-12 * matrices[:, column, column, None]
-        factor[:, column:, column] = np.where(dependent, 0.0, rest / np.sqrt(rest[:, :1]))
-    return factor
-
-
-def prediction_geometry(solution: Solution, robust: Robust | None) -> np.ndarray:
-    """A geometry in which a point's leverage times sigma squared is the variance of its prediction."""
-    if robust is None:
-        return solution.geometry
-    geometry, real = solution.geometry.copy(), model.estimable(solution)
-    relative = robust.relative * real[:, :, None] * real[:, None, :]
-    mixing = _cholesky(relative[:, ::-1, ::-1])[:, ::-1, ::-1].transpose(0, 2, 1)  # lower, as the basis is
-    basis = geometry[:, BASIS:-1]
-    basis[:] = np.where(real[:, :, None], mixing @ basis, basis)
-    return geometry
-
-
-@quietly
-def wald(solution: Solution, robust: Robust | None, terms: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """F for the listed coefficients being zero, and how many of them are estimable."""
-    basis = model.directions(solution)[:, :, terms[::-1]]
-    for column in range(len(terms)):
-        for _ in range(2):  # twice is enough for Gram-Schmidt to keep all digits
-            earlier = basis[:, :, :column]
-            basis[:, :, column] -= np.einsum(
-                "fck,fk->fc", earlier, np.einsum("fck,fc->fk", earlier, basis[:, :, column])
-            )
-        basis[:, :, column] = np.nan_to_num(
-            basis[:, :, column] / np.linalg.norm(basis[:, :, column], axis=1, keepdims=True)
-        )
-    real, scores = np.asarray(basis.any(axis=1)), np.einsum("fck,fc->fk", basis, model.effects(solution))
-    scores[
-        (model.rounding_noise(solution)[:, terms] | np.isnan(model.params(solution)[:, terms])).all(axis=1)
-    ] = 0
+def wald(
+    solution: Solution, robust: Robust | None, terms: list[int], values: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """F for the listed coefficients having the values, or being zero, and how many of them are estimable."""
+    stated = np.zeros(solution.params.shape[1])
+    stated[terms] = 0.0 if values is None else values
+    tested = sorted(set(terms), reverse=True)  # the last terms have the shortest loadings
+    unit_loadings, lengths = directions(solution)
+    basis, triangle = _orthonormalised(unit_loadings[:, :, tested])
+    estimable = np.asarray(basis.any(axis=1))
+    # The distance from the hypothesis, along orthonormal axes that span the tested coefficients.
+    distances = np.einsum("fck,fc->fk", basis, solution.effects)
+    if stated.any():
+        distances -= _solve_transposed(triangle, stated[tested] / lengths[:, tested], estimable)
+    distances[(rounding_noise(solution, stated) | np.isnan(solution.params))[:, tested].all(axis=1)] = 0
     if robust is not None:
-        factor = _cholesky(basis.transpose(0, 2, 1) @ robust.relative @ basis)
-        for column in range(len(terms)):
-            rest = scores[:, column] - np.einsum("fk,fk->f", factor[:, column, :column], scores[:, :column])
-            pivot = factor[:, column, column]
-            scores[:, column] = np.where(real[:, column], rest / np.where(pivot > 0, pivot, np.nan), 0.0)
-    count = np.where(np.isnan(model.df_resid(solution)), np.nan, real.sum(axis=1))
-    return (np.hypot.reduce(scores, axis=1, initial=0.0) / solution.estimates[:, SIGMA]) ** 2 / count, count
+        _, triangle = _orthonormalised(robust.root @ basis)
+        distances = _solve_transposed(triangle, distances, estimable, solution.rounding_floor(robust.root))
+    count = np.where(np.isnan(solution.rank), np.nan, estimable.sum(axis=1))
+    return (np.hypot.reduce(distances, axis=1, initial=0.0) / solution.sigma) ** 2 / count, count
+
+
+def _orthonormalised(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`Q` and `R` of each matrix, by Gram-Schmidt. A column of zeros stays one."""
+    basis = matrices.copy()
+    fits, _, count = basis.shape
+    triangle = np.zeros((fits, count, count))
+    for place in range(count):
+        column, earlier = basis[:, :, place], basis[:, :, :place]
+        for _ in range(2):  # twice is enough to keep all digits
+            shares = np.einsum("fck,fc->fk", earlier, column)
+            column -= np.einsum("fck,fk->fc", earlier, shares)
+            triangle[:, :place, place] += shares
+        triangle[:, place, place] = np.linalg.norm(column, axis=1)
+        column[:] = np.nan_to_num(column / triangle[:, place, place, None])
+    return basis, triangle
+
+
+def _solve_transposed(
+    triangle: np.ndarray, right: np.ndarray, kept: np.ndarray, floor: np.ndarray | float = 0.0
+) -> np.ndarray:
+    """Solve `triangle' x = right` for the kept entries. A pivot at or below the floor gives NaN."""
+    solved = np.zeros_like(right)
+    for place in range(right.shape[1]):
+        rest = right[:, place] - np.einsum("fk,fk->f", triangle[:, :place, place], solved[:, :place])
+        pivot = triangle[:, place, place]
+        solved[:, place] = np.where(kept[:, place], np.where(pivot > floor, rest / pivot, np.nan), 0.0)
+    return solved

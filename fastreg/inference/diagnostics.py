@@ -2,22 +2,18 @@
 
 import numpy as np
 
+from fastreg.engine.residuals import FULL_LEVERAGE, Rows, residual_sums, sums_with_regressions
 from fastreg.engine.solution import Solution
-from fastreg.inference import model
+from fastreg.inference.classical import quietly
 from fastreg.inference.distributions import chi2_pvalue, f_pvalue
-from fastreg.inference.model import quietly
-from fastreg.kernels.residuals import DIFFERENCES, FULL_LEVERAGE, OUTLIERS, POWERS, SEEN
-from fastreg.kernels.solve import RSQUARED, SIGMA
 
 
-def durbin_watson(solution: Solution, sums: np.ndarray) -> np.ndarray:
-    return np.where(solution.estimates[:, SIGMA] > 0, sums[:, DIFFERENCES], np.nan)
+def durbin_watson(solution: Solution, rows: Rows) -> np.ndarray:
+    return np.where(solution.sigma > 0, residual_sums(solution, rows).differences, np.nan)
 
 
-@quietly
-def _jarque_bera(sums: np.ndarray) -> np.ndarray:
-    n = sums[:, SEEN]
-    mean, second, third, fourth = (sums[:, POWERS + power] / n for power in range(4))
+def _jarque_bera(n: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    mean, second, third, fourth = powers.T / n
     variance = second - mean**2
     skewness = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
     kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2
@@ -25,28 +21,24 @@ def _jarque_bera(sums: np.ndarray) -> np.ndarray:
 
 
 @quietly
-def checks(
-    solution: Solution, sums: np.ndarray, variance: Solution, linearity: Solution
-) -> dict[str, np.ndarray]:
-    """From the results of `kernels.residuals.add_checks`."""
-    added = model.estimable(linearity)[:, -2:].sum(axis=1)
-    reset = (model.effects(linearity)[:, -2:] ** 2).sum(axis=1) / added / linearity.estimates[:, SIGMA] ** 2
-    slopes = model.df_model(variance)
-    breusch_pagan = np.where(slopes > 0, sums[:, SEEN] * variance.estimates[:, RSQUARED], np.nan)
-    jarque_bera = _jarque_bera(sums)
+def check_assumptions(solution: Solution, rows: Rows) -> dict[str, np.ndarray]:
+    """Tests of linearity, normality, constant variance and independence, and a count of outliers."""
+    sums, variance, linearity = sums_with_regressions(solution, rows)
+    added = linearity.estimable[:, -2:].sum(axis=1)
+    reset = (linearity.effects[:, -2:] ** 2).sum(axis=1) / added / linearity.sigma**2
+    breusch_pagan = np.where(variance.df_model > 0, solution.nobs * variance.rsquared, np.nan)
+    jarque_bera = _jarque_bera(solution.nobs, sums.powers)
     columns = {
         "reset": reset,
-        "reset_p": f_pvalue(reset, added, model.df_resid(linearity)),
+        "reset_p": f_pvalue(reset, added, linearity.df_resid),
         "jarque_bera": jarque_bera,
         "jarque_bera_p": chi2_pvalue(jarque_bera, 2),
         "breusch_pagan": breusch_pagan,
-        "breusch_pagan_p": chi2_pvalue(breusch_pagan, slopes),
-        "durbin_watson": sums[:, DIFFERENCES],
-        "outliers": sums[:, OUTLIERS],
+        "breusch_pagan_p": chi2_pvalue(breusch_pagan, variance.df_model),
+        "durbin_watson": sums.differences,
+        "outliers": sums.outliers,
     }
-    return {
-        name: np.where(solution.estimates[:, SIGMA] > 0, values, np.nan) for name, values in columns.items()
-    }
+    return {name: np.where(solution.sigma > 0, values, np.nan) for name, values in columns.items()}
 
 
 @quietly

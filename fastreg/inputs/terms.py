@@ -10,7 +10,6 @@ import numpy as np
 
 from fastreg import limits
 from fastreg.engine.design import Block, Design
-from fastreg.engine.lazy import lazy
 from fastreg.engine.threads import run
 from fastreg.inputs.columns import Columns, Part
 from fastreg.inputs.computing import Piece
@@ -21,6 +20,7 @@ from fastreg.inputs.keys import Keys, encode, encode_keys
 from fastreg.inputs.labels import GroupIndex, number_in, text_of
 from fastreg.inputs.recipe import Chunk, Recipe, weights_block
 from fastreg.inputs.series import CATEGORY, FLAG, TEXT
+from fastreg.lazy import lazy
 
 _ROWS_FOR_THREADS = 1 << 15
 

@@ -44,7 +44,7 @@ def offset_keys(keys: np.ndarray, low: int, codes: np.ndarray, seen: np.ndarray)
 @entry(reads("int32"), reads("int32"), writes("int32"))
 def recode(codes: np.ndarray, lookup: np.ndarray, recoded: np.ndarray) -> None:
     for row in range(len(codes)):
-        recoded[row] = lookup[np.uint32(codes[row])]
+        recoded[row] = lookup[np.uint32(codes[row])] if codes[row] >= 0 else -1
 
 
 @entry(reads("int32"), writes("uint32"))

@@ -6,6 +6,7 @@ from fastreg.kernels.factor import (
     PIVOT,
     SCALE,
     SHIFT,
+    SPREAD,
     TOLERANCE,
     UNIT,
     centred_product,
@@ -39,7 +40,8 @@ from fastreg.kernels.state import (
 # aliased, its SLACK is not negative, and BASIS[j] . z is within that of zero wherever the fit can predict.
 # ORIGIN is the basis at x = 0. EFFECT is the response's coordinate, and last the residuals' norm.
 # For an exact fit, the last SLACK is the size below which an effect is rounding noise.
-CENTRE, ORIGIN, EFFECT, SLACK, BASIS = range(5)
+# GROWTH is how much larger the parts of a coordinate are than their sum, which magnifies rounding errors.
+CENTRE, ORIGIN, EFFECT, SLACK, GROWTH, BASIS = range(6)
 
 
 @entry(*SOLVER)
@@ -78,6 +80,12 @@ def find_geometry(
             out[EFFECT * columns + column] = select(real, product / norm, 0.0) * per_effect
             slack = notes[TOLERANCE] * (per_effect if column == last else 4.0 / sqrt(mean_weight) * size)
             out[SLACK * columns + column] = select(real, -1.0, slack)
+            parts = abs(leading(recipe(factor, column)[0])) * sqrt(leading(products(state, 0)[0]))
+            for index in range(1, column + 1):
+                parts += (
+                    abs(leading(recipe(factor, column)[index])) * notes_on(factor, columns, index)[SPREAD]
+                )
+            out[GROWTH * columns + column] = select(real, parts / norm, 0.0)
             for index in range(columns):
                 scale = notes_on(factor, columns, index)[SCALE] * size if index else size
                 multiple = leading(recipe(factor, column)[index]) * scale if index <= column else splat(0.0)
@@ -87,6 +95,7 @@ def find_geometry(
 
 
 # A fit's moments have these rows, then a row of centred sums of products for each column; in model units.
+# Column 0 has only a MEAN, which is that of the weights.
 MEAN, NORM, CROSS = range(3)
 
 
@@ -106,6 +115,7 @@ def find_moments(
         used = load_next(state, factor, columns, states, traits, first, rows)
         per_weight, weight_scale = reciprocal(products(state, 0)[0]), scale_of(limits(state, 0))
         weight = select(state[COUNT] > 0.0, leading(products(state, 0)[0]), np.nan)
+        out[MEAN * columns] = weight / weight_scale / state[COUNT]
         for column in range(1, columns):
             scale = scale_of(limits(state, column))
             unit = scale * notes_on(factor, columns, column)[UNIT] + weight * 0.0

@@ -10,7 +10,6 @@ import numpy as np
 from fastreg.kernels.jit import inner
 from fastreg.kernels.lone import WIDE, eliminate_lone, lone_size
 from fastreg.kernels.simd import (
-    LANES,
     Span,
     Vec,
     Wide,
@@ -24,6 +23,7 @@ from fastreg.kernels.simd import (
     reciprocal,
     select,
     smaller,
+    span,
     splat,
     sqrt,
     staged,
@@ -46,7 +46,7 @@ EMPTY, ALIASED, NO_DF, CONSTANT_Y, PERFECT, NONFINITE = (1 << bit for bit in ran
 
 # A table of traits has a row for the ones, each predictor and each response: the relative rounding of its
 # values; how many of its stored units (nanoseconds, for times) make one unit of the model; and any absolute
-# rounding that its values carry from larger ones.
+# rounding that its values carry from larger ones. All groups share one table, or each fit has its own.
 ROUNDING, UNIT, CARRIED = range(3)
 TRAITS = 3
 
@@ -55,8 +55,8 @@ _RESPONSE_NOISE, _PREDICTOR_NOISE = 2.0**-46, 2.0**-43
 _FLOAT64_ROUNDING = 2.0**-52
 
 # Notes on each column start with its traits. PIVOT is the remainder's sum of squares, or 0 if it is noise.
-PIVOT, TOLERANCE, SHIFT, SCALE, _ALIAS_NOISE, _FIT_NOISE = range(TRAITS + 2, TRAITS + 8)
-_NOTES = TRAITS + 8
+PIVOT, TOLERANCE, SHIFT, SCALE, SPREAD, _ALIAS_NOISE, _FIT_NOISE = range(TRAITS + 2, TRAITS + 9)
+_NOTES = TRAITS + 9
 
 
 @staged
@@ -75,16 +75,30 @@ def inverse_pivot(notes: Span[Vec]) -> Span[Wide]:
 
 
 @inner
-def note_traits(
-    factor: Span[Vec], columns: int, traits: Span[float], responses: int, fits: Span[int]
-) -> None:
-    """Look up the traits for the fits in the lanes. Responses vary fastest among fits."""
-    for trait in range(TRAITS):
-        for column in range(columns):
-            notes_on(factor, columns, column)[trait] = splat(traits[column * TRAITS + trait])
-        for index in range(LANES if responses > 1 else 0):
-            row = columns - 1 + fits[index] % responses
-            doubles(notes_on(factor, columns, columns - 1) + trait)[index] = traits[row * TRAITS + trait]
+def note_shared_traits(factor: Span[Vec], columns: int, table: Span[float]) -> None:
+    """Give every lane the traits in the first rows of a table."""
+    for column in range(columns):
+        for trait in range(TRAITS):
+            notes_on(factor, columns, column)[trait] = splat(table[column * TRAITS + trait])
+
+
+@inner
+def note_traits(factor: Span[Vec], columns: int, traits: np.ndarray, first_fit: int, used: int) -> None:
+    """Give the lanes the traits of consecutive fits, among which responses vary fastest."""
+    note_shared_traits(factor, columns, span(traits))
+    tables, rows, _ = traits.shape
+    last = columns - 1
+    if tables == 1 and rows == columns:
+        return
+    for index in range(used):
+        if tables == 1:
+            first_column, offset = last, (first_fit + index) % (rows - last)
+        else:
+            first_column, offset = 1, (first_fit + index) * columns
+        for column in range(first_column, columns):
+            row = span(traits) + (offset + column) * TRAITS
+            for trait in range(TRAITS):
+                doubles(notes_on(factor, columns, column) + trait)[index] = row[trait]
 
 
 @staged
@@ -109,6 +123,7 @@ def _note_noise(state: Span[Vec], factor: Span[Vec], columns: int) -> None:
         size, spread = sqrt(squares + shift * fma(shift, weight, leading(sums[0]) * 2.0)), sqrt(squares)
         if any_lane(notes[CARRIED] > 0.0):
             size = fma(notes[CARRIED] / rounding * notes[SCALE], sqrt(weight), size)
+        notes[SPREAD] = spread
         notes[_ALIAS_NOISE] = size * rounding + spread * _PREDICTOR_NOISE
         # Coarse predictors must not make a real residual pass for noise.
         own = rounding if column == columns - 1 else smaller(rounding, _FLOAT64_ROUNDING)

@@ -9,9 +9,9 @@ import numpy as np
 from fastreg.kernels.columns import ABSENT, KIND
 from fastreg.kernels.details import EFFECT, SLACK
 from fastreg.kernels.evaluate import along_basis, centre_step
-from fastreg.kernels.factor import UNIT
 from fastreg.kernels.jit import BOOL, INT, entry, inner, linked, reads, writes
 from fastreg.kernels.loading import load_run, order_in
+from fastreg.kernels.roots import dot, fold_scores
 from fastreg.kernels.simd import (
     LANES,
     Span,
@@ -19,13 +19,11 @@ from fastreg.kernels.simd import (
     doubles,
     fma,
     integers,
-    lane,
     select,
     span,
     splat,
     sqrt,
     staged,
-    total,
 )
 from fastreg.kernels.state import aligned, copy, load_states, merge_lanes, padded_size, state_size
 from fastreg.kernels.tile import COLUMN, HAS_FINE, STEPS, WEIGHTS, new_tile, tile_size
@@ -74,14 +72,6 @@ def _project(
 
 
 @inner
-def _dot(first: Span[Vec], second: Span[Vec], steps: int) -> float:
-    result = splat(0.0)
-    for step in range(steps):
-        result = fma(first[step], second[step], result)
-    return lane(total(result), 0)
-
-
-@inner
 def _slide(
     scores: Span[float], used: Span[float], count: int, seen: int, history: Span[float], width: int
 ) -> None:
@@ -91,7 +81,11 @@ def _slide(
         if used[row] > 0.0:
             running += scores[row] - history[1 + place]
             history[1 + place], scores[row] = scores[row], running
-            place = place + 1 if place + 1 < width else 0
+            place += 1
+            if place == width:  # sum afresh, or the rounding error of a spike would stay for good
+                place, running = 0, 0.0
+                for index in range(width):
+                    running += history[1 + index]
     history[0] = running
 
 
@@ -107,7 +101,7 @@ def residuals_scratch(columns: int) -> int:
 
 _SEGMENTS = (
     reads("int64", 2), INT, INT, INT, reads("int64"), reads("int64"), reads("int64"), reads("int64"),
-    reads("float64", 2), reads("float64", 2),
+    reads("float64", 2), reads("float64"),
 )  # fmt: skip
 
 
@@ -122,17 +116,17 @@ def add_scores(
     ends: np.ndarray,
     groups: np.ndarray,
     geometry: np.ndarray,
-    traits: np.ndarray,
+    units: np.ndarray,
     leverage_power: int,
     lags: int,
     totals_only: bool,
     sums: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Add to `sums[segment, response]` the used rows, then the scores' totals or products.
+    """Add to `sums[segment, response]` the used rows, then the scores' totals or the root of their products.
 
-    Products are a lower triangle in a square. With `lags` they are of moving sums of scores, which gives
-    Bartlett's weights, and each term's history follows.
+    With `lags` the products are of moving sums of scores, which gives Bartlett's weights,
+    and each term's history follows.
     """
     columns, terms, responses = predictors + 2, predictors + 1, len(table) - predictors - 1
     tile, scores = new_tile(aligned(scratch), columns), aligned(scratch) + tile_size(columns)
@@ -152,7 +146,7 @@ def add_scores(
                     steps,
                     table[0, KIND] != ABSENT,
                     fit,
-                    traits[terms + response, UNIT],
+                    units[response],
                 )
                 for step in range(steps):
                     residual, leverage = extra[_RESIDUAL * COLUMN + step], extra[_LEVERAGE * COLUMN + step]
@@ -167,10 +161,10 @@ def add_scores(
                         history = own + (1 + terms * terms + term * (lags + 2))
                         _slide(doubles(column), doubles(tile), count, int(own[0]), history, lags + 1)
                     if totals_only:
-                        own[1 + term] += _dot(column, tile, steps)
-                    for other in range(0 if totals_only else term + 1):
-                        own[1 + term * terms + other] += _dot(column, scores + other * COLUMN, steps)
-                own[0] += _dot(tile, tile, steps)
+                        own[1 + term] += dot(column, tile, steps)
+                if not totals_only:
+                    fold_scores(own + 1, scores, terms, steps)
+                own[0] += dot(tile, tile, steps)
 
 
 # What `add_checks` sums. POWERS is the first of four, taken about the FIRST residual.
@@ -232,7 +226,7 @@ def add_checks(
     ends: np.ndarray,
     groups: np.ndarray,
     geometry: np.ndarray,
-    traits: np.ndarray,
+    units: np.ndarray,
     freedom: np.ndarray,
     sums: np.ndarray,
     variance_states: np.ndarray,
@@ -262,7 +256,7 @@ def add_checks(
                 count = min(_HEIGHT, ends[segment] - first)
                 steps = (count + LANES - 1) // LANES
                 load_run(tile, span(table), predictors, response, order_in(order), first, count)
-                _project(tile, projected, columns, steps, weighted, fit, traits[terms + response, UNIT])
+                _project(tile, projected, columns, steps, weighted, fit, units[response])
                 _add_sequence(span(sums) + index * CHECKS, doubles(tile), extra, count, freedom[index])
                 if not auxiliary:
                     continue

@@ -3,7 +3,8 @@
 import numpy as np
 
 from fastreg.kernels.columns import ABSENT, FIELDS, FLOAT64, KIND
-from fastreg.kernels.factor import factor_size, note_traits
+from fastreg.kernels.extremes import has_listed_extreme
+from fastreg.kernels.factor import factor_size, note_shared_traits
 from fastreg.kernels.jit import BOOL, entry, inner, reads, writes
 from fastreg.kernels.loading import no_order
 from fastreg.kernels.segments import add_long, segments_scratch
@@ -28,6 +29,7 @@ def small_scratch(columns: int) -> int:
     reads("float64", 2, "A"),
     BOOL,
     reads("float64", 2),
+    reads("int64"),
     writes("float64", 2),
     writes("float64", 2),
     writes("float64"),
@@ -37,11 +39,15 @@ def fit_small(
     x: np.ndarray,
     intercept: bool,
     traits: np.ndarray,
+    listed: np.ndarray,
     states: np.ndarray,
     estimates: np.ndarray,
     scratch: np.ndarray,
-) -> int:
-    """Write one state and its estimates. Returns the digest that `add_segments` would."""
+) -> tuple[int, bool]:
+    """Write one state and its estimates.
+
+    Returns the digest that `add_segments` would, and whether an extreme is in the `listed` hash table.
+    """
     predictors, columns = x.shape[1], x.shape[1] + 2
     tile, state = new_tile(aligned(scratch), columns), aligned(scratch) + tile_size(columns)
     factor = state + padded_size(columns)
@@ -56,8 +62,8 @@ def fit_small(
     add_long(state, tile, table, predictors, 0, no_order(), 0, len(y))
     merge_lanes(state, columns, span(states))  # which leaves the merged state in every lane
     state[COUNT] = select(lane_numbers() == 0.0, state[COUNT], 0.0)
-    note_traits(factor, columns, span(traits), 1, table)
+    note_shared_traits(factor, columns, span(traits))
     estimate(state, factor, columns, intercept, out)
     for field in range(estimates.shape[1]):
         span(estimates)[field] = doubles(out + field)[0]
-    return read_digest(tile, columns)
+    return read_digest(tile, columns), has_listed_extreme(span(states), columns, span(listed))

@@ -102,7 +102,7 @@ def count_flagged(out: Span[Vec], used: int) -> int:
 
 def solve_scratch(columns: int) -> int:
     """Also enough for the kernels that find a fit's details."""
-    return padded_size(columns) + factor_size(columns) + 1 + (columns + SCALARS) * columns + LANES
+    return padded_size(columns) + factor_size(columns) + 1 + (columns + SCALARS + 1) * columns + LANES
 
 
 @inner
@@ -125,12 +125,12 @@ def load_next(
     used = min(LANES, len(states) - first)
     for index in range(LANES):
         rows[index] = first + index
-    note_traits(factor, columns, span(traits), len(traits) - columns + 1, rows)
+    note_traits(factor, columns, traits, first, used)
     load_states(state, columns, span(states), rows, used)
     return used
 
 
-SOLVER = (reads("float64", 2), INT, INT, BOOL, reads("float64", 2), writes("float64", 2), writes("float64"))
+SOLVER = (reads("float64", 2), INT, INT, BOOL, reads("float64", 3), writes("float64", 2), writes("float64"))
 
 
 @entry(*SOLVER)

@@ -6,7 +6,7 @@ state and adds the few rows on either side. The cores are windows too, and are f
 
 import numpy as np
 
-from fastreg.kernels.factor import factor_size, note_traits
+from fastreg.kernels.factor import factor_size, note_shared_traits
 from fastreg.kernels.jit import BOOL, INT, entry, inner, reads, writes
 from fastreg.kernels.loading import order_in
 from fastreg.kernels.segments import LENGTH, SECOND_LENGTH, SECOND_START, START, add_ranges, segments_scratch
@@ -62,7 +62,7 @@ def extend_cores(
     factor = state + padded_size(columns)
     ranges, out = factor + factor_size(columns), factor + (factor_size(columns) + 4)
     if len(traits):
-        note_traits(factor, columns, span(traits), 1, span(targets))
+        note_shared_traits(factor, columns, span(traits))
     for first in range(0, len(starts), LANES):
         used, slots = min(LANES, len(starts) - first), span(targets) + first
         if _fringes(span(starts) + first, span(ends) + first, used, ranges):

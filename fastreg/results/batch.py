@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.engine.accumulate import fits_of
-from fastreg.engine.lazy import lazy
+from fastreg.engine.grouping import fits_of
 from fastreg.errors import unknown
 from fastreg.inputs.adapters import as_series, is_instance
 from fastreg.inputs.arrays import Axis
 from fastreg.inputs.frames import PANDAS
 from fastreg.inputs.keys import encode
 from fastreg.inputs.labels import GroupIndex, as_numpy, rows_of
+from fastreg.lazy import lazy
 
 
 class Windows(NamedTuple):

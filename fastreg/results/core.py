@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.engine.accumulate import accumulate
-from fastreg.engine.lazy import lazy
 from fastreg.engine.solution import Solution
+from fastreg.engine.states import States
 from fastreg.errors import unknown
-from fastreg.inference import covariance, distributions, model
+from fastreg.inference import classical, covariance, distributions
 from fastreg.inference.covariance import Robust
 from fastreg.inputs.recipe import Recipe
-from fastreg.kernels.solve import FVALUE, NOBS, RANK, RSQUARED, SIGMA, STATUS
+from fastreg.lazy import lazy
 from fastreg.results.batch import Batch
 from fastreg.results.rows import Rows, narrowed, no_rows
 
@@ -44,9 +43,7 @@ class Core:
         rows, robust = narrowed(self.rows, group, responses), self.robust and self.robust.take(fits)
         # Finding one window's sums from its rows is quicker than finding all windows' again.
         states = (
-            partial(_window_states, rows, self.solution.estimates[fits, NOBS])
-            if self.batch.windows and not self.solution.has_states
-            else None
+            partial(_window_states, rows) if self.batch.windows and not self.solution.has_states else None
         )
         return Core(recipe, batch, self.solution.take(fits, responses, states), sizes, rows, robust)
 
@@ -82,11 +79,11 @@ class Core:
 
     @lazy
     def nobs(self) -> np.ndarray:
-        return _frozen(self.solution.estimates[:, NOBS].astype(np.int64))
+        return _frozen(self.solution.nobs)
 
     @lazy
     def status(self) -> np.ndarray:
-        return _frozen(self.solution.estimates[:, STATUS].astype(np.int32))
+        return _frozen(self.solution.status)
 
     @property
     def n_dropped(self) -> np.ndarray:
@@ -95,18 +92,18 @@ class Core:
     @property
     def df(self) -> np.ndarray:
         """The degrees of freedom for t and F."""
-        return model.df_resid(self.solution) if self.robust is None else self.robust.df
+        return self.solution.df_resid if self.robust is None else self.robust.df
 
     @lazy
     def bse(self) -> np.ndarray:
         if self.robust is None:
-            return model.classical_errors(self.solution)
+            return self.solution.errors
         return _frozen(covariance.errors(self.solution, self.robust))
 
     @property
-    @model.quietly
+    @classical.quietly
     def tvalues(self) -> np.ndarray:
-        return np.where(model.rounding_noise(self.solution), np.nan, model.params(self.solution) / self.bse)
+        return np.where(classical.rounding_noise(self.solution), np.nan, self.solution.params / self.bse)
 
     @lazy
     def pvalues(self) -> np.ndarray:
@@ -117,48 +114,48 @@ class Core:
     ) -> tuple[np.ndarray, np.ndarray]:
         critical = distributions.t_critical(self.df, distributions.tail_of(alpha, alternative))
         return distributions.interval(
-            model.params(self.solution)[:, terms], critical[:, None] * self.bse[:, terms], alternative
+            self.solution.params[:, terms], critical[:, None] * self.bse[:, terms], alternative
         )
 
     @lazy
     def fvalue(self) -> np.ndarray:
         if self.robust is None:
-            return self.solution.estimates[:, FVALUE]
+            return self.solution.fvalue
         slopes = list(range(self.recipe.intercept, len(self.recipe.terms)))
         return _frozen(covariance.wald(self.solution, self.robust, slopes)[0])
 
     @lazy
     def f_pvalue(self) -> np.ndarray:
-        return _frozen(distributions.f_pvalue(self.fvalue, model.df_model(self.solution), self.df))
+        return _frozen(distributions.f_pvalue(self.fvalue, self.solution.df_model, self.df))
 
     @lazy
     def llf(self) -> np.ndarray:
-        return _frozen(model.log_likelihood(self.solution, self.recipe.weights is not None))
+        return _frozen(classical.log_likelihood(self.solution, self.recipe.weights is not None))
 
     @property
     def aic(self) -> np.ndarray:
-        return 2 * self.solution.estimates[:, RANK] - 2 * self.llf
+        return 2 * self.solution.rank - 2 * self.llf
 
     @property
-    @model.quietly
+    @classical.quietly
     def bic(self) -> np.ndarray:
-        return np.log(self.nobs) * self.solution.estimates[:, RANK] - 2 * self.llf
+        return np.log(self.nobs) * self.solution.rank - 2 * self.llf
 
     def scalars(self) -> dict[str, np.ndarray]:
-        estimates = self.solution.estimates
+        estimates = self.solution
         return {
-            "df_model": model.df_model(self.solution),
-            "df_resid": model.df_resid(self.solution),
-            "rsquared": estimates[:, RSQUARED],
-            "rsquared_adj": model.rsquared_adj(self.solution),
-            "sigma": estimates[:, SIGMA],
+            "df_model": self.solution.df_model,
+            "df_resid": self.solution.df_resid,
+            "rsquared": estimates.rsquared,
+            "rsquared_adj": classical.rsquared_adj(self.solution),
+            "sigma": estimates.sigma,
             **{name: getattr(self, name) for name in ("fvalue", "f_pvalue", "llf", "aic", "bic")},
         }
 
 
-def _window_states(rows: Rows, nobs: np.ndarray) -> np.ndarray:
+def _window_states(rows: Rows) -> States:
     chunk = next(rows()).chunk
-    return np.where(nobs[:, None] > 0, accumulate(chunk.design, chunk.keys.grouping)[0], 0.0)
+    return States.of(chunk.design, chunk.keys.grouping)
 
 
 def _bare(term: str) -> str:

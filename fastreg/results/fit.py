@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.inference import covariance, model
-from fastreg.inference.model import Sums
-from fastreg.kernels.evaluate import FITTED, RESIDUAL
-from fastreg.kernels.solve import RSQUARED, SIGMA
+from fastreg.inference import classical, covariance
+from fastreg.inference.classical import Sums
 from fastreg.results import hypothesis, nesting, prediction, rowwise, storage, summary, tables
 from fastreg.results.core import Core
 from fastreg.results.formatting import Text
@@ -88,31 +86,29 @@ class Fit:
 
     __iter__ = None  # Python would otherwise iterate by trying the labels 0, 1, 2, ...
 
-    params = _statistic(model.params, "The coefficients; NaN where aliased.")
+    params = _statistic(lambda solution: solution.params, "The coefficients; NaN where aliased.")
     bse = _statistic("bse", "Their standard errors, of the kind that `cov_type` names.")
     tvalues = _statistic("tvalues", "Each coefficient over its standard error.")
     pvalues = _statistic("pvalues", "Two-sided p-values from the t distribution.")
-    rsquared = _statistic(
-        lambda solution: solution.estimates[:, RSQUARED], "R²; about zero without an intercept."
-    )
-    rsquared_adj = _statistic(model.rsquared_adj, "R² adjusted for the degrees of freedom.")
-    sigma = _statistic(lambda solution: solution.estimates[:, SIGMA], "The residual standard error.")
+    rsquared = _statistic(lambda solution: solution.rsquared, "R²; about zero without an intercept.")
+    rsquared_adj = _statistic(classical.rsquared_adj, "R² adjusted for the degrees of freedom.")
+    sigma = _statistic(lambda solution: solution.sigma, "The residual standard error.")
     fvalue = _statistic("fvalue", "F for all slopes being zero; a Wald statistic with robust errors.")
     f_pvalue = _statistic("f_pvalue", "The p-value of `fvalue`.")
     nobs = _statistic("nobs", "The rows used.")
     n_dropped = _statistic("n_dropped", "The rows left out for a missing value or a weight of zero.")
-    df_model = _statistic(model.df_model, "The estimable terms other than the intercept.")
-    df_resid = _statistic(model.df_resid, "`nobs` less the estimable terms.")
+    df_model = _statistic(lambda solution: solution.df_model, "The estimable terms other than the intercept.")
+    df_resid = _statistic(lambda solution: solution.df_resid, "`nobs` less the estimable terms.")
     llf = _statistic("llf", "The Gaussian log-likelihood.")
     aic = _statistic("aic", "Akaike's criterion as in statsmodels; R's is larger by 2.")
     bic = _statistic("bic", "Schwarz's criterion as in statsmodels; R's is larger by log(nobs).")
-    vif = _statistic(model.vif, "Variance inflation factors; NaN for the intercept.")
+    vif = _statistic(classical.vif, "Variance inflation factors; NaN for the intercept.")
     status = _statistic("status", "`Status` flags; 0 for a healthy fit.")
 
     @property
     def sums(self) -> Sums:
         """The sums of squares and products in textbook notation."""
-        sums = model.sums(self._core.solution)
+        sums = classical.sums(self._core.solution)
         if getattr(self._core.recipe, "flat", False):
             sums = sums._replace(mean_x=sums.mean_x[:, 0], sxx=sums.sxx[:, 0, 0], sxy=sums.sxy[:, 0])
         return Sums(*map(self._core.batch.shaped, sums))
@@ -135,12 +131,12 @@ class Fit:
     @property
     def resid(self) -> np.ndarray:
         """Residuals in the input's order, with NaN at dropped rows. This rereads the input."""
-        return rowwise.rows_first(self._core, rowwise.own_rows(self._core, RESIDUAL).values[0])
+        return rowwise.rows_first(self._core, rowwise.own_rows(self._core, "resid").values[0])
 
     @property
     def fittedvalues(self) -> np.ndarray:
         """Fitted values in the input's order, with NaN at dropped rows. This rereads the input."""
-        return rowwise.rows_first(self._core, rowwise.own_rows(self._core, FITTED).values[0])
+        return rowwise.rows_first(self._core, rowwise.own_rows(self._core, "fitted").values[0])
 
     def predict(self, new: Any = None, *, by: Any = None, on: Any = None) -> np.ndarray:
         """Predict new rows, or the fitted ones, each from its own group's model.

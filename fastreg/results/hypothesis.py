@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.inference import covariance, distributions, model
+from fastreg.inference import classical, covariance, distributions
 from fastreg.results import formatting, tables
 from fastreg.results.batch import Batch
 from fastreg.results.core import Core
@@ -132,11 +132,11 @@ def hypothesis_of(quantity: str, alternative: str, value: Any) -> str:
     return f"true {quantity} is {_RELATIONS[alternative]} {stated}"
 
 
-@model.quietly
+@classical.quietly
 def t_test(core: Core, term: str | int, value: Any, alternative: str, alpha: float) -> Test:
     place, batch = core.find_term(term), core.batch
     lower, upper = (each[:, 0] for each in core.limits(alpha, [place], alternative))
-    estimate = model.params(core.solution)[:, place]
+    estimate = core.solution.params[:, place]
     try:
         values = np.broadcast_to(np.asarray(value, float), batch.shape).ravel()
     except ValueError:

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastreg.engine.design import Block, Design
-from fastreg.engine.solution import Solution
 from fastreg.errors import listing
-from fastreg.inference import anova, model
-from fastreg.kernels.solve import RANK
+from fastreg.inference import anova
 from fastreg.results import tables
 from fastreg.results.core import Core
 from fastreg.results.summary import formula_of
@@ -33,10 +31,8 @@ def _spanned(small: Core, large: Core) -> np.ndarray | None:
         found = merged(totals())
     except (ValueError, OSError):  # the rows are gone, or come in other chunks
         return None
-    solution = Solution(found.states, found.columns, large.recipe.intercept, found.traits)
-    left_over = model.residual_norm(solution) > 1e-10 * np.hypot.reduce(
-        model.effects(solution)[:, 1:], axis=1, initial=0.0
-    )
+    solution = found.states.solve(large.recipe.intercept)
+    left_over = solution.residual_norm > 1e-10 * np.hypot.reduce(solution.effects[:, 1:], axis=1, initial=0.0)
     return ~np.asarray(left_over.reshape(-1, len(small.recipe.terms)).any(axis=0))
 
 
@@ -63,7 +59,7 @@ def _check_nested(small: Core, large: Core) -> None:
 
 
 def _size(core: Core) -> tuple[float, int]:
-    return float(np.nansum(core.solution.estimates[:, RANK])), len(core.recipe.terms)
+    return float(np.nansum(core.solution.rank)), len(core.recipe.terms)
 
 
 def compare_nested(first: Core, second: Core) -> Any:

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.engine.rows import NO_GROUPS
 from fastreg.errors import unknown
-from fastreg.inference import covariance, model
+from fastreg.inference import classical
 from fastreg.inference.distributions import t_critical, tail_of
 from fastreg.inputs.adapters import as_series, is_instance
 from fastreg.inputs.arguments import new_arrays
@@ -20,11 +19,9 @@ from fastreg.inputs.recipe import Chunk
 from fastreg.inputs.series import moments_in
 from fastreg.inputs.sources import Source, open_source
 from fastreg.inputs.terms import FormulaRecipe
-from fastreg.kernels.evaluate import FITTED, LEVERAGE
-from fastreg.kernels.solve import SIGMA
 from fastreg.results.batch import Batch
 from fastreg.results.core import Core
-from fastreg.results.rows import Placed
+from fastreg.results.rows import NO_GROUPS, Placed
 from fastreg.results.rowwise import evaluate_chunk, joined, rows_first
 from fastreg.results.status import warn
 from fastreg.results.tables import make_table
@@ -104,9 +101,11 @@ def _routed(core: Core, new: Any, by: Any, on: Any) -> Iterator[Routed]:
         yield _route(batch, chunk, times)
 
 
-def _points(core: Core, routed: Iterable[Routed], wanted: Sequence[int], geometry: np.ndarray) -> Any:
+def _points(
+    core: Core, routed: Iterable[Routed], wanted: Sequence[str], root: np.ndarray | None = None
+) -> Any:
     def evaluated(chunk: Chunk, codes: np.ndarray) -> Any:
-        rows = evaluate_chunk(core, chunk, codes, wanted, geometry)
+        rows = evaluate_chunk(core, chunk, codes, wanted, root)
         # A rolling fit has no window before its first rows, which is no cause for a warning.
         return rows._replace(failed=chunk.unseen * core.batch.n_responses) if core.batch.windows else rows
 
@@ -122,11 +121,11 @@ def _warn_of(failed: int) -> None:
 
 
 def _means(core: Core, routed: Iterable[Routed]) -> tuple[np.ndarray, int]:
-    rows = _points(core, routed, [FITTED], core.solution.geometry)
+    rows = _points(core, routed, ["fitted"])
     return rows_first(core, rows.values[0]), rows.failed
 
 
-@model.quietly
+@classical.quietly
 def intervals(
     core: Core, routed: Iterable[Routed], kind: str, alpha: float, weights: Any
 ) -> tuple[Interval, int]:
@@ -134,16 +133,14 @@ def intervals(
     if kind not in ("confidence", "prediction"):
         raise ValueError(unknown("kind", kind, ("confidence", "prediction")))
     tail, weights = tail_of(alpha, "two-sided"), np.asarray(weights, float)
-    rows = _points(
-        core, routed, [FITTED, LEVERAGE], covariance.prediction_geometry(core.solution, core.robust)
-    )
+    rows = _points(core, routed, ["fitted", "leverage"], core.robust.root if core.robust else None)
     fitted, leverage = rows.values
     if weights.shape not in ((), fitted.shape[1:]) or (weights < 0).any():
         raise ValueError(
             f"weights must be one number, or one for each of the {fitted.shape[1]:,} rows, and not negative"
         )
     variance = leverage + 1 / weights if kind == "prediction" else leverage
-    se = rows.per_row(core, core.solution.estimates[:, SIGMA]) * np.sqrt(variance)
+    se = rows.per_row(core, core.solution.sigma) * np.sqrt(variance)
     margin = se * rows.per_row(core, t_critical(core.df, tail))
     return Interval(
         *(rows_first(core, each) for each in (fitted, se, fitted - margin, fitted + margin))

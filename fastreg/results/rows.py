@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.engine.accumulate import accumulate
 from fastreg.engine.grouping import Grouping
-from fastreg.engine.rows import NO_GROUPS
+from fastreg.engine.states import States
 from fastreg.inputs.keys import Keys
 from fastreg.inputs.recipe import Chunk
+
+NO_GROUPS = np.empty(0, np.int32)
 
 
 class Placed(NamedTuple):
@@ -50,14 +51,16 @@ def no_rows() -> Iterator[Placed]:
 
 
 def digest_of(chunk: Chunk, windowed: bool = False) -> int:
-    return accumulate(chunk.design, Grouping.whole(chunk.design.rows) if windowed else chunk.keys.grouping)[1]
+    return States.of(
+        chunk.design, Grouping.whole(chunk.design.rows) if windowed else chunk.keys.grouping
+    ).digest
 
 
 def in_memory(chunk: Chunk, digest: int | None, windowed: bool = False) -> Rows:
     """Pass no digest only while the user cannot have touched the data."""
 
     def read() -> Iterator[Placed]:
-        if digest is not None and digest_of(chunk, windowed) != digest:
+        if digest is not None and (chunk.design.has_moved() or digest_of(chunk, windowed) != digest):
             raise changed()
         grouping = chunk.keys.grouping
         yield Placed(chunk, np.arange(grouping.count), chunk.keys.labels is not None or windowed)

@@ -5,12 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.engine.rows import evaluate
-from fastreg.inference import diagnostics, model
+from fastreg.engine.evaluate import evaluate
+from fastreg.inference import diagnostics
 from fastreg.inputs.recipe import Chunk
-from fastreg.kernels.evaluate import FITTED, LEVERAGE, RESIDUAL, WEIGHT
-from fastreg.kernels.factor import UNIT
-from fastreg.kernels.solve import RANK, SIGMA
 from fastreg.results.core import Core
 
 
@@ -29,15 +26,11 @@ class Evaluated(NamedTuple):
 
 
 def evaluate_chunk(
-    core: Core, chunk: Chunk, codes: np.ndarray, wanted: Sequence[int], geometry: np.ndarray
+    core: Core, chunk: Chunk, codes: np.ndarray, wanted: Sequence[str], root: np.ndarray | None = None
 ) -> Evaluated:
-    solution, responses = core.solution, core.batch.n_responses
-    values, inestimable = evaluate(chunk.design, codes, geometry, solution.intercept, responses, wanted)
-    units = solution.traits[solution.columns - 1 :, UNIT]
-    for slot, quantity in enumerate(wanted):
-        if quantity in (FITTED, RESIDUAL) and (units != 1).any():
-            values[slot] /= units[:, None]
-    return Evaluated(values, codes, chunk.labels, inestimable + chunk.unseen * responses)
+    values, inestimable = evaluate(chunk.design, codes if len(codes) else None, core.solution, wanted, root)
+    stacked = values[wanted[0]][None] if len(wanted) == 1 else np.stack(list(values.values()))
+    return Evaluated(stacked, codes, chunk.labels, inestimable + chunk.unseen * core.batch.n_responses)
 
 
 def joined(parts: Iterable[Evaluated]) -> Evaluated:
@@ -47,10 +40,8 @@ def joined(parts: Iterable[Evaluated]) -> Evaluated:
     return Evaluated(np.concatenate(values, axis=2), np.concatenate(codes), None, sum(failed))
 
 
-def own_rows(core: Core, *wanted: int) -> Evaluated:
-    return joined(
-        evaluate_chunk(core, each.chunk, each.codes, wanted, core.solution.geometry) for each in core.rows()
-    )
+def own_rows(core: Core, *wanted: str) -> Evaluated:
+    return joined(evaluate_chunk(core, each.chunk, each.codes, wanted) for each in core.rows())
 
 
 def rows_first(core: Core, values: np.ndarray) -> np.ndarray:
@@ -59,9 +50,9 @@ def rows_first(core: Core, values: np.ndarray) -> np.ndarray:
 
 def influence(core: Core) -> tuple[Evaluated, dict[str, np.ndarray]]:
     """The columns of `augment`, each shaped (response, row)."""
-    rows, estimates = own_rows(core, FITTED, RESIDUAL, LEVERAGE, WEIGHT), core.solution.estimates
+    rows, estimates = own_rows(core, "fitted", "resid", "leverage", "weight"), core.solution
     fitted, resid, leverage, weights = rows.values
-    of_fits = estimates[:, SIGMA], model.df_resid(core.solution), estimates[:, RANK]
+    of_fits = estimates.sigma, core.solution.df_resid, estimates.rank
     weighted = (resid * np.sqrt(weights), leverage * weights) if core.recipe.weights else (resid, leverage)
     measures = diagnostics.influence(*weighted, *(rows.per_row(core, each) for each in of_fits))
     return rows, {"fitted": fitted, "resid": resid} | measures

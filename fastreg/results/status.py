@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from fastreg.engine import solution
 from fastreg.errors import FitWarning
-from fastreg.kernels import factor
 
 _PACKAGE = str(Path(__file__).parents[1] / "_")[:-1]
 
@@ -17,17 +17,17 @@ _PACKAGE = str(Path(__file__).parents[1] / "_")[:-1]
 class Status(enum.IntFlag):
     """What is wrong with a fit. `fit.status` is 0 for a healthy one, and otherwise a sum of these."""
 
-    EMPTY = factor.EMPTY
+    EMPTY = solution.EMPTY
     """No usable row."""
-    ALIASED = factor.ALIASED
+    ALIASED = solution.ALIASED
     """A term is constant, or a combination of earlier terms."""
-    NO_DF = factor.NO_DF
+    NO_DF = solution.NO_DF
     """As many rows as estimable terms, so there are no standard errors."""
-    CONSTANT_Y = factor.CONSTANT_Y
+    CONSTANT_Y = solution.CONSTANT_Y
     """The response never changes."""
-    PERFECT = factor.PERFECT
+    PERFECT = solution.PERFECT
     """The residuals are rounding noise."""
-    NONFINITE = factor.NONFINITE
+    NONFINITE = solution.NONFINITE
     """A used row holds an infinity."""
 
     @classmethod

@@ -12,14 +12,12 @@ from typing import IO, Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastreg.atomic import replacing
-from fastreg.engine.solution import Solution
+from fastreg.engine.states import States
 from fastreg.inference.covariance import Robust
 from fastreg.inputs.arrays import ArrayRecipe, Axis
 from fastreg.inputs.frames import PANDAS, POLARS
 from fastreg.inputs.recipe import Recipe
 from fastreg.inputs.terms import FormulaRecipe
-from fastreg.kernels.factor import TRAITS
-from fastreg.kernels.state import state_size
 from fastreg.results.batch import Batch, Windows
 from fastreg.results.core import Core
 from fastreg.results.tally import Totals
@@ -54,7 +52,7 @@ def pack_model(kind: str, recipe: Recipe, batch: Batch, totals: Totals) -> Packe
         "library": batch.library, "chosen": batch.chosen, "axes": [axis.name for axis in batch.axes],
         "coords": {name: dims for name, (dims, _) in coords.items()},
     }  # fmt: skip
-    arrays = {"states": totals.states, "sizes": totals.sizes, "traits": totals.traits}
+    arrays = totals.states.to_arrays() | {"sizes": totals.sizes}
     arrays |= {f"axis{place}": axis.labels for place, axis in enumerate(batch.axes)}
     arrays |= {f"coord{place}": np.asarray(values) for place, (_, values) in enumerate(coords.values())}
     if batch.groups is not None:
@@ -94,20 +92,9 @@ def unpack_model(packed: Packed) -> tuple[Recipe, Batch, Totals]:
     )
     batch = Batch(groups, axes, header["response"], library, windows, coords, tuple(header["chosen"]))
     recipe = unpack_recipe(header["recipe"], groups)
-    columns = len(recipe.predictors) + 2
-    states = _checked(arrays, "states", (math.prod(batch.shape), state_size(columns)))
     sizes = _checked(arrays, "sizes", batch.leading_shape or (1,), np.int64)
-    return (
-        recipe,
-        batch,
-        Totals(
-            groups,
-            states,
-            sizes,
-            _checked(arrays, "traits", (columns - 1 + batch.n_responses, TRAITS)),
-            columns,
-        ),
-    )
+    states = States.from_arrays(arrays, len(sizes), len(recipe.predictors), batch.n_responses)
+    return recipe, batch, Totals(groups, states, sizes)
 
 
 def _checked(
@@ -121,26 +108,29 @@ def _checked(
 
 def pack_fit(core: Core) -> Packed:
     solution = core.solution
-    totals = Totals(core.batch.groups, solution.states, core.sizes, solution.traits, solution.columns)
+    totals = Totals(core.batch.groups, solution.states, core.sizes)
     packed = pack_model("fit", core.recipe, core.batch, totals)
     if robust := core.robust:
         packed.header["robust"] = {"kind": robust.kind, "note": robust.note}
-        packed.arrays.update(robust_relative=robust.relative, robust_df=robust.df)
+        packed.arrays.update(robust_root=robust.root, robust_df=robust.df)
     return packed
 
 
 def unpack_fit(packed: Packed) -> Core:
     (recipe, batch, totals), robust = unpack_model(packed), None
     if "robust" in packed.header:
-        fits, terms = len(totals.states), totals.columns - 1
-        relative = _checked(packed.arrays, "robust_relative", (fits, terms, terms))
-        robust = Robust(
-            relative=relative, df=_checked(packed.arrays, "robust_df", (fits,)), **packed.header["robust"]
+        fits, terms = math.prod(batch.shape), totals.states.n_predictors + 1
+        name = "robust_root" if "robust_root" in packed.arrays else "robust_relative"
+        make = Robust if name == "robust_root" else Robust.from_version_1
+        matrices = _checked(packed.arrays, name, (fits, terms, terms))
+        described = packed.header["robust"]
+        robust = make(
+            described["kind"], matrices, _checked(packed.arrays, "robust_df", (fits,)), described["note"]
         )
     return Core(
         recipe,
         batch,
-        Solution(totals.states, totals.columns, recipe.intercept, totals.traits),
+        totals.states.solve(recipe.intercept),
         totals.sizes,
         robust=robust,
     )

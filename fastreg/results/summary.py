@@ -2,11 +2,8 @@
 
 import numpy as np
 
-from fastreg.inference import model
 from fastreg.inputs.terms import FormulaRecipe
 from fastreg.inputs.units import UNIT_NAMES
-from fastreg.kernels.evaluate import RESIDUAL, WEIGHT
-from fastreg.kernels.solve import RSQUARED, SIGMA
 from fastreg.results import formatting, residual_sums, rowwise
 from fastreg.results.core import Core
 from fastreg.results.formatting import Text, grid, number, numbers, printable
@@ -68,7 +65,7 @@ def _autocorrelated(core: Core, statistics: np.ndarray) -> np.ndarray:
 
 
 def _residual_lines(core: Core) -> list[str]:
-    resid, weights = rowwise.own_rows(core, RESIDUAL, WEIGHT).values[:, 0]
+    resid, weights = rowwise.own_rows(core, "resid", "weight").values[:, 0]
     resid = (resid * np.sqrt(weights))[~np.isnan(resid)]
     quantiles = np.quantile(resid, [0, 0.25, 0.5, 0.75, 1])
     decimals = max(0, round(5 - np.log10(np.abs(quantiles).max())))  # as R's zapsmall
@@ -82,7 +79,7 @@ def _residual_lines(core: Core) -> list[str]:
 
 
 def coefficient_lines(core: Core) -> list[str]:
-    params, pvalues = model.params(core.solution)[0], core.pvalues[0]
+    params, pvalues = core.solution.params[0], core.pvalues[0]
     cells = formatting.coefficients(np.concatenate([params, core.bse[0]]))
     return grid(
         [
@@ -141,7 +138,7 @@ def _spread(values: np.ndarray) -> list[str]:
 
 
 def _overview(core: Core) -> list[str]:
-    terms, estimates, status = core.recipe.terms, core.solution.estimates, core.status
+    terms, estimates, status = core.recipe.terms, core.solution, core.status
     shape = f" ({' x '.join(f'{size:,}' for size in core.batch.shape)})" if len(core.batch.shape) > 1 else ""
     usage = f"using {core.nobs.sum():,} rows; {core.n_dropped.sum():,} dropped"
     if core.batch.windows:  # windows that are still filling would crowd out the real faults
@@ -160,15 +157,15 @@ def _overview(core: Core) -> list[str]:
         rows.append(
             [
                 term,
-                *_spread(model.params(core.solution)[:, place]),
+                *_spread(core.solution.params[:, place]),
                 f"{np.mean(tested < 0.05):.1%}" if len(tested) else "NA",
             ]
         )
     if len(terms) > _MOST_TERMS:
         rows.append([f"({len(terms) - _MOST_TERMS:,} more terms)", *[""] * 6])
     scalars = {
-        "R-squared": estimates[:, RSQUARED],
-        "Residual SE": estimates[:, SIGMA],
+        "R-squared": estimates.rsquared,
+        "Residual SE": estimates.sigma,
         "Rows used": core.nobs,
     }
     if (independence := _independence(core)) is not None:
@@ -216,7 +213,7 @@ def brief(core: Core) -> Text:
             f"<Fit {formula_of(core)}{by}{window}: {len(core.status):,} fits, shape {core.batch.shape}; "
             f"flagged: {flags or 'none'}>"
         )
-    status, rsquared = WORDS[core.status[0]], number(core.solution.estimates[0, RSQUARED])
+    status, rsquared = WORDS[core.status[0]], number(core.solution.rsquared[0])
     heading = f"<Fit {title_of(core)}: {core.nobs[0]:,} rows, R-squared {rsquared}, {status}>"
     lines = coefficient_lines(core)
     return Text("\n".join([heading, *lines[:21], *["..."] * (len(lines) > 21)]))

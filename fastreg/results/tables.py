@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastreg.errors import optional
-from fastreg.inference import anova, model
+from fastreg.inference import anova
 from fastreg.inference.distributions import adjust_pvalues
 from fastreg.inputs.frames import PANDAS, POLARS
 from fastreg.inputs.units import UNIT_NAMES
@@ -74,7 +74,7 @@ def per_term(batch: Batch, terms: Sequence[str], columns: Mapping[str, np.ndarra
 def tidy(core: Core, alpha: float, adjust: str | None) -> Any:
     lower, upper = core.limits(alpha)
     columns = {
-        "estimate": model.params(core.solution),
+        "estimate": core.solution.params,
         "std_error": core.bse,
         "statistic": core.tvalues,
         "p_value": core.pvalues,
@@ -146,7 +146,7 @@ def to_xarray(core: Core) -> Any:
         dims.insert(0, "row" if batch.windows else free(next(iter(labels))) if len(labels) == 1 else "group")
         coords |= {free(name): (dims[0], np.asarray(values)) for name, values in labels.items()}
     by_term = {
-        "params": model.params(core.solution),
+        "params": core.solution.params,
         "bse": core.bse,
         "tvalues": core.tvalues,
         "pvalues": core.pvalues,

@@ -5,40 +5,34 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.engine.accumulate import accumulate, empty_states, fits_of, merge, with_columns
+from fastreg.engine.states import States
 from fastreg.inputs.labels import rows_of, sort_labels, with_numbers
 from fastreg.inputs.recipe import Chunk
 
 
 class Totals(NamedTuple):
     labels: Any  # a pyarrow.Table, or None for the one group of an ungrouped model
-    states: np.ndarray
+    states: States
     sizes: Any  # rows in each group, used or not; a function if they are still to be counted
-    traits: np.ndarray
-    columns: int
     digests: tuple[int, ...] = ()  # of each chunk
     undefined: int = 0
 
     @classmethod
     def of(cls, chunk: Chunk, count_later: bool = False) -> "Totals":
-        design, (labels, grouping) = chunk.design, chunk.keys
-        states, digest = accumulate(design, grouping)
+        labels, grouping = chunk.keys
+        states = States.of(chunk.design, grouping)
         sizes = (lambda: grouping.sizes) if count_later else grouping.sizes
-        return cls(labels, states, sizes, design.traits, design.columns, (digest,), chunk.undefined)
+        return cls(labels, states, sizes, (states.digest,), chunk.undefined)
 
     @property
     def n_responses(self) -> int:
-        return len(self.traits) - self.columns + 1
+        return self.states.n_responses
 
     def counted(self) -> "Totals":
         return self._replace(sizes=self.sizes()) if callable(self.sizes) else self
 
     def with_predictors(self, kept: list[int]) -> "Totals":
-        shared, response = [0, *(place + 1 for place in kept)], self.columns - 1
-        traits = self.traits[[*shared, *range(response, len(self.traits))]]
-        return self._replace(
-            states=with_columns(self.states, [*shared, response]), traits=traits, columns=len(kept) + 2
-        )
+        return self._replace(states=self.states.with_predictors(kept))
 
 
 class Tally:
@@ -51,8 +45,7 @@ class Tally:
 
     def add(self, more: Totals, finish: Callable[[], None] = lambda: None) -> None:
         """`finish` runs as the last step, for a caller whose own change must go with this one."""
-        responses = more.n_responses
-        now = self._now or more._replace(labels=None, states=more.states[:0], sizes=more.sizes[:0])
+        now = self._now or more._replace(labels=None, states=more.states.resized(0), sizes=more.sizes[:0])
         labels, schema, slots, tables = more.labels, None, self._slots, self._labels
         if labels is not None:
             labels, schema, slots, tables = _reconcile(labels, now.labels, slots, tables)
@@ -60,26 +53,26 @@ class Tally:
         places = np.fromiter((slots.get(name, -1) for name in names), np.int64, len(names))
         fresh = np.flatnonzero(places < 0)
         places[fresh] = known + np.arange(len(fresh))
-        states, sizes, fits = now.states, now.sizes, fits_of(places, responses)
+        states, sizes = now.states, now.sizes
         if known + len(fresh) > len(sizes):
             room = max(known + len(fresh), len(sizes) * 3 // 2)
             states, sizes = (
-                empty_states(room * responses, now.columns),
+                states.resized(room),
                 np.append(sizes, np.zeros(room - len(sizes), np.int64)),
             )
-            states[: len(now.states)] = now.states
         before = self._now, self._slots, self._labels
-        old_states, old_sizes = states[fits], sizes[places]
+        old_states, old_sizes = states.select(places), sizes[places]
         try:
-            merge(states, fits, more.states, np.arange(len(fits)), now.columns)
+            states.absorb(places, more.states)
             sizes[places] += more.sizes
             slots.update((names[index], known + number) for number, index in enumerate(fresh.tolist()))
             tables.extend([] if labels is None or (kept and not len(fresh)) else [labels.take(fresh)])
             self._slots, self._labels = slots, tables
-            self._now = Totals(schema, states, sizes, np.maximum(now.traits, more.traits), now.columns)
+            self._now = Totals(schema, states, sizes)
             finish()
         except BaseException:  # Ctrl-C included
-            states[fits], sizes[places] = old_states, old_sizes
+            states.overwrite(places, old_states)
+            sizes[places] = old_sizes
             for index in fresh.tolist():
                 slots.pop(names[index], None)
             del tables[kept:]
@@ -101,9 +94,7 @@ class Tally:
             labels = pa.concat_tables([table.cast(now.labels) for table in self._labels]).combine_chunks()
             labels, grouping = sort_labels(with_numbers(labels, text_keys))
             order = np.argsort(grouping.codes)
-        return now._replace(
-            labels=labels, states=now.states[fits_of(order, now.n_responses)], sizes=now.sizes[order]
-        )
+        return now._replace(labels=labels, states=now.states.select(order), sizes=now.sizes[order])
 
 
 def _reconcile(

@@ -66,10 +66,11 @@ def test_robust_errors_in_a_batch(kind, weights):
     close(got.predict_interval({"a": [47], "b": [2]}).se, [np.sqrt(point @ want.cov_params() @ point)], 1e-8)
 
 
-def test_hac_with_more_lags_than_rows():
+def test_hac_needs_more_rows_than_lags():
     data = fleet(9, gaps=0)
-    want = by_statsmodels(data, cov_type="HAC", cov_kwds={"maxlags": 20})
-    close(fr.ols("y ~ a + b", data, cov_type="HAC", maxlags=20).bse, want.bse, 1e-8)
+    want = by_statsmodels(data, cov_type="HAC", cov_kwds={"maxlags": 8})
+    close(fr.ols("y ~ a + b", data, cov_type="HAC", maxlags=8).bse, want.bse, 1e-8)
+    assert np.isnan(fr.ols("y ~ a + b", data, cov_type="HAC", maxlags=9).bse).all()
 
 
 def test_robust_errors_with_an_aliased_term(data):

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.inference import model
 from fastreg.inputs.series import DURATION, TIME
 from fastreg.inputs.units import UNIT_NAMES
 from fastreg.results.batch import Batch
@@ -25,7 +24,7 @@ def across_batch(core: Core, term: str | int | None, alpha: float, group: Any) -
     level = f"{100 * (1 - alpha):g}% intervals"
     if not batch.shape:
         places = list(range(len(terms))) if term is None else core.find_terms(term)
-        values = np.stack([model.params(core.solution)[:, places], *core.limits(alpha, places)])[:, 0]
+        values = np.stack([core.solution.params[:, places], *core.limits(alpha, places)])[:, 0]
         names = [
             plain(terms[place], 40) + " (no estimate)" * bool(np.isnan(value))
             for place, value in zip(places, values[0], strict=True)
@@ -34,7 +33,7 @@ def across_batch(core: Core, term: str | int | None, alpha: float, group: Any) -
     if term is None and len(core.recipe.predictors) > 1:
         raise ValueError(f"name the term to plot, such as {core.recipe.predictors[0]!r}")
     place = core.find_term(-1 if term is None else term)
-    values = np.stack([model.params(core.solution)[:, [place]], *core.limits(alpha, [place])])[:, :, 0]
+    values = np.stack([core.solution.params[:, [place]], *core.limits(alpha, [place])])[:, :, 0]
     name = terms[place]
     if core.recipe.kinds.get(name) in (TIME, DURATION):
         name += f" (per {UNIT_NAMES[core.recipe.time_unit].split()[0].removesuffix('s')})"

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from fastreg.engine.design import Block, Design
-from fastreg.engine.rows import NO_GROUPS
 from fastreg.errors import listing
 from fastreg.inputs.frames import as_frame
 from fastreg.inputs.keys import encode_keys
@@ -25,6 +24,7 @@ from fastreg.results.plots.canvas import (
     plain,
     scatter,
 )
+from fastreg.results.rows import NO_GROUPS
 from fastreg.results.summary import title_of
 
 
@@ -96,9 +96,7 @@ def _points(design: Design, place: int) -> np.ndarray:
 def _grid_chunk(core: Core, name: str, grid: np.ndarray) -> Chunk:
     recipe = core.recipe
     if len(recipe.predictors) == 1:
-        return Chunk(
-            Design(len(grid), [Block(grid * core.solution.traits[1, 1])]), encode_keys([], len(grid))
-        )
+        return Chunk(Design(len(grid), [Block(grid * core.solution.units[0])]), encode_keys([], len(grid)))
     assert isinstance(recipe, FormulaRecipe)
     if (kind := recipe.kinds[name]) != NUMBER:
         grid = (

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from fastreg.kernels.solve import RANK
 from fastreg.results import rowwise
 from fastreg.results.core import Core
 from fastreg.results.plots.canvas import (
@@ -40,7 +39,7 @@ def panels(core: Core) -> Any:
     _panel(third, fitted, root, root)
     third.set(title="Scale-Location", xlabel="Fitted values", ylabel="√|Standardised residuals|")
     _panel(fourth, columns["leverage"], standardised, columns["cooks_d"])
-    _cook_contours(fourth, core.solution.estimates[0, RANK])
+    _cook_contours(fourth, core.solution.rank[0])
     fourth.set(title="Residuals vs Leverage", xlabel="Leverage", ylabel="Standardised residuals")
     fourth.ticklabel_format(axis="x", scilimits=(-3, 3))
     figure.suptitle(plain(title_of(core)))

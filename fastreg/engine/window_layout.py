@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastreg.engine.grouping import NO_ORDER, Grouping, Segments, sort_by_code
-from fastreg.engine.lazy import lazy
+from fastreg.engine.grouping import NO_ORDER, Grouping, Segments, positions_in, sort_by_code
 from fastreg.kernels.windows import time_windows
+from fastreg.lazy import lazy
 
 
 @dataclass
-class Layout:
+class WindowLayout:
+    """The windows of a rolling fit, and the fit that each belongs to."""
+
     length: int  # of the input
     rows: np.ndarray  # the input row of each fit, ascending
     windows: Segments  # by group, then time
@@ -22,8 +24,7 @@ class Layout:
         """The fits whose windows end within the first so many rows of their group."""
         reach = np.minimum(self.bounds[:-1] + rows, self.bounds[1:])
         first, end = (np.searchsorted(self.windows.ends, each, "right") for each in (self.bounds[:-1], reach))
-        counts = end - first
-        return self.targets[np.arange(counts.sum()) + np.repeat(end - np.cumsum(counts), counts)]
+        return self.targets[positions_in(first, end - first)]
 
     @lazy
     def grouping(self) -> Grouping:
@@ -32,7 +33,9 @@ class Layout:
 
 
 class _Overlapping(Grouping):
-    def __init__(self, layout: Layout) -> None:
+    """Windows as groups, in the order of their fits."""
+
+    def __init__(self, layout: WindowLayout) -> None:
         self.rows, self.count, self.scattered, self._layout = layout.length, len(layout.rows), False, layout
 
     @lazy
@@ -55,6 +58,8 @@ class _Overlapping(Grouping):
 def _order(grouping: Grouping, times: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Rows that have a time, by group and then time, and where each group's begin. Ties keep their order."""
     order, starts, _ = grouping.segments
+    if grouping.sizes.sum() != grouping.rows:
+        raise ValueError("windows need a group for every row")
     bounds = np.append(np.sort(starts), grouping.rows)
     if times is None:
         return order, bounds
@@ -71,7 +76,7 @@ def _order(grouping: Grouping, times: np.ndarray | None) -> tuple[np.ndarray, np
 
 def lay_out(
     grouping: Grouping, times: np.ndarray | None, length: int | np.timedelta64 | None, step: int
-) -> Layout:
+) -> WindowLayout:
     order, bounds = _order(grouping, times)
     count, sizes = int(bounds[-1]), np.diff(bounds)
     numbers = np.arange(count + 1)
@@ -94,10 +99,10 @@ def lay_out(
     if step == 1:
         timeless = NO_ORDER if count == grouping.rows else np.flatnonzero(times != times)
         rows = positions if count == grouping.rows else np.arange(grouping.rows)
-        return Layout(grouping.rows, rows, Segments(order, starts, ends), targets, timeless, bounds)
+        return WindowLayout(grouping.rows, rows, Segments(order, starts, ends), targets, timeless, bounds)
     kept = np.flatnonzero((positions - firsts) % step == 0)
     rows = np.sort(targets[kept])
-    return Layout(
+    return WindowLayout(
         grouping.rows,
         rows,
         Segments(order, starts[kept], ends[kept]),

@@ -1,0 +1,246 @@
+"""Passes that sum over solved fits' residuals, for robust errors and for checking assumptions.
+
+Residuals are scaled to a weighted sum of squares of one. A row's scores are its residual times its
+coordinates. A root is a lower triangle `L`, shaped (fit, coordinate, coordinate), that stands for `L' L`.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg import limits, thresholds
+from fastreg.engine.accumulate import batches, empty_states, response_ranges, rows_a_task
+from fastreg.engine.design import FLOAT64_ROUNDING, Design
+from fastreg.engine.grouping import Grouping, Segments, pair_up
+from fastreg.engine.solution import Solution
+from fastreg.engine.states import States
+from fastreg.engine.threads import check_cancelled, run, scratch, slices
+from fastreg.kernels import residuals as kernels
+from fastreg.kernels.jit import Entry
+from fastreg.kernels.residuals import FULL_LEVERAGE
+from fastreg.kernels.roots import fold_rows, fold_scratch
+
+__all__ = [
+    "FULL_LEVERAGE", "ClusteredRows", "ResidualSums", "Rows", "cluster_root", "residual_sums", "score_root",
+    "sums_with_regressions",
+]  # fmt: skip
+
+# For each chunk: its design, its groups with their rows in series order, and each group's position in the
+# batch, or -1 to skip it. With clusters, also those, and a number for each that holds across chunks.
+Rows = Iterable[tuple[Design, Grouping, np.ndarray]]
+ClusteredRows = Iterable[tuple[Design, Grouping, np.ndarray, Grouping, np.ndarray]]
+
+_NO_STATES = np.empty((0, 0))
+_COMPUTED_TRAITS = (64 * FLOAT64_ROUNDING, 1.0, 0.0)  # of a column made from residuals or fitted values
+_CLUSTER_BITS = 32
+
+
+class ResidualSums(NamedTuple):
+    """Sums over each fit's scaled residuals, in series order."""
+
+    differences: np.ndarray  # of the squared steps from each to the next
+    lagged: np.ndarray  # of the products of neighbours
+    outliers: np.ndarray  # how many have a standardised size above 3
+    powers: np.ndarray  # (fit, 4): of the first four powers, about the first residual
+
+
+def residual_sums(solution: Solution, rows: Rows) -> ResidualSums:
+    return _sum_checks(solution, rows, _NO_STATES, _NO_STATES)
+
+
+def sums_with_regressions(solution: Solution, rows: Rows) -> tuple[ResidualSums, Solution, Solution]:
+    """Also two regressions on the predictors, from the same pass.
+
+    The first is of the squared residuals. The second is of the residuals, with the square and the cube of
+    the fitted values as further predictors.
+    """
+    variance, linearity = _auxiliary_states(solution, 0), _auxiliary_states(solution, 2)
+    sums = _sum_checks(solution, rows, variance.values, linearity.values)
+    return sums, variance.solve(True), linearity.solve(solution.intercept)
+
+
+def _auxiliary_states(solution: Solution, added: int) -> States:
+    """Empty states for each fit, with its predictors, `added` computed ones, and a computed response."""
+    states = solution.states
+    shared = states.n_predictors + 1
+
+    def extended(traits: np.ndarray) -> np.ndarray:
+        computed = np.broadcast_to(_COMPUTED_TRAITS, (*traits.shape[:-2], added + 1, len(_COMPUTED_TRAITS)))
+        return np.concatenate([traits[..., :shared, :], computed], axis=-2)
+
+    values = empty_states(len(solution), states.columns + added)
+    fit_traits = None if states.fit_traits is None else extended(states.fit_traits)
+    return States(values, len(solution), states.n_predictors + added, 1, extended(states.traits), fit_traits)
+
+
+def _sum_checks(solution: Solution, rows: Rows, variance: np.ndarray, linearity: np.ndarray) -> ResidualSums:
+    sums = np.zeros((len(solution), kernels.CHECKS))
+    outputs = solution.df_resid, sums, variance, linearity
+    for design, grouping, groups in rows:
+        segments, groups = _without_skipped(grouping.segments, groups)
+        _over_segments(kernels.add_checks, design, segments, groups, solution, lambda _: outputs)
+    return ResidualSums(
+        sums[:, kernels.DIFFERENCES],
+        sums[:, kernels.LAGGED],
+        sums[:, kernels.OUTLIERS],
+        sums[:, kernels.POWERS :],
+    )
+
+
+@np.errstate(all="ignore")
+def score_root(solution: Solution, rows: Rows, leverage_power: int = 0, lags: int = 0) -> np.ndarray:
+    """The root of the scores' summed outer products, each divided by `(1 - leverage) ** leverage_power`.
+
+    With `lags`, the products of rows up to so far apart count too, with Bartlett's weights. The root is NaN
+    for groups in which no fit has more rows than that.
+    """
+    terms, responses = solution.n_predictors + 1, solution.n_responses
+    roots = np.full((solution.n_groups, responses, terms, terms), np.nan)
+    is_long = solution.nobs.reshape(roots.shape[:2]).max(axis=1, initial=0) > lags
+    count = int(np.count_nonzero(is_long))
+    if not count:
+        return roots.reshape(-1, terms, terms)
+    slots = np.cumsum(is_long) - 1
+    history_start = 1 + terms * terms
+    sums = _zeros(count, solution, history_start + (terms * (lags + 2) if lags else 0))
+    for design, grouping, groups in rows:
+        segments, groups = _without_skipped(grouping.segments, np.where(is_long[groups], groups, -1))
+        own = sums[slots[groups]]
+        _add_scores(design, segments, groups, solution, own, (leverage_power, lags, False))
+        sums[slots[groups]] = own
+    sums = sums.reshape(count * responses, -1)
+    found = np.ascontiguousarray(sums[:, None, 1:history_start])
+    if lags:
+        tails = _last_moving_sums(sums[:, 0], sums[:, history_start:].reshape(-1, terms, lags + 2)[:, :, 1:])
+        _fold(tails.reshape(-1, 1, terms), np.arange(len(sums) + 1) * lags, found)
+        found /= np.sqrt(lags + 1)
+    roots[is_long] = found.reshape(count, responses, terms, terms)
+    return roots.reshape(-1, terms, terms)
+
+
+def _last_moving_sums(seen: np.ndarray, recent: np.ndarray) -> np.ndarray:
+    """Shaped (fit, lag, term). The sums run on past the last row, and lose their oldest score at each step.
+
+    `recent` is shaped (fit, term, slot), and holds a ring of the last scores.
+    """
+    width = recent.shape[2]
+    newest_first = (seen.astype(np.int64)[:, None, None] - 1 - np.arange(width - 1)) % width
+    return np.cumsum(np.take_along_axis(recent, newest_first, axis=2), axis=2).transpose(0, 2, 1)
+
+
+@np.errstate(all="ignore")
+def cluster_root(solution: Solution, rows: ClusteredRows) -> tuple[np.ndarray, np.ndarray]:
+    """The root of the summed outer products of the clusters' total scores, and each fit's cluster count."""
+    terms = solution.n_predictors + 1
+    cells = [np.empty(0, np.int64)]  # a cell is a group and a cluster, in one integer
+    totals = [_zeros(0, solution, 1 + terms)]  # for each cell and response: the used rows, then the scores
+    for design, grouping, groups, clusters, numbers in rows:
+        own_groups, own_clusters, segments = pair_up(grouping, clusters)
+        owners = np.append(groups, -1)[own_groups]
+        cells.append((owners.astype(np.int64) << _CLUSTER_BITS | numbers[own_clusters])[owners >= 0])
+        totals.append(_zeros(len(cells[-1]), solution, 1 + terms))
+        _add_scores(design, *_without_skipped(segments, owners), solution, totals[-1], (0, 0, True))
+        if sum(map(len, cells[1:])) > len(cells[0]):  # so that memory follows the cells and not the chunks
+            cells, totals = ([each] for each in _sum_by_key(cells, totals))
+    keys, summed = _sum_by_key(cells, totals)
+    bounds = np.searchsorted(keys >> _CLUSTER_BITS, np.arange(solution.n_groups + 1))
+    roots = _zeros(solution.n_groups, solution, terms * terms)
+    _fold(summed[:, :, 1:], bounds, roots)
+    so_far = np.zeros((len(keys) + 1, solution.n_responses))
+    np.cumsum(summed[:, :, 0] > 0, axis=0, out=so_far[1:])
+    return roots.reshape(-1, terms, terms), np.diff(so_far[bounds], axis=0).ravel()
+
+
+def _sum_by_key(key_parts: list[np.ndarray], parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    keys, values = np.concatenate(key_parts), np.concatenate(parts)
+    if (keys[1:] > keys[:-1]).all():
+        return keys, values
+    order = np.argsort(keys, kind="stable")
+    distinct, starts = np.unique(keys[order], return_index=True)
+    return distinct, np.add.reduceat(values[order], starts)
+
+
+def _zeros(groups: int, solution: Solution, width: int) -> np.ndarray:
+    """Shaped (group, response, width), unless that is too large."""
+    fits = groups * solution.n_responses
+    limits.check_state(fits, solution.n_predictors + 1, 8 * fits * width)
+    return np.zeros((groups, solution.n_responses, width))
+
+
+def _fold(scores: np.ndarray, bounds: np.ndarray, roots: np.ndarray) -> None:
+    """Take `scores[bounds[i] : bounds[i + 1]]` into `roots[i]`."""
+    scores = np.ascontiguousarray(scores)
+    _, responses, terms = scores.shape
+
+    def fold(part: slice) -> None:
+        fold_rows(scores, bounds[part.start : part.stop + 1], roots[part], scratch(fold_scratch(terms)))
+
+    run(fold, slices(len(roots), max(1, thresholds.FOLDED_SCORES_A_TASK * len(roots) // max(scores.size, 1))))
+
+
+def _without_skipped(segments: Segments, groups: np.ndarray) -> tuple[Segments, np.ndarray]:
+    groups = np.ascontiguousarray(groups, np.int64)
+    kept = groups >= 0
+    return (segments, groups) if kept.all() else (segments.part(kept), groups[kept])
+
+
+def _add_scores(
+    design: Design,
+    segments: Segments,
+    groups: np.ndarray,
+    solution: Solution,
+    sums: np.ndarray,
+    options: tuple[int, int, bool],
+) -> None:
+    """`sums` is shaped (segment, response, value). The kernel describes the values and the options."""
+
+    def outputs(part: slice) -> tuple:
+        return *options, sums[part].reshape(-1, sums.shape[-1])
+
+    _over_segments(kernels.add_scores, design, segments, groups, solution, outputs)
+
+
+def _over_segments(
+    kernel: Entry,
+    design: Design,
+    segments: Segments,
+    groups: np.ndarray,
+    solution: Solution,
+    outputs: Callable[[slice], tuple],
+) -> None:
+    """Segments run in parallel, but the rows within one must be taken in order."""
+    if (design.n_predictors, design.n_responses) != (solution.n_predictors, solution.n_responses):
+        raise ValueError("the columns are not those of the fit")  # the kernels trust them
+    if not len(solution):
+        return
+    if groups.max(initial=-1) >= solution.n_groups:
+        raise IndexError(f"there are only {solution.n_groups:,} groups")
+    geometry = solution.geometry.reshape(len(solution), -1)
+    units = np.ascontiguousarray(solution.units[solution.n_predictors :])
+    limit = max(rows_a_task(design) // 4, 1)
+    products_a_row = design.columns**2 * min(design.n_responses, 256)
+    longest = max(limit, thresholds.RESIDUAL_PRODUCTS_A_CALL // products_a_row)
+
+    def add(task: tuple[slice, slice]) -> None:
+        some, part = task
+        order, starts, ends = segments.part(part)
+        for done in range(0, int((ends - starts).max(initial=0)), longest):
+            kernel(
+                design.table,
+                design.n_predictors,
+                some.start,
+                some.stop,
+                order,
+                starts + done,
+                np.minimum(starts + done + longest, ends),
+                groups[part],
+                geometry,
+                units,
+                *outputs(part),
+                scratch(kernels.residuals_scratch(design.columns)),
+            )
+            check_cancelled()
+
+    parts = batches(segments.ends - segments.starts, limit)
+    run(add, [(some, part) for part in parts for some in response_ranges(design.n_responses)])

@@ -1,0 +1,62 @@
+"""The sizes at which the engine splits its work or changes its route.
+
+They affect speed and memory, and results only in their last bits. The engine reads them as `thresholds.NAME`
+at each call, so that tests can shrink them and reach every route with a few rows.
+"""
+
+# Summing rows into states
+PRODUCTS_A_TASK = 1 << 22  # about a millisecond
+MOST_PRODUCTS_A_TASK = 1 << 30  # so that Ctrl-C never waits long
+ROWS_A_TASK = 8192  # at least, unless that is too many products
+ROWS_A_TASK_A_COLUMN = 128  # at least, to repay merging a wide state
+FEWEST_ROWS_A_TASK = 512  # however many products that is
+TASKS_A_PASS = 32
+SEGMENT_COST_IN_ROWS = 24
+SHARED_FROM_RESPONSES = 12  # fewer do not repay a lane each
+FEWEST_RESPONSES_A_TASK = 128
+MOST_RESPONSES_A_TASK = 1024
+MERGES_A_TASK = 1024
+
+# Shuffled groups, whose rows are partitioned first
+MOST_PARTITIONED_COLUMNS = 64
+GROUPS_IN_CACHE = 1 << 15
+ROWS_IN_CACHE = 1 << 16
+ROWS_A_GROUP_IN_CACHE = 48  # enough to repay loading the group's state
+MOST_ROWS_A_PARTITION_TASK = 1 << 23
+ROWS_A_PARTITION = 1 << 22  # with more groups than the cache holds; this bounds the copy
+ROWS_A_GROUP_A_PARTITION = 32
+
+# Keys and codes
+KEYS_A_TASK = 1 << 17
+CODES_A_TASK = 1 << 18
+MOST_CODES_A_TASK = 1 << 24
+SPARE_DENSE_KEYS = 100_000  # the range of keys that gets a table, however few the rows
+ROWS_A_RUN_OF_PAIRS = 32  # shorter runs of one group and cluster are sorted together
+
+# Solving
+SOLVE_WORK_A_TASK = 1 << 16  # in cubed columns for each lane
+SOLVED_ALONE_ABOVE_COLUMNS = 256  # a set of such fits in lanes would not fit the cache
+
+# The one-call route. Within these the general route makes one task, so both give the same bits.
+MOST_SMALL_ROWS = 8192
+MOST_SMALL_PREDICTORS = 50
+
+# Windows
+ROWS_BETWEEN_TOP_CORES = 32
+WINDOW_WORK_A_TASK = 1 << 20  # in cubed columns
+
+# Passes that apply fits to rows
+EVALUATED_VALUES_A_TASK = 1 << 20
+FEWEST_EVALUATED_ROWS_A_TASK = 2048
+EVALUATED_RESPONSES_A_TASK = 64
+RESIDUAL_PRODUCTS_A_CALL = 1 << 27  # so that Ctrl-C never waits long
+FOLDED_SCORES_A_TASK = 1 << 18
+HASHED_VALUES_A_TASK = 1 << 19
+
+# Correlations
+PAIR_SUMS_IN_MEMORY = 1 << 24  # over all tasks
+PAIR_PRODUCTS_A_TASK = 1 << 23
+FEWEST_PAIR_ROWS_A_TASK = 5120
+PAIR_PRODUCTS_A_CALL = 1 << 31  # so that Ctrl-C never waits long
+RANKS_A_TASK = 1 << 16
+RANKS_IN_MEMORY = 1 << 22
