@@ -6,32 +6,41 @@ A `linked` kernel is large and shared, so it is compiled and cached once and cal
 
 import contextlib
 import hashlib
+import os
 import pickle
 import sys
-import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import llvmlite.binding
 import numba
 from numba import types
 from numba.core import event
+from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock as COMPILING
 from numba.extending import register_jitable, typeof_impl
 
-from fastreg.kernels.simd.staging import BOUNDS_CHECKED, numba_type_of
+from fastreg.kernels.simd.staging import BOUNDS_CHECKED, Function, numba_type_of
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Compiled = TypeVar("Compiled")
 
 INT, BOOL = types.int64, types.boolean
 
 # No fastmath: it would delete the NaN checks and the compensation terms.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_compiling = threading.RLock()
+_inner_kernels: set[Callable] = set()
+
+# A lock that another thread holds at a fork stays locked in the child, so a fork first takes the compilers'.
+# The hooks run in reverse, which takes Numba's lock before llvmlite's, as compiling does.
+if hasattr(os, "register_at_fork"):
+    for _lock in (llvmlite.binding.ffi.lib._lock, COMPILING):
+        _release = partial(_lock.__exit__, None, None, None)
+        os.register_at_fork(before=_lock.__enter__, after_in_parent=_release, after_in_child=_release)
 
 
-def reads(dtype: str, ndim: int = 1, layout: Any = "C") -> types.Array:
+def reads(dtype: str, ndim: int = 1, layout: Literal["C", "F", "A"] = "C") -> types.Array:
     """An input array. A read-only signature takes writable arrays too, so one compilation serves both."""
     return types.Array(getattr(types, dtype), ndim, layout, readonly=True)
 
@@ -45,62 +54,64 @@ def inner(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
-_inner_kernels: set[Callable[..., Any]] = set()
-
-
 class Linked:
-    def __init__(self, function: Any) -> None:
+    """A kernel that is compiled as a C function, which other kernels call by its symbol."""
+
+    def __init__(self, function: Callable) -> None:
         # Numba cannot take a boolean back from a C call, so flags cross as integers.
         kinds = [int if kind is bool else kind for kind in function.__annotations__.values()]
         *arguments, result = map(numba_type_of, kinds)
-        self.function, self.signature = function, result(*arguments)
-        self.symbol, self._compiled = f"fastreg_{function.__name__}", None
+        self.function = function
+        self.signature = result(*arguments)
+        self.symbol = f"fastreg_{function.__name__}"
+        self._compiled: CFunc | None = None
 
     def load(self) -> None:
         if self._compiled is None:
-            self._compiled = compiled = _build(self.function, self._compile)
-            llvmlite.binding.add_symbol(self.symbol, compiled.address)
+            self._compiled = _build(self.function, self._compile)
+            llvmlite.binding.add_symbol(self.symbol, self._compiled.address)
 
-    def _compile(self, cache: bool) -> Any:
+    def _compile(self, cache: bool) -> CFunc:
         return numba.cfunc(self.signature, cache=cache, error_model="numpy")(self.function)
 
 
 @typeof_impl.register(Linked)
-def _typeof_linked(kernel: Linked, _: Any) -> types.Type:
+def _typeof_linked(kernel: Linked, _: object) -> types.Type:
     return types.ExternalFunction(kernel.symbol, kernel.signature)
 
 
 def linked(function: Function) -> Function:
-    # An IndexError cannot cross a C call.
+    # An IndexError cannot cross a C call, so a kernel whose bounds are checked is inlined instead.
     return inner(function) if BOUNDS_CHECKED else cast(Function, Linked(function))
 
 
 class Entry:
-    """Compiled for one signature, whatever the data's dtype, layout or width. It releases the GIL."""
+    """A kernel for Python to call, without the GIL. One signature serves every dtype, layout and width."""
 
-    def __init__(self, function: Any, signature: tuple[types.Type, ...]) -> None:
-        self._function, self._signature = function, signature
-        self.call: Callable[..., Any] = self._compile_and_call
+    def __init__(self, function: Callable, signature: tuple[types.Type, ...]) -> None:
+        self._function = function
+        self._signature = signature
+        self.call: Callable = self._compile_and_call
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> Any:
         return self.call(*arguments)
 
-    def _compile_and_call(self, *arguments: Any) -> Any:
-        with _compiling:
+    def _compile_and_call(self, *arguments: object) -> object:
+        with COMPILING:
             if self.call == self._compile_and_call:
                 with event.install_listener("numba:compile", _NOTICE):
                     self.call = _build(self._function, self._compile)
         return self.call(*arguments)
 
-    def _compile(self, cache: bool) -> Any:
+    def _compile(self, cache: bool) -> Callable:
         return numba.njit([self._signature], cache=cache, nogil=True, **_OPTIONS)(self._function)
 
 
-def entry(*signature: types.Type) -> Callable[[Callable[..., Any]], Entry]:
+def entry(*signature: types.Type) -> Callable[[Callable], Entry]:
     return lambda function: Entry(function, signature)
 
 
-def _load_callees(function: Any) -> None:
+def _load_callees(function: Callable) -> None:
     for name in function.__code__.co_names:
         callee = function.__globals__.get(name)
         if isinstance(callee, Linked):
@@ -109,7 +120,7 @@ def _load_callees(function: Any) -> None:
             _load_callees(callee)
 
 
-def _build(function: Any, compile_: Callable[[bool], Any]) -> Any:
+def _build(function: Callable, compile_: Callable[[bool], Compiled]) -> Compiled:
     _load_callees(function)
     # Numba's cache watches only the function's own file. Its file names come from `__qualname__`,
     # so a digest of all the kernels there keeps a caller from outliving a change to its callees.

@@ -10,33 +10,35 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+from numba.core.cpu import CPUContext
+from numba.core.datamodel import DataModelManager
+from numba.core.typing.templates import AbstractTemplate, Signature, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
 
 NUMBA_SETTINGS: Any = numba.config
 BOUNDS_CHECKED = bool(NUMBA_SETTINGS.BOUNDSCHECK)
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable)
 I32, I64, F64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
 
 
 class Emitter:
-    """Where instructions go. Numba compiles under a global lock, so one at a time is enough."""
+    """Where instructions go. Numba compiles under a global lock, so one emitter serves every thread."""
 
-    context: ClassVar[Any]
-    builder: ClassVar[Any]
+    context: ClassVar[CPUContext]
+    builder: ClassVar[ir.IRBuilder]
 
 
 class Value:
     """An LLVM value with Python operators."""
 
-    llvm: ClassVar[Any]
+    llvm: ClassVar[ir.Type]
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: ir.Value) -> None:
         self.ir = value
 
     @classmethod
-    def from_ir(cls, value: Any) -> Self:
+    def from_ir(cls, value: ir.Value) -> Self:
         return cls(value)
 
     @classmethod
@@ -54,8 +56,19 @@ class ValueType(types.Type):
 
 @register_model(ValueType)
 class _ValueModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: ValueType) -> None:
+    """Tells Numba which LLVM type holds a `Value`."""
+
+    def __init__(self, manager: DataModelManager, numba_type: ValueType) -> None:
         super().__init__(manager, numba_type, numba_type.kind.llvm)
+
+
+def _integer_operator(instruction: str) -> Callable[["Int", "Int | int"], "Int"]:
+    def method(self: "Int", other: "Int | int") -> "Int":
+        if not isinstance(other, Int | int):
+            return NotImplemented  # so that a vector's own operator takes over
+        return Int(getattr(Emitter.builder, instruction)(self.ir, Int.of(other)))
+
+    return method
 
 
 class Int(Value):
@@ -68,26 +81,19 @@ class Int(Value):
         return types.int64
 
     @staticmethod
-    def of(value: "Int | int") -> Any:
+    def of(value: "Int | int") -> ir.Value:
         return value.ir if isinstance(value, Int) else I64(value)
 
-    def __add__(self, other: "Int | int") -> "Int":
-        return Int(Emitter.builder.add(self.ir, Int.of(other)))
-
-    def __mul__(self, other: "Int | int") -> "Int":
-        return Int(Emitter.builder.mul(self.ir, Int.of(other)))
+    __add__ = _integer_operator("add")
+    __mul__ = _integer_operator("mul")
+    __and__ = _integer_operator("and_")
+    __rshift__ = _integer_operator("ashr")
 
     def at_most(self, limit: int) -> "Int":
         return Int(call_llvm("llvm.smin.i64", I64, self.ir, I64(limit)))
 
-    def __and__(self, other: int) -> "Int":
-        return Int(Emitter.builder.and_(self.ir, Int.of(other)))
 
-    def __rshift__(self, other: int) -> "Int":
-        return Int(Emitter.builder.ashr(self.ir, Int.of(other)))
-
-
-def call_llvm(name: str, returns: Any, *arguments: Any) -> Any:
+def call_llvm(name: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:
     kind = ir.FunctionType(returns, [argument.type for argument in arguments])
     return Emitter.builder.call(cgutils.get_or_insert_function(Emitter.builder.module, kind, name), arguments)
 
@@ -99,7 +105,8 @@ class Variable(Generic[Held]):
     """A value that a staged loop carries from one round to the next. LLVM keeps it in a register."""
 
     def __init__(self, first: Held) -> None:
-        self._kind, self._slot = type(first), cgutils.alloca_once_value(Emitter.builder, first.ir)
+        self._kind = type(first)
+        self._slot = cgutils.alloca_once_value(Emitter.builder, first.ir)
 
     def get(self) -> Held:
         return self._kind.from_ir(Emitter.builder.load(self._slot))
@@ -109,20 +116,20 @@ class Variable(Generic[Held]):
 
 
 @contextmanager
-def repeat(count: Any) -> Iterator[Int]:
-    """A loop that runs at run time."""
+def repeat(count: Int | int) -> Iterator[Int]:
+    """Emit a real loop, where Python's `for` would be unrolled."""
     with cgutils.for_range(Emitter.builder, Int.of(count)) as loop:
         yield Int(loop.index)
 
 
 @contextmanager
-def when(value: Any, relation: str, constant: int) -> Iterator[None]:
-    """A branch that is taken at run time."""
-    with Emitter.builder.if_then(Emitter.builder.icmp_signed(relation, value.ir, I64(constant))):
+def when(value: Int | int, relation: str, constant: int) -> Iterator[None]:
+    """Emit a real branch, where Python's `if` would be settled at compile time."""
+    with Emitter.builder.if_then(Emitter.builder.icmp_signed(relation, Int.of(value), I64(constant))):
         yield
 
 
-def _wrap(numba_type: types.Type, value: Any) -> Any:
+def _wrap(numba_type: types.Type, value: ir.Value) -> object:
     if hasattr(numba_type, "kind"):
         return numba_type.kind.from_ir(value)
     if isinstance(numba_type, types.Integer | types.Boolean):
@@ -132,21 +139,22 @@ def _wrap(numba_type: types.Type, value: Any) -> Any:
     return Emitter.context.make_helper(Emitter.builder, numba_type, value)
 
 
-def expose(
-    function: Any, emit: Callable[..., Any], result_type: Callable[..., Any], *patterns: tuple
-) -> None:
+def expose(function: Callable, emit: Callable, result_type: Callable, *patterns: tuple) -> None:
     """Let kernels call `function`: `result_type` types the call (None declines it) and `emit` compiles it."""
 
     class Template(AbstractTemplate):
+        """Answers Numba's question of what a call returns."""
+
         key = function
 
-        def generic(self, arguments: tuple, keywords: dict) -> Any:
+        def generic(self, arguments: tuple, keywords: dict) -> Signature | None:
             plain = [types.unliteral(argument) for argument in arguments]
             result = result_type(*plain)
             return None if result is None else signature(result, *plain)
 
-    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        Emitter.context, Emitter.builder = context, builder
+    def lower(context: CPUContext, builder: ir.IRBuilder, call: Signature, values: tuple) -> ir.Value:
+        Emitter.context = context
+        Emitter.builder = builder
         result = emit(*map(_wrap, call.args, values))
         return context.get_dummy_value() if result is None else getattr(result, "ir", result)
 
@@ -173,7 +181,8 @@ def staged(function: Function) -> Function:
 
 def expose_operators(kind: type[Value], names: str, result: type[Value] | None = None) -> None:
     """Give kernels the named operators of `kind`, with a plain number or a `Vec` as the other operand."""
-    own, returned = kind.numba_type(), (result or kind).numba_type()
+    own = kind.numba_type()
+    returned = (result or kind).numba_type()
 
     def result_type(first: types.Type, second: types.Type | None = None) -> types.Type | None:
         return returned if first == own or (second == own and isinstance(first, types.Number)) else None

@@ -23,29 +23,31 @@ from fastreg.kernels.simd.staging import (
 
 def _has_avx512() -> bool:
     features = NUMBA_SETTINGS.CPU_FEATURES
-    return "+avx512f" in (
-        llvmlite.binding.get_host_cpu_features().flatten() if features is None else features
-    )
+    if features is None:
+        features = llvmlite.binding.get_host_cpu_features().flatten()
+    return "+avx512f" in features
 
 
 # Narrower processors have too few registers for eight lanes of running sums.
 LANES = 8 if _has_avx512() else 4
 
 
-def vector_of(element: Any, lanes: int = LANES) -> Any:
+def vector_of(element: ir.Type, lanes: int = LANES) -> ir.VectorType:
     return ir.VectorType(element, lanes)
 
 
-def shuffle(first: Any, second: Any, picks: list[int]) -> Any:
+def shuffle(first: ir.Value, second: ir.Value, picks: list[int]) -> ir.Value:
     return Emitter.builder.shuffle_vector(first, second, ir.Constant(vector_of(I32, len(picks)), picks))
 
 
-def broadcast(scalar: Any, lanes: int = LANES) -> Any:
+def broadcast(scalar: ir.Value, lanes: int = LANES) -> ir.Value:
     one = Emitter.builder.insert_element(ir.Constant(vector_of(scalar.type), ir.Undefined), scalar, I32(0))
     return shuffle(one, one, [0] * lanes)
 
 
 class Mask(Value):
+    """A true or false for each lane."""
+
     llvm = vector_of(ir.IntType(1))
 
     def __and__(self, other: "Mask") -> "Mask":
@@ -59,6 +61,8 @@ class Mask(Value):
 
 
 class Bits(Value):
+    """64 raw bits for each lane, for checksums and whole numbers."""
+
     llvm = vector_of(I64)
 
     def scrambled(self) -> "Bits":
@@ -73,7 +77,7 @@ def _arithmetic(instruction: str, reflected: bool = False) -> Callable[["Vec", "
     return method
 
 
-def _comparison(symbol: str) -> Callable[["Vec", Any], Any]:
+def _comparison(symbol: str) -> Callable[["Vec", object], Any]:
     return lambda self, other: Mask(Emitter.builder.fcmp_ordered(symbol, self.ir, splat(other).ir))
 
 
@@ -84,10 +88,11 @@ class Vec(Value):
 
     __add__ = __radd__ = _arithmetic("fadd")
     __mul__ = __rmul__ = _arithmetic("fmul")
-    __sub__, __rsub__ = _arithmetic("fsub"), _arithmetic("fsub", reflected=True)
-    __truediv__, __rtruediv__ = _arithmetic("fdiv"), _arithmetic("fdiv", reflected=True)
-    __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
-    __eq__, __ne__ = _comparison("=="), _comparison("!=")
+    __sub__ = _arithmetic("fsub")
+    __rsub__ = _arithmetic("fsub", reflected=True)
+    __truediv__ = _arithmetic("fdiv")
+    __rtruediv__ = _arithmetic("fdiv", reflected=True)
+    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(_comparison, ["<", "<=", ">", ">=", "==", "!="])
 
     def __neg__(self) -> "Vec":
         return Vec(Emitter.builder.fneg(self.ir))
@@ -104,6 +109,7 @@ expose_operators(Vec, "lt le gt ge eq ne", Mask)
 expose_operators(Mask, "and_ or_ invert")
 expose(abs, abs, lambda value: value if value == Vec.numba_type() else None, (Vec.numba_type(),))
 
+# Combining each lane with the one at each of these distances in turn combines them all.
 BUTTERFLY = [1 << level for level in range(LANES.bit_length() - 1)]
 
 
@@ -112,7 +118,7 @@ def _elementwise(name: str, *operands: Vec | float) -> Vec:
 
 
 @staged
-def splat(value: Any) -> Vec:
+def splat(value: Vec | Int | float | ir.Value) -> Vec:
     """A number in every lane."""
     if isinstance(value, Vec):
         return value
@@ -127,7 +133,7 @@ def lane_numbers() -> Vec:
 
 
 @staged
-def lane(values: Vec, index: Any) -> float:
+def lane(values: Vec, index: Int | int) -> float:
     return Emitter.builder.extract_element(values.ir, Int.of(index))
 
 
@@ -169,8 +175,8 @@ def lane_bits(mask: Mask) -> int:
 
 
 @staged
-def lowest_bit(flags: Any) -> int:
-    return Emitter.builder.cttz(flags.ir, ir.IntType(1)(1))
+def lowest_bit(flags: Int | int) -> int:
+    return Emitter.builder.cttz(Int.of(flags), ir.IntType(1)(1))
 
 
 @staged
@@ -200,7 +206,7 @@ def largest(values: Vec) -> Vec:
     return _across_lanes(values, larger)
 
 
-def constant_bits(value: int) -> Any:
+def constant_bits(value: int) -> ir.Constant:
     return ir.Constant(Bits.llvm, [value] * LANES)
 
 
@@ -235,5 +241,5 @@ def stir(digest: Bits, more: Bits) -> Bits:
 
 
 @staged
-def bits_set(flags: Any) -> int:
-    return Emitter.builder.ctpop(flags.ir)
+def bits_set(flags: Int | int) -> int:
+    return Emitter.builder.ctpop(Int.of(flags))

@@ -1,6 +1,6 @@
 """Double-double vectors: each lane is an unevaluated sum of two float64 values, about 32 digits."""
 
-from typing import Any, Self
+from typing import Self
 
 from llvmlite import ir
 
@@ -9,7 +9,7 @@ from fastreg.kernels.simd.vec import BUTTERFLY, Mask, Vec, as_bits, constant_bit
 
 
 class Wide(Value):
-    """Errors are about 2**-104 of the operands' size, which is all that sums of products need."""
+    """A double-double vector. Its error is about 2**-104 of the operands, enough for sums of products."""
 
     llvm = ir.ArrayType(Vec.llvm, 2)
 
@@ -19,7 +19,7 @@ class Wide(Value):
         super().__init__(Emitter.builder.insert_value(pair, low.ir, 1))
 
     @classmethod
-    def from_ir(cls, value: Any) -> Self:
+    def from_ir(cls, value: ir.Value) -> Self:
         return cls(*(Vec(Emitter.builder.extract_value(value, part)) for part in (0, 1)))
 
     def __add__(self, other: "Wide | Vec") -> "Wide":
@@ -101,7 +101,8 @@ def wide_total(value: Wide) -> Wide:
 @staged
 def widen_ticks(raw: Vec) -> Wide:
     """The int64 values whose bits are in `raw`, with every digit. The smallest, NumPy's NaT, becomes NaN."""
-    builder, ticks = Emitter.builder, as_bits(raw).ir
+    builder = Emitter.builder
+    ticks = as_bits(raw).ir
     upper = Vec(builder.sitofp(builder.and_(ticks, constant_bits(-(2**32))), Vec.llvm))
     lower = Vec(builder.sitofp(builder.and_(ticks, constant_bits(2**32 - 1)), Vec.llvm))
     missing = Mask(builder.icmp_signed("==", ticks, constant_bits(-(2**63))))
