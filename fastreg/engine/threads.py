@@ -7,13 +7,22 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from functools import cache, partial
+from typing import TypeVar, cast
 
 import numpy as np
 
+from fastreg.engine.pool import POOL, Task
+from fastreg.kernels.jit import COMPILING
 from fastreg.kernels.simd import LANES
+
+# joblib and pyarrow are imported on first use. They need these two, which refuse to be imported once the main
+# thread has ended.
+with suppress(RuntimeError):
+    import concurrent.futures.process
+    import concurrent.futures.thread  # noqa: F401
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,40 +31,49 @@ _KEPT_SCRATCH = 1 << 21  # values; larger scratch is freed after use
 
 
 class _PerThread(threading.local):
-    stop: Sequence[bool] | None = (
-        None  # set if this thread is one of several at work, so it must not start more
-    )
+    """What each thread keeps for itself."""
+
+    # Set while this thread is one of several at work, and so must not start more.
+    stop: Sequence[bool] | None = None
     scratch = np.empty(0)
 
 
 _local = _PerThread()
-_pool: ThreadPoolExecutor
-
-
-def _new_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(1024, "fastreg")  # threads start on demand
-
-
-_new_pool()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_new_pool)  # the parent's threads do not exist in the child
 
 
 def thread_count() -> int:
+    """The threads that a call may use, given the affinity, any CPU quota and `FASTREG_NUM_THREADS`."""
     if _local.stop is not None:
         return 1
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    cap = os.environ.get("FASTREG_NUM_THREADS", "").strip()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _usable(cores, os.environ.get("FASTREG_NUM_THREADS", ""))
+
+
+@cache
+def _usable(cores: int, cap: str) -> int:
+    cap = cap.strip()
     if cap and not (cap.isdecimal() and int(cap) > 0):
         raise ValueError(f"FASTREG_NUM_THREADS must be a positive whole number, not {cap!r}")
-    return min(int(cap), available) if cap else available
+    wanted = min(int(cap), cores) if cap else cores
+    return min(wanted, _quota() or wanted) if wanted > 1 else 1
+
+
+def _quota() -> int | None:
+    """The cores' worth of time that this process is allowed, if that is less than the whole machine."""
+    try:
+        with COMPILING:  # a fork waits for this lock, so no child inherits half an import
+            import joblib  # takes 50 ms, which a fit too small to share out never spends
+    except RuntimeError:  # fastreg itself was imported after the main thread ended
+        return None
+    allowed = joblib.cpu_count()
+    return allowed if allowed < (os.cpu_count() or 1) else None
 
 
 @contextmanager
 def single_threaded(stop: Sequence[bool] = ()) -> Iterator[None]:
     """Work on this thread alone, and only until something is added to `stop`."""
-    before, _local.stop = _local.stop, stop
+    before = _local.stop
+    _local.stop = stop
     try:
         yield
     finally:
@@ -75,25 +93,36 @@ def _unless_cancelled(work: Callable[[Item], Result], item: Item) -> Result:
 
 def run(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`[work(item) for item in items]` on all threads. Ctrl-C waits only for the items in hand."""
-    helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
+    count = len(items)
+    helpers = min(thread_count(), count) - 1 if count > 1 else 0
     if not helpers:
         return [_unless_cancelled(work, item) for item in items]
-    results: list[Any] = [None] * len(items)
-    waiting, stop = iter(range(len(items))), list[bool]()
+    results = cast("list[Result]", [None] * count)
+    waiting = iter(range(count))
+    stop: list[bool] = []
 
     def drain() -> None:
-        with single_threaded(stop):
+        _local.stop = stop  # as `single_threaded` does, without its microsecond
+        try:
             for index in waiting:
-                results[index] = _unless_cancelled(work, items[index])
+                if stop:
+                    break
+                results[index] = work(items[index])
+        finally:
+            _local.stop = None
 
-    futures = [_pool.submit(drain) for _ in range(helpers)]
+    tasks = [Task(drain) for _ in range(helpers)]
     try:
+        POOL.offer(tasks, helpers)
         drain()
-        for future in futures:
-            if not future.cancel():
-                future.result()
+        while tasks:
+            tasks[-1].linger()
+            tasks[-1].result()
+            tasks.pop()
     finally:
         stop.append(True)
+        for task in tasks:
+            task.finish()
     return results
 
 
@@ -103,16 +132,18 @@ def stream(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Re
     if threads == 1:
         yield from map(work, items)
         return
-    turns, stop = threading.Semaphore(threads), list[bool]()
+    turns = threading.Semaphore(threads)
+    stop: list[bool] = []
 
     def alone(item: Item) -> Result:
         with turns, single_threaded(stop):
             return _unless_cancelled(work, item)
 
-    running: deque[Future[Result]] = deque()
+    running: deque[Task[Result]] = deque()
     try:
         for item in items:
-            running.append(_pool.submit(alone, item))
+            running.append(Task(partial(alone, item)))
+            POOL.offer([running[-1]], threads)
             if len(running) > threads:
                 yield running.popleft().result()
         while running:
@@ -127,7 +158,8 @@ def slices(length: int, size: int) -> list[slice]:
 
 def scratch(vectors: int) -> np.ndarray:
     """Working memory for one kernel call on this thread."""
-    size, kept = (vectors + 2) * LANES, _local.scratch
+    size = (vectors + 2) * LANES
+    kept = _local.scratch
     if len(kept) >= size:
         return kept
     fresh = np.empty(size)

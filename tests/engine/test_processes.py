@@ -6,7 +6,9 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import threading
 import warnings
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -57,6 +59,162 @@ def test_threads_respect_affinity_and_a_bad_cap_is_named(monkeypatch):
 def test_calls_from_several_threads():
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(all_bits, range(3))) == [all_bits()] * 3
+
+
+def meet(parties):
+    """Work that ends only if so many threads do it at once."""
+    barrier = threading.Barrier(parties, timeout=60)
+    return lambda _: barrier.wait()
+
+
+@pytest.fixture
+def three_threads(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(3), raising=False)
+    monkeypatch.setenv("FASTREG_NUM_THREADS", "3")
+    if threads.thread_count() < 3:
+        pytest.skip("a CPU quota allows fewer threads")
+
+
+def streamed(work, items):
+    return list(threads.stream(work, items))
+
+
+@pytest.mark.parametrize("share_out", [threads.run, streamed])
+def test_every_thread_takes_part_each_time(three_threads, share_out):
+    for _ in range(200):
+        assert sorted(share_out(meet(3), range(3))) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("share_out", [threads.run, streamed])
+def test_a_helpers_error_reaches_the_caller(three_threads, share_out):
+    caller, wait = threading.get_ident(), meet(3)
+
+    def fail_on_helpers(item):
+        wait(item)
+        if threading.get_ident() != caller:
+            raise KeyError("from a helper")
+
+    with pytest.raises(KeyError, match="from a helper"):
+        share_out(fail_on_helpers, range(3))
+    assert share_out(abs, range(-3, 0)) == [3, 2, 1]
+
+
+def test_the_pool_keeps_no_data_alive(three_threads):
+    wait = meet(3)
+    results = threads.run(lambda item: np.full(9, wait(item)), range(3))
+    watched = [weakref.ref(each) for each in results]
+    del results
+    assert [each() for each in watched] == [None] * 3
+
+
+def test_the_pool_stays_small_under_loops_many_callers_and_streams():
+    script = """
+        import os, threading
+        from concurrent.futures import ThreadPoolExecutor
+        from fastreg.engine import threads
+        os.sched_getaffinity = lambda _: range(3)
+
+        def mixed(_):
+            rows = threads.stream(lambda count: threads.run(abs, range(-count, 0)), range(40))
+            return sum(sum(threads.run(abs, row)) for row in rows)
+
+        for _ in range(5000):
+            threads.run(abs, range(3))
+        with ThreadPoolExecutor(12) as callers:
+            totals = set(callers.map(mixed, range(60)))
+        print(totals, threading.active_count() - 1 <= threads.thread_count())
+    """
+    assert run(textwrap.dedent(script)) == "{10660} True"
+
+
+def test_a_call_finishes_while_every_helper_is_busy(three_threads):
+    released = threading.Event()
+    with ThreadPoolExecutor(8) as callers:
+        held = [callers.submit(threads.run, released.wait, [60] * 3) for _ in range(8)]
+        assert threads.run(abs, range(-3, 0)) == streamed(abs, range(-3, 0)) == [3, 2, 1]
+        released.set()
+        assert [each.result() for each in held] == [[True] * 3] * 8
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="quotas are Linux's")
+@pytest.mark.parametrize(("quota", "counts"), [("250000", "3 2 1"), ("max", "16 2 1")])
+def test_a_containers_quota_limits_the_threads(tmp_path, quota, counts):
+    (tmp_path / "cpu.max").write_text(f"{quota} 100000")
+    script = f"""
+        import builtins, os
+        from fastreg.engine.threads import thread_count
+
+        def redirect(function):
+            moved = {{"/sys/fs/cgroup/cpu.max": {str(tmp_path / "cpu.max")!r}}}
+            return lambda path, *more, **options: function(moved.get(path, path), *more, **options)
+
+        builtins.open, os.path.exists = redirect(open), redirect(os.path.exists)
+        os.cpu_count = lambda: 16
+        for cores, cap in [(16, ""), (2, "8"), (16, "1")]:
+            os.sched_getaffinity = lambda _: range(cores)
+            os.environ["FASTREG_NUM_THREADS"] = cap
+            print(thread_count(), end=" ")
+    """
+    assert run(textwrap.dedent(script)) == counts
+
+
+LATE_STARTS = {
+    "thread": "threading.Thread(target=lambda: (threading.main_thread().join(), late())).start()",
+    "atexit": "atexit.register(late)",
+}
+
+
+@pytest.mark.parametrize(
+    ("start", "before"),
+    [("thread", "import fastreg"), ("thread", "late()"), ("atexit", "import fastreg"), ("atexit", "late()")],
+)
+def test_fits_after_the_main_thread_has_ended(tmp_path, start, before):
+    (tmp_path / "rows.csv").write_text("x,y\n1,2\n2,3\n3,5\n")
+    script = f"""
+        import atexit, threading, numpy as np
+
+        def late():
+            import fastreg as fr
+            x = np.arange(2e6)
+            print(fr.ols(np.sin(x), x).nobs, fr.ols("y ~ x", [{str(tmp_path / "rows.csv")!r}]).nobs)
+
+        {LATE_STARTS[start]}
+        {before}
+    """
+    assert run(textwrap.dedent(script)).splitlines() == ["2000000 3"] * (1 + (before == "late()"))
+
+
+@posix_only
+@pytest.mark.parametrize("busy", ["numba:compile", "numba:llvm_lock"])
+def test_a_fork_while_another_thread_compiles(tmp_path, busy):
+    """The other thread is held inside the compiler until the fork begins."""
+    script = f"""
+        import os, signal, threading, numba
+        from numba.core import event
+        from fastreg.engine import threads
+        inside, forking = threading.Event(), threading.Event()
+
+        class Hold(event.Listener):
+            def on_start(self, _):
+                inside.set()
+                forking.wait()
+            def on_end(self, _):
+                pass
+
+        def first_use():  # starting a helper compiles one of fastreg's kernels
+            return threads.run(abs, [-1, -2]), numba.njit(lambda: 3)()
+
+        event.register({busy!r}, Hold())
+        os.register_at_fork(before=forking.set)
+        threading.Thread(target=first_use).start()
+        inside.wait()
+        if not os.fork():
+            signal.alarm(60)
+            print(*first_use(), flush=True)
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    assert run(textwrap.dedent(script), NUMBA_CACHE_DIR=str(tmp_path)) == "[1, 2] 3\n0"
 
 
 def slopes():
@@ -127,10 +285,9 @@ def test_with_no_writable_cache_on_a_generic_processor(tmp_path):
     )
 
 
-def test_fitting_arrays_imports_no_frame_library():
-    script = (
-        f"{SMALL_FIT}; import sys; print(list({{'pandas', 'pyarrow', 'scipy.stats'}} & set(sys.modules)))"
-    )
+def test_a_small_fit_of_arrays_imports_no_heavy_library():
+    heavy = {"joblib", "pandas", "pyarrow", "scipy.stats"}
+    script = f"{SMALL_FIT}; import sys; print(list({heavy} & set(sys.modules)))"
     assert run(script).endswith("[]")
 
 
