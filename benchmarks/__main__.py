@@ -1,15 +1,11 @@
-"""`python -m benchmarks [--write-docs] [-k NAME]`. Other options go to pytest."""
+"""`python -m benchmarks --help` lists the ways to run."""
 
 import os
-import subprocess
-import sys
-from pathlib import Path
 
-# These two hold OpenBLAS to an older kernel, which would handicap NumPy.
-environment = {
-    name: value for name, value in os.environ.items() if name not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-}
-options = ["-q", "--benchmark-quiet", "--benchmark-max-time=1.5", "--benchmark-min-rounds=3", *sys.argv[1:]]
-raise SystemExit(
-    subprocess.call([sys.executable, "-m", "pytest", str(Path(__file__).parent), *options], env=environment)
-)
+# These two hold OpenBLAS to an older kernel, which would handicap NumPy. It reads them when first imported.
+for _name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    os.environ.pop(_name, None)
+
+from benchmarks.cli import main  # noqa: E402
+
+raise SystemExit(main())

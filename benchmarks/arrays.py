@@ -1,128 +1,182 @@
 """One fit, many responses, cubes and correlation."""
 
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import polars as pl
-import polars_ds as pds
-import scipy.stats
-import xarray as xr
 
 import fastreg as fr
-from benchmarks.case import Case, answer, regression, statsmodels_fit, with_gaps, workload
+from benchmarks import peers
+from benchmarks.case import Case, Peer, answer, regression, statsmodels_fit, with_gaps, workload
 
 
-def normal_equations(y: np.ndarray, x: np.ndarray, ones: np.ndarray) -> np.ndarray:
-    """Coefficients alone, with no copy of the data and every product in BLAS."""
-    x = x.reshape(len(y), -1) if x.ndim > 1 and x.shape[1] > 1 else x.ravel()
-    sums = np.atleast_1d(ones @ x)
-    gram = np.block([[np.array([[len(y)]]), sums[None]], [sums[:, None], np.atleast_2d(x.T @ x)]])
-    return np.linalg.solve(gram, np.append(ones @ y, y @ x))
-
-
-@workload("wide", "150k rows, 100 predictors", 2, rows=150_000, predictors=100)
-@workload("multiple, F order", "3M rows, 10 predictors", 2, rows=3_000_000, predictors=10, order="F")
-@workload("multiple, C order", "3M rows, 10 predictors", 2, rows=3_000_000, predictors=10)
-@workload("simple", "20M rows, 1 predictor", 3, rows=20_000_000, predictors=1)
+@workload("medium", "one call on 10,000 rows, 4 predictors", 2, grows=False, rows=10_000, predictors=4)
+@workload("wide", "150k rows, 100 predictors", 1.5, rows=150_000, predictors=100)
+@workload("multiple, F order", "3M rows, 10 predictors", 4, rows=3_000_000, predictors=10, order="F")
+@workload("multiple, C order", "3M rows, 10 predictors", 4, rows=3_000_000, predictors=10)
+@workload("simple", "20M rows, 1 predictor", 6, rows=20_000_000, predictors=1)
 def one_fit(scale: int, rows: int, predictors: int, order: str = "C") -> Case:
     y, x = regression(rows * scale, predictors, order)
     case = Case(lambda: answer(fr.ols(y, x)), inputs=[y, x])
     if scale == 1:
-        frame, names, ones = pl.DataFrame(x).with_columns(y=y), pl.DataFrame(x[:1]).columns, np.ones(rows)
-        query = pds.lin_reg(*names, target="y", add_bias=True)
-        case.peers = {
-            "NumPy normal equations": lambda: normal_equations(y, x, ones),
-            "polars-ds": lambda: np.roll(frame.select(query).item().to_numpy(), 1),
-        }
+        frame = pl.DataFrame(x).with_columns(y=y)
+        case.peers = peers.numpy_fits(lambda: (y, x)) | peers.polars_ds_fits(
+            lambda: frame, frame.columns[:-1]
+        )
         case.statsmodels = lambda: answer(statsmodels_fit(y, x))
     return case
 
 
-@workload("small", "one call on 100 rows", 2, grows=False)
+@workload("small", "one call on 100 rows", 4.3, grows=False)
 def small(scale: int) -> Case:
-    y, x = regression(100, 1)
-    x = x.ravel()
-    peers = {"`np.polyfit(cov=True)`": lambda: np.polyfit(x, y, 1, cov=True)[0][::-1]}
-    return Case(lambda: answer(fr.ols(y, x)), peers, lambda: answer(statsmodels_fit(y, x)))
-
-
-def one_qr(y: np.ndarray, design: np.ndarray) -> np.ndarray:
-    q, r = np.linalg.qr(design)
-    return np.linalg.solve(r, q.T @ y).T
-
-
-def one_qr_with_errors(y: np.ndarray, design: np.ndarray) -> np.ndarray:
-    """Also the residual sums of squares, by the quick subtraction that loses digits on good fits."""
-    q, r = np.linalg.qr(design)
-    effects = q.T @ y
-    return (
-        np.linalg.solve(r, effects).T + 0 * (np.einsum("ij,ij->j", y, y) - (effects**2).sum(axis=0))[:, None]
+    y, column = regression(100, 1)
+    x = column.ravel()
+    polyfit = Peer(lambda: np.polyfit(x, y, 1, cov=True), lambda result: result[0][::-1])
+    return Case(
+        lambda: answer(fr.ols(y, x)),
+        {"NumPy": Peer(lambda: peers.normal_equations(y, column)), "`np.polyfit(cov=True)`": polyfit},
+        lambda: answer(statsmodels_fit(y, x)),
+        target_peer="`np.polyfit(cov=True)`",
     )
 
 
-def masked_normal_equations(y: np.ndarray, design: np.ndarray) -> np.ndarray:
-    present, terms = ~np.isnan(y), design.shape[1]
-    products = (design[:, :, None] * design[:, None, :]).reshape(len(design), -1)
-    grams = (present.T.astype(float) @ products).reshape(-1, terms, terms)
-    return np.linalg.solve(grams, (np.where(present, y, 0).T @ design)[:, :, None])[:, :, 0]
+@workload("one-row update", "`Accumulator.update`, 3 predictors", None, grows=False)
+def one_row_update(scale: int) -> Case:
+    """Each side adds the same row again and again. The answers are compared after the first time."""
+    y, x = regression(100, 3)
+    accumulator = fr.Accumulator().update(y, x)
+    columns = np.column_stack([peers.with_ones(x), y])
+    sums = columns.T @ columns
+    new_y, new_x = y[:1], x[:1]
+
+    def by_numpy() -> np.ndarray:
+        row = np.concatenate([[1.0], new_x[0], new_y])
+        return np.add(sums, np.outer(row, row), out=sums)
+
+    return Case(
+        lambda: accumulator.update(new_y, new_x),
+        {"NumPy": Peer(by_numpy, lambda sums: np.linalg.solve(sums[:-1, :-1], sums[-1, :-1]))},
+        read=lambda updated: updated.fit().params,
+    )
 
 
-@workload("gappy", "the same, 7% missing", 5, missing=0.07)
+@workload("one-row predict", "3 predictors", None, grows=False)
+def one_row_predict(scale: int) -> Case:
+    y, x = regression(100, 3)
+    fit = fr.ols(y, x)
+    params = peers.normal_equations(y, x)[0]
+    row = x[:1]
+    return Case(lambda: fit.predict(row), {"NumPy": Peer(lambda: params[0] + row @ params[1:])})
+
+
+def many_responses(
+    rows: int = 2000, count: int = 20_000, predictors: int = 3, missing: float = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    y = np.random.default_rng(0).standard_normal((rows, count))
+    return with_gaps(y, missing), regression(rows, predictors)[1]
+
+
+@workload("few responses", "500 rows × 50 responses, 3 predictors", 1, rows=500, count=50)
+@workload("shortest series", "12 rows × 1M responses, 2 predictors", 1, rows=12, count=10**6, predictors=2)
+@workload("short series", "40 rows × 500k responses, 2 predictors", 1.5, rows=40, count=500_000, predictors=2)
+@workload("fifty predictors", "1,000 rows × 20k responses", 1, grows=False, rows=1000, predictors=50)
+@workload(
+    "many predictors", "600 rows × 40k responses, 20 predictors", 1.5, rows=600, count=40_000, predictors=20
+)
+@workload("gappy", "the same, 7% missing", 7, missing=0.07)
 @workload("responses", "2,000 rows × 20,000 responses, 3 predictors", 3)
-def responses(scale: int, missing: float = 0) -> Case:
-    x, y = regression(2000, 3)[1], np.random.default_rng(0).standard_normal((2000, 20_000 * scale))
-    y, design = with_gaps(y, missing) if missing else y, np.column_stack([np.ones(len(x)), x])
-    peers = {"NumPy QR": one_qr, "the same with errors": one_qr_with_errors}
-    peers = {"NumPy masked normal equations": masked_normal_equations} if missing else peers
+def responses(
+    scale: int, rows: int = 2000, count: int = 20_000, predictors: int = 3, missing: float = 0
+) -> Case:
+    y, x = many_responses(rows, count * scale, predictors, missing)
+    sample = min(count, 200)
     return Case(
         lambda: answer(fr.ols(y, x)),
-        {name: partial(peer, y, design) for name, peer in peers.items()},
-        lambda: [answer(statsmodels_fit(y[:, place], x)) for place in range(400)],
-        400 / y.shape[1],
+        peers.numpy_fits(lambda: (y, x), missing > 0),
+        lambda: [statsmodels_fit(y[:, place], x).params for place in range(sample)],
+        sample / count,
         [y],
+    )
+
+
+@workload("resid of responses", "fit and `resid`, 2,000 rows × 10,000 responses", 1, grows=False)
+def resid_of_responses(scale: int) -> Case:
+    y, x = many_responses(count=10_000)
+
+    def by_numpy() -> np.ndarray:
+        design = peers.with_ones(x)
+        fitted = design @ (np.linalg.inv(design.T @ design) @ (design.T @ y))
+        return np.subtract(y, fitted, out=fitted)
+
+    return Case(lambda: fr.ols(y, x).resid, {"NumPy": Peer(by_numpy)}, inputs=[y])
+
+
+@workload("gappy AR1", "2,000 rows × 10,000 responses, 7% missing", 1, grows=False)
+def gappy_ar1(scale: int) -> Case:
+    y, x = many_responses(count=10_000, missing=0.07)
+
+    def by_numpy() -> tuple[np.ndarray, ...]:
+        params, bse, rsquared = peers.masked_normal_equations(y, x)
+        latest, lagged, squares, count = np.zeros((4, y.shape[1]))
+        for row in y - peers.with_ones(x) @ params.T:  # each residual follows the latest that is present
+            present = ~np.isnan(row)
+            filled = np.where(present, row, 0)
+            lagged += filled * latest
+            squares += filled * filled
+            count += present
+            np.copyto(latest, row, where=present)
+        r = np.maximum(lagged / squares, 0)
+        terms = params.shape[1]
+        return params, bse * np.sqrt((count - terms) / (count * (1 - r) / (1 + r) - terms))[:, None], rsquared
+
+    return Case(
+        lambda: answer(fr.ols(y, x, cov_type="AR1")),
+        {"NumPy": Peer(by_numpy)},
+        inputs=[y],
+        simpler={"the plain fit": lambda: answer(fr.ols(y, x))},
     )
 
 
 @workload("cube", "360 × 180 × 360 float32 cells, 10% missing, xarray", None, grows=False)
 def cube(scale: int) -> Case:
+    import xarray as xr
+
     values = with_gaps(np.random.default_rng(0).standard_normal((360, 180, 360), np.float32), 0.1)
-    days, cells = np.arange(360.0), values.reshape(360, -1)
+    days = np.arange(360.0)
+    cells = values.reshape(360, -1)
     labelled = xr.DataArray(values, {"day": days}, ["day", "lat", "lon"])
-
-    def linregress() -> np.ndarray:
-        result = scipy.stats.linregress(days[:, None], cells, axis=0, nan_policy="omit")
-        return np.column_stack([result.intercept, result.slope])
-
-    peers = {
-        "xarray `polyfit`": lambda: (
-            labelled.polyfit("day", 1).polyfit_coefficients.values[::-1].reshape(2, -1).T
-        ),
-        "SciPy `linregress`": linregress,
-    }
+    polyfit = Peer(
+        lambda: labelled.polyfit("day", 1), lambda fit: fit.polyfit_coefficients.values[::-1].reshape(2, -1).T
+    )
     return Case(
-        lambda: answer(fr.ols(labelled, "day")).reshape(-1, 2),
-        peers,
-        lambda: [answer(statsmodels_fit(cells[:, place], days)) for place in range(648)],
+        lambda: answer(fr.ols(labelled, "day")),
+        peers.numpy_fits(lambda: (cells, days[:, None]), gaps=True) | {"xarray `polyfit`": polyfit},
+        lambda: [statsmodels_fit(cells[:, place], days).params for place in range(648)],
         0.01,
         [values],
         1e-4,
     )
 
 
-def masked_products(values: np.ndarray) -> np.ndarray:
-    present = (~np.isnan(values)).astype(float)
-    filled = np.where(np.isnan(values), 0, values)
-    count, sums = present.T @ present, filled.T @ present
-    spread = (filled * filled).T @ present - sums * sums / count
-    return (filled.T @ filled - sums * sums.T / count) / np.sqrt(spread * spread.T)
+@workload("widest correlation", "200 rows × 5,000 columns, complete", 1, grows=False, rows=200, columns=5000)
+@workload("wide correlation", "2,000 rows × 2,000 columns, complete", 1, rows=2000, columns=2000)
+@workload("correlation", "40k rows × 200 columns, 5% missing", 5, rows=40_000, columns=200, missing=0.05)
+def correlation(scale: int, rows: int, columns: int, missing: float = 0) -> Case:
+    values = with_gaps(regression(rows * scale, columns)[1], missing)
+    if missing:
+        rivals = {"NumPy masked products": Peer(lambda: peers.masked_correlation(values))}
+    else:
+        rivals = {"`np.corrcoef`": Peer(lambda: np.corrcoef(values, rowvar=False))}
+    return Case(lambda: fr.cor(values), rivals, inputs=[values])
 
 
-@workload("correlation", "40k rows × 200 columns, 5% missing", 3)
-def correlation(scale: int) -> Case:
-    values = with_gaps(regression(40_000 * scale, 200)[1], 0.05)
-    peers = {
-        "NumPy masked products": lambda: masked_products(values),
-        "pandas": pd.DataFrame(values, copy=False).corr,
-    }
-    return Case(lambda: fr.cor(values), peers, inputs=[values])
+@workload("gappy Spearman", "10,000 rows × 40 columns, 5% missing", 1)
+def gappy_spearman(scale: int) -> Case:
+    complete = regression(10_000 * scale, 40)[1]
+    values = with_gaps(complete.copy(), 0.05)
+    frame = pd.DataFrame(values)
+    return Case(
+        lambda: fr.cor(values, "spearman"),
+        {"pandas": Peer(lambda: frame.corr("spearman"))},
+        inputs=[values],
+        simpler={"the complete case": lambda: fr.cor(complete, "spearman")},
+    )

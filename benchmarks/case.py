@@ -5,45 +5,70 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 Call = Callable[[], Any]
+Estimates = tuple[np.ndarray, np.ndarray | None, np.ndarray]  # the coefficients, their errors and R²
+Answer = ArrayLike | Estimates  # an array alone is compared with the first of the other side's
+
+
+def _unchanged(result: Answer) -> Answer:
+    return result
+
+
+@dataclass
+class Peer:
+    """Another way to the answer."""
+
+    call: Call
+    read: Callable[[Any], Answer] = _unchanged  # puts the result in fastreg's order, and is not timed
+    rough: bool = False  # it works in float32, and counts only where that leaves it four digits
 
 
 @dataclass
 class Case:
-    """Every call returns an answer that can be compared with fastreg's, usually the coefficients."""
+    """The calls to time on one set of data."""
 
     fastreg: Call
-    peers: dict[str, Call] = field(default_factory=dict)
+    peers: dict[str, Peer] = field(default_factory=dict)
     statsmodels: Call | None = None
     share: float = 1.0  # of the fits that the statsmodels loop covers, from the first on
     inputs: list[np.ndarray] = field(default_factory=list)  # reading these once is the floor
     tolerance: float = 1e-6
+    read: Callable[[Any], Answer] = _unchanged  # as a peer's, for fastreg's result
+    target_peer: str | None = None  # if the target is over one peer, which may not be the fastest
+    simpler: dict[str, Call] = field(default_factory=dict)  # easier calls of fastreg, to compare this with
 
 
 @dataclass(frozen=True)
 class Workload:
-    name: str
+    """A row of the table."""
+
     about: str
     target: float | None  # times the fastest peer, or statsmodels where there is no other
     make: Callable[[int], Case]  # given a multiple of the size
     grows: bool = True
 
 
-WORKLOADS: list[Workload] = []
+WORKLOADS: dict[str, Workload] = {}
 
 
 def workload(name: str, about: str, target: float | None, grows: bool = True, **options: Any) -> Callable:
     def register(make: Callable[..., Case]) -> Callable[..., Case]:
-        WORKLOADS.append(Workload(name, about, target, lambda scale: make(scale, **options), grows))
+        WORKLOADS[name] = Workload(about, target, lambda scale: make(scale, **options), grows)
         return make
 
     return register
 
 
-def answer(fit: Any) -> np.ndarray:
+def answer(fit: Any) -> Estimates:
     """What fastreg is timed to: all three arrays."""
-    return (fit.params, fit.bse, fit.rsquared)[0]
+    return fit.params, fit.bse, fit.rsquared
+
+
+def from_row(first: int) -> Callable[[Estimates], Answer]:
+    """Leaves out the windows that are not yet full."""
+    return lambda estimates: tuple(each[first:] for each in estimates)
 
 
 def regression(rows: int, predictors: int, order: str = "C") -> tuple[np.ndarray, np.ndarray]:
@@ -61,7 +86,8 @@ def fleet(rows: int, groups: int, predictors: int, shuffled: bool) -> dict[str, 
 
 
 def with_gaps(values: np.ndarray, share: float) -> np.ndarray:
-    values[np.random.default_rng(3).random(values.shape, np.float32) < share] = np.nan
+    if share:
+        values[np.random.default_rng(3).random(values.shape, np.float32) < share] = np.nan
     return values
 
 

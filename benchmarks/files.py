@@ -3,18 +3,18 @@
 import tempfile
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import polars as pl
-import polars_ds as pds
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
 import fastreg as fr
-from benchmarks.case import Case, answer, fleet, workload
+from benchmarks.case import Case, Peer, answer, fleet, workload
+from benchmarks.peers import polars_ds_fits
 
-FORMULA, _NAMES = "y ~ x0 + x1 + x2", ["x0", "x1", "x2"]
+FORMULA = "y ~ x0 + x1 + x2"
+_NAMES = ["x0", "x1", "x2"]
 
 
 def write_fleet(path: Path, rows: int, copies: int = 1) -> None:
@@ -27,6 +27,8 @@ def write_fleet(path: Path, rows: int, copies: int = 1) -> None:
 
 
 def by_duckdb(path: Path) -> np.ndarray:
+    import duckdb
+
     pairs = [(first, second) for place, first in enumerate(_NAMES) for second in [*_NAMES[place:], "y"]]
     wanted = [f"avg({name})" for name in [*_NAMES, "y"]] + [
         f"covar_pop({first}, {second})" for first, second in pairs
@@ -45,19 +47,15 @@ def by_duckdb(path: Path) -> np.ndarray:
     return np.column_stack([sums[:, 3] - (slopes * sums[:, :3]).sum(axis=1), slopes])
 
 
-def by_polars(path: Path) -> np.ndarray:
-    source = pl.scan_csv(path) if path.suffix == ".csv" else pl.scan_parquet(path)
-    fits = source.group_by("g").agg(fit=pds.lin_reg(*_NAMES, target="y", add_bias=True)).sort("g").collect()
-    return np.roll(fits["fit"].list.to_array(4).to_numpy(), 1, 1)
-
-
-@workload("CSV", "5M rows, 2k groups, 3 predictors", None, file="fleet.csv", rows=5_000_000)
+@workload("CSV", "5M rows, 2k groups, 3 predictors", 1, file="fleet.csv", rows=5_000_000)
 @workload("Parquet", "13M rows, 2k groups, 3 predictors", 1.2, file="fleet.parquet", rows=13_000_000)
 def from_file(scale: int, file: str, rows: int) -> Case:
     folder = tempfile.TemporaryDirectory()  # removed when the last of these functions is
-    write_fleet(Path(folder.name, file), rows, scale)
-    peers = {
-        "DuckDB": lambda: by_duckdb(Path(folder.name, file)),
-        "polars-ds": lambda: by_polars(Path(folder.name, file)),
-    }
-    return Case(lambda: answer(fr.ols(FORMULA, Path(folder.name, file), by="g")), peers)
+
+    def path() -> Path:
+        return Path(folder.name, file)
+
+    write_fleet(path(), rows, scale)
+    scan = pl.scan_csv if path().suffix == ".csv" else pl.scan_parquet
+    peers = {"DuckDB": Peer(lambda: by_duckdb(path()))} | polars_ds_fits(lambda: scan(path()), _NAMES, "g")
+    return Case(lambda: answer(fr.ols(FORMULA, path(), by="g")), peers)

@@ -1,19 +1,15 @@
-"""Groups, windows, and what users do with a batch."""
+"""Frames, groups, windows, and what users do with a batch."""
 
 from typing import Any
 
-import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
-import polars_ds as pds
-import polars_ols  # noqa: F401  (registers `least_squares`)
 import pyarrow as pa
-from statsmodels.regression.rolling import RollingOLS
-from statsmodels.stats import diagnostic, stattools
 
 import fastreg as fr
-from benchmarks.case import Case, answer, fleet, statsmodels_fit, workload
+from benchmarks import peers
+from benchmarks.case import Case, Peer, answer, fleet, from_row, regression, statsmodels_fit, workload
 
 _SAMPLE = 200
 
@@ -27,15 +23,15 @@ def first_groups(columns: dict[str, np.ndarray], names: list[str]) -> list[tuple
 @workload(
     "groups, tiny",
     "5M rows, 300k groups, 2 predictors, shuffled",
-    30,
+    60,
     rows=5_000_000,
     groups=300_000,
     predictors=2,
 )
-@workload("groups, one predictor", "shuffled", 2, predictors=1)
-@workload("groups, text keys", "shuffled, with keys like `sensor-001234`", 2, text=True)
-@workload("groups, shuffled", "the same in random order", 4)
-@workload("groups, sorted", "8M rows, 10k groups, 3 predictors, polars", 8, shuffled=False)
+@workload("groups, one predictor", "shuffled", 3, predictors=1)
+@workload("groups, text keys", "shuffled, with keys like `sensor-001234`", 6, text=True)
+@workload("groups, shuffled", "the same in random order", 8)
+@workload("groups, sorted", "8M rows, 10k groups, 3 predictors, polars", 14, shuffled=False)
 def grouped(
     scale: int,
     rows: int = 8_000_000,
@@ -53,67 +49,139 @@ def grouped(
         frame = frame.with_columns(
             g=pl.Series([f"sensor-{number:06}" for number in range(groups)])[columns["g"]]
         )
-    query = pds.lin_reg(*names, target="y", add_bias=True).alias("fit")
-
-    def by_polars_ds() -> np.ndarray:
-        return np.roll(
-            frame.group_by("g").agg(query).sort("g")["fit"].list.to_array(predictors + 1).to_numpy(), 1, 1
-        )
-
-    peers, parts = {"polars-ds": by_polars_ds}, first_groups(columns, names)
+    rivals = peers.polars_ds_fits(lambda: frame, names, "g")
+    parts = first_groups(columns, names)
+    if not text and scale == 1:
+        x = np.array([columns[name] for name in names]).T
+        rivals["NumPy"] = Peer(lambda: peers.numpy_groups(columns["y"], x, columns["g"], False, not shuffled))
     if predictors == 1 and scale == 1:
+        import duckdb
+
         database = duckdb.connect()
         database.from_arrow(pa.table(columns)).create("readings")  # its own storage is its fastest
         sql = "select regr_intercept(y, x0), regr_slope(y, x0) from readings group by g order by g"
-        peers["DuckDB"] = lambda: np.column_stack(list(database.sql(sql).fetchnumpy().values()))
+        rivals["DuckDB"] = Peer(
+            lambda: database.sql(sql).fetchnumpy(), lambda fits: np.column_stack([*fits.values()])
+        )
     return Case(
         lambda: answer(fr.ols(formula, frame, by="g")),
-        peers,
-        lambda: [answer(statsmodels_fit(*part)) for part in parts],
+        rivals,
+        lambda: [statsmodels_fit(*part).params for part in parts],
         _SAMPLE / groups,
         list(columns.values()),
+        target_peer="DuckDB" if predictors == 1 else "polars-ds",
     )
 
 
+@workload("poly by group", "`poly(x, 3)`, 4M sorted rows, 5k groups", 1)
+def poly_by_group(scale: int) -> Case:
+    """The peer fits plain powers. They have other coefficients, so R² is compared."""
+    columns = fleet(4_000_000 * scale, 5000, 3, False)
+    frame = pl.DataFrame(columns)
+    y, x, keys = (columns[name] for name in ("y", "x0", "g"))
+
+    def by_numpy() -> np.ndarray:
+        return peers.numpy_groups(y, np.array([x, x * x, x * x * x]).T, keys, False, True)[2]
+
+    return Case(
+        lambda: answer(fr.ols("y ~ poly(x0, 3)", frame, by="g"))[2],
+        {"NumPy": Peer(by_numpy)},
+        inputs=[y, x, keys],
+        simpler={"three plain terms": lambda: answer(fr.ols("y ~ x0 + x1 + x2", frame, by="g"))},
+    )
+
+
+@workload("small frame", "a formula on 1,000 rows of polars, 2 predictors", 1, grows=False)
+def small_frame(scale: int) -> Case:
+    frame = pl.DataFrame(fleet(1000, 1, 2, False)).drop("g")
+    rivals = peers.polars_ds_fits(lambda: frame, ["x0", "x1"])
+    rivals |= peers.numpy_fits(lambda: _split(frame.to_numpy()))
+    return Case(lambda: answer(fr.ols("y ~ x0 + x1", frame)), rivals, target_peer="polars-ds")
+
+
+def _split(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return values[:, 0], values[:, 1:]
+
+
+@workload("wide polars frame", "the same in polars", 1, library="polars")
+@workload("wide frame", "pandas, 2,000 rows × 5,000 sensors, `. ~ t`", 1.5, library="pandas")
+def wide_frame(scale: int, library: str) -> Case:
+    values = np.random.default_rng(0).standard_normal((1 + 5000 * scale, 2000))
+    values[0] = np.arange(2000)
+    names = ["t", *(f"sensor{number}" for number in range(5000 * scale))]
+    if library == "pandas":
+        frame = pd.DataFrame(values.T, columns=names, copy=False)
+    else:
+        frame = pl.DataFrame({name: column.copy() for name, column in zip(names, values, strict=True)})
+
+    def as_arrays() -> tuple[np.ndarray, np.ndarray]:
+        matrix = frame.to_numpy()
+        return matrix[:, 1:], matrix[:, :1]
+
+    return Case(lambda: answer(fr.ols(". ~ t", frame)), peers.numpy_fits(as_arrays), inputs=[values])
+
+
+@workload("rolling line", "4M rows, window 500, 1 predictor", 1.5, window=500, rows=4_000_000, predictors=1)
 @workload(
     "rolling, by time", "the same with a time window of about 500 irregular rows", None, window="500min"
 )
 @workload("rolling, window 100,000", "the same", None, grows=False, window=100_000)
 @workload("rolling, window 10", "the same", None, grows=False, window=10)
-@workload("rolling", "1M rows, window 500, 3 predictors", 8, window=500)
-def rolling(scale: int, window: int | str) -> Case:
-    columns, names = fleet(1_000_000 * scale, 1, 3, False), ["x0", "x1", "x2"]
+@workload("rolling", "1M rows, window 500, 3 predictors", 12, window=500)
+def rolling(scale: int, window: int | str, rows: int = 1_000_000, predictors: int = 3) -> Case:
+    columns = fleet(rows * scale, 1, predictors, False)
+    names = [f"x{place}" for place in range(predictors)]
     seconds = np.random.default_rng(4).integers(0, 121, len(columns["y"])).cumsum()
-    frame, on = (
-        pl.DataFrame(columns | {"t": (seconds * 1000).view("M8[ms]")}),
-        "t" if isinstance(window, str) else None,
-    )
-    skipped = window - 1 if isinstance(window, int) else 0
-    case = Case(lambda: answer(fr.rolling("y ~ x0 + x1 + x2", frame, window=window, on=on))[skipped:])
-    if isinstance(window, int) and scale == 1:
-        ols = pl.col("y").least_squares.rolling_ols(
-            *names, window_size=window, add_intercept=True, mode="coefficients"
-        )  # type: ignore[attr-defined]
-        ds = pds.rolling_lin_reg(*names, target="y", window_size=window, add_bias=True).struct.field("coeffs")
-        case.peers = {
-            "polars-ols": lambda: np.roll(frame.select(ols).unnest("coefficients").to_numpy(), 1, 1)[
-                skipped:
-            ],
-            "polars-ds": lambda: np.roll(
-                frame.select(ds)["coeffs"][skipped:].list.to_array(4).to_numpy(), 1, 1
-            ),
-        }
-        case.tolerance = 1e-4
+    frame = pl.DataFrame(columns | {"t": (seconds * 1000).view("M8[ms]")})
+    on = "t" if isinstance(window, str) else None
+    case = Case(lambda: answer(fr.rolling("y ~ " + " + ".join(names), frame, window=window, on=on)))
+    if isinstance(window, str) or scale > 1:
+        return case
+    x = np.array([columns[name] for name in names]).T
+    case.peers = peers.polars_windows(lambda: frame, names, window)
+    case.peers["NumPy"] = Peer(lambda: peers.numpy_windows(columns["y"], x, window, False))
+    case.target_peer = "polars-ols" if predictors > 1 else None
+    case.read = from_row(window - 1)
+    case.tolerance = 1e-4
     if window == 500:
-        design = np.column_stack([np.ones(20_000), *(columns[name][:20_000] for name in names)])
-        case.statsmodels, case.share = (
-            lambda: answer(RollingOLS(columns["y"][:20_000], design, 500).fit())[skipped:],
-            0.02,
-        )
+        case.statsmodels = lambda: _rolling_by_statsmodels(columns["y"][:20_000], x[:20_000], window)
+        case.share = 20_000 / rows
     return case
 
 
+def _rolling_by_statsmodels(y: np.ndarray, x: np.ndarray, window: int) -> tuple[np.ndarray, ...]:
+    from statsmodels.regression.rolling import RollingOLS
+
+    return from_row(window - 1)(answer(RollingOLS(y, peers.with_ones(x), window).fit()))
+
+
+@workload("expanding, robust", "3,000 rows, 1 predictor, HC0 errors", 1)
+def expanding_robust(scale: int) -> Case:
+    y, x = regression(3000 * scale, 1)
+    first = 10
+
+    def by_numpy() -> tuple[np.ndarray, np.ndarray]:
+        """A window's squared residuals are a quadratic form in running sums of fourth powers."""
+        columns = np.column_stack([peers.with_ones(x), y])
+        pairs = columns[:, :, None] * columns[:, None, :]
+        sums = pairs.cumsum(axis=0)[first:]
+        fourths = (pairs[:, :2, :2].reshape(-1, 4, 1) * pairs.reshape(-1, 1, 9)).cumsum(axis=0)[first:]
+        bread = np.linalg.inv(sums[:, :2, :2])
+        params = np.einsum("fij,fj->fi", bread, sums[:, 2, :2])
+        weights = np.column_stack([-params, np.ones(len(params))])
+        meat = fourths @ (weights[:, :, None] * weights[:, None, :]).reshape(-1, 9, 1)
+        return params, np.sqrt((bread @ meat.reshape(-1, 2, 2) @ bread).diagonal(0, 1, 2))
+
+    return Case(
+        lambda: answer(fr.rolling(y, x, window=None, cov_type="HC0")),
+        {"NumPy": Peer(by_numpy)},
+        read=from_row(first),
+    )
+
+
 def _diagnose(fit: Any) -> list[float]:
+    from statsmodels.stats import diagnostic, stattools
+
     reset = diagnostic.linear_reset(fit, power=3, use_f=True).fvalue
     pagan = diagnostic.het_breuschpagan(fit.resid, fit.model.exog)[0]
     return [reset, stattools.jarque_bera(fit.resid)[0], pagan, stattools.durbin_watson(fit.resid)]

@@ -6,7 +6,6 @@ import re
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
 
 _DOCS = Path(__file__).parents[1] / "docs"
 _PACKAGES = [
@@ -26,10 +25,14 @@ _PACKAGES = [
 
 @dataclass
 class Row:
+    """What was measured of one workload, with times in seconds."""
+
     about: str = ""
     target: float | None = None
+    target_peer: str | None = None
     seconds: float = float("nan")
     peers: dict[str, float] = field(default_factory=dict)
+    simpler: dict[str, float] = field(default_factory=dict)
     statsmodels: float | None = None
     sampled: bool = False
     floor: float | None = None
@@ -42,33 +45,65 @@ class Row:
         rival = min(self.peers.values(), default=self.statsmodels)
         return rival and rival / self.seconds
 
+    @property
+    def target_lead(self) -> float | None:
+        """The lead that the target asks for, restated over the fastest peer."""
+        if self.target and self.target_peer:
+            return self.target * (min(self.peers.values()) / self.peers[self.target_peer])
+        return self.target
 
-class Results(NamedTuple):
-    rows: dict[str, Row]
-    facts: dict[str, str]
+
+@dataclass
+class Results:
+    """The workloads' rows, other measurements in words, and the names of any that failed."""
+
+    rows: dict[str, Row] = field(default_factory=dict)
+    facts: dict[str, str] = field(default_factory=dict)
+    failed: list[str] = field(default_factory=list)
 
 
-def _figure(value: float | None, unit: str = "") -> str:
-    return (
-        ""
-        if value is None
-        else (f"{value:,.0f}" if value >= 10 else f"{value:.1f}" if value >= 0.95 else f"{value:.2g}") + unit
-    )
+def figure(value: float | None, unit: str = "") -> str:
+    if value is None:
+        return ""
+    return format(value, ",.0f" if value >= 100 else ".3g" if value >= 1 else ".2g") + unit
+
+
+def _peers(row: Row) -> str:
+    fastest_first = sorted(row.peers.items(), key=lambda peer: peer[1])
+    return "; ".join(f"{peer} {figure(seconds * 1000)}" for peer, seconds in fastest_first)
+
+
+def _verdict(row: Row) -> str:
+    if not (row.target_lead and row.lead):
+        return ""
+    verdict = "**missed**" if row.lead < row.target_lead else "met"
+    if row.target_peer and row.target_lead != row.target:
+        reached = figure(row.peers[row.target_peer] / row.seconds, "×")
+        return f"{row.target:g}× over {row.target_peer} {verdict}, at {reached}"
+    return f"{row.target:g}× {verdict}"
+
+
+def _beside_simpler(row: Row) -> list[str]:
+    return [f"{figure(row.seconds / seconds)} times {name}" for name, seconds in row.simpler.items()]
+
+
+def as_line(name: str, row: Row) -> str:
+    rivals = _peers(row) or (row.statsmodels and f"statsmodels {figure(row.statsmodels * 1000)}")
+    cells = [name, f"fastreg {figure(row.seconds * 1000)} ms", rivals, _verdict(row), *_beside_simpler(row)]
+    return f"{figure(row.lead, '×'):>8}  " + " | ".join(filter(None, cells)).replace("**", "")
 
 
 def _cells(name: str, row: Row) -> list[str]:
-    peers = sorted(row.peers.items(), key=lambda peer: peer[1])
-    missed = row.target and row.lead and row.lead < row.target
     return [
-        f"{name}: {row.about}",
-        _figure(row.seconds * 1000),
-        "; ".join(f"{peer} {_figure(seconds * 1000)}" for peer, seconds in peers),
-        _figure(row.lead if peers else None, "×"),
-        "" if row.target is None else f"{row.target:g}× {'**missed**' if missed else 'met'}",
-        _figure(row.statsmodels and row.statsmodels / row.seconds, "×" + "†" * row.sampled),
-        _figure(row.floor and row.seconds / row.floor, "×"),
-        _figure(row.peak and row.peak / 2**20),
-        _figure(row.growth, "×"),
+        "; ".join([f"{name}: {row.about}", *_beside_simpler(row)]),
+        figure(row.seconds * 1000),
+        _peers(row),
+        figure(row.lead if row.peers else None, "×"),
+        _verdict(row),
+        figure(row.statsmodels and row.statsmodels / row.seconds, "×" + "†" * row.sampled),
+        figure(row.floor and row.seconds / row.floor, "×"),
+        figure(row.peak and row.peak / 2**20),
+        figure(row.growth, "×"),
     ]
 
 
@@ -115,31 +150,31 @@ def write_docs(results: Results) -> None:
 def _chart(rows: dict[str, Row], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure((7.5, 1 + 0.27 * len(rows)), layout="constrained")
-    axes, leads = figure.subplots(), [row.lead or 1 for row in rows.values()]
+    chart = Figure((7.5, 1 + 0.27 * len(rows)), layout="constrained")
+    axes, leads = chart.subplots(), [row.lead or 1 for row in rows.values()]
     colours = [
-        "#c8372d" if lead < (row.target or 1) else "#2b6a9b"
+        "#c8372d" if lead < (row.target_lead or 1) else "#2b6a9b"
         for lead, row in zip(leads, rows.values(), strict=True)
     ]
     axes.barh(list(rows), [lead - 1 for lead in leads], left=1, color=colours)
     for place, (lead, row) in enumerate(zip(leads, rows.values(), strict=True)):
         axes.annotate(
-            _figure(lead, "×"),
-            (max(lead, row.target or 1, 1), place),
+            figure(lead, "×"),
+            (max(lead, row.target_lead or 1, 1), place),
             (5, 0),
             textcoords="offset points",
             va="center",
             size=8,
         )
-    targets = [(row.target, place) for place, row in enumerate(rows.values()) if row.target]
+    targets = [(row.target_lead, place) for place, row in enumerate(rows.values()) if row.target]
     axes.plot(*zip(*targets, strict=True), "|", color="black", markersize=12, label="target")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(
         xscale="log",
-        xlim=(0.5, 2 * max(leads)),
+        xlim=(min(0.5, *leads) / 1.5, 2 * max(leads)),
         ylim=(len(rows) - 0.4, -0.6),
         xlabel="speed relative to the fastest peer",
     )
     axes.xaxis.set_major_formatter("{x:g}×")
     axes.legend(frameon=False)
-    figure.savefig(path, dpi=90)
+    chart.savefig(path, dpi=90)
