@@ -5,13 +5,16 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 Code = str | float
 NaValuesLike = Code | Iterable[Code] | Mapping[str, Code | Iterable[Code]] | None
 
-_SEVERAL_NUMBERS = re.compile(r"\s*[-+]?[\d.]+\s*([,;]\s*[-+][\d.]+\s*|[,; ]\s*[-+]?[\d.]+\s*[,; ].*)+")
+# "-200,-999", "99;999" or "9,99,999". One comma or space before a digit may be a decimal or thousands mark.
+_SEVERAL_NUMBERS = re.compile(r"\s*[-+]?[\d.]+(\s*[,; ]\s*[-+][\d.]|\s*;\s*\d|, \d|([, ][\d.]+){2}).*")
+_GROUPED = re.compile(r"[-+]?\d{1,3}( \d{3})+(,\d+)?|[-+]?\d{1,3}(,\d{3})+")
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class NaValues:
     """Codes for every column, and codes by column. An empty list says that there are none to look for."""
 
     everywhere: tuple[Code, ...] | None = None
-    by_column: Mapping[str, tuple[Code, ...]] = field(default_factory=dict)
+    by_column: Mapping[str, tuple[Code, ...]] = field(default_factory=dict, hash=False)
 
     @classmethod
     def of(cls, given: "NaValuesLike | NaValues") -> "NaValues":
@@ -57,9 +60,7 @@ class NaValues:
 
     def words(self, column: str) -> list[str]:
         """The column's codes as text would spell them."""
-        whole = [number for number in self.numbers(column) if number.is_integer()]
-        spellings = [f"{number:.0f}{ending}" for number in whole for ending in ("", ".0", ",0")]
-        return [str(code).strip() for code in self.codes(column)] + spellings
+        return [spelling for code in self.codes(column) for spelling in _spellings(code)]
 
     def trusts(self, column: str) -> bool:
         """Whether an empty list vouches for the column, so that a value such as -999 is a reading."""
@@ -77,15 +78,38 @@ NO_CODES = NaValues()
 
 
 def _checked(given: object) -> tuple[Code, ...]:
-    codes = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    codes: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     for code in codes:
         if isinstance(given, Mapping) or isinstance(code, bool) or not isinstance(code, str | Real):
             raise TypeError(
-                f"na_values takes a list of numbers and words, or a dict of them by column, not {given!r:.100}"
+                "na_values takes a list of numbers and words, or a dict of them by column, "
+                f"not {given!r:.100}"
             )
-        if isinstance(code, str) and _SEVERAL_NUMBERS.fullmatch(code):
+        if isinstance(code, str) and _SEVERAL_NUMBERS.fullmatch(code) and not _GROUPED.fullmatch(code):
             raise ValueError(f"na_values holds {code!r} as one word; give each code as an item of a list")
-    return tuple(code if isinstance(code, str) else float(code) for code in codes)
+    return tuple(map(_plain, codes))
+
+
+def _plain(code: Code) -> Code:
+    """A code as a Python value that JSON can hold."""
+    if isinstance(code, str):
+        return str(code)
+    if isinstance(code, Integral) and abs(int(code)) > 2**53:  # a float would name another label
+        return int(code)
+    # A float32 -99.9 stands for the decimal that it prints as.
+    return float(str(code)) if hasattr(code, "dtype") else float(code)
+
+
+def _spellings(code: Code) -> list[str]:
+    """-200 is also -200.0 and -200,00, but the label 007 is not 7."""
+    written = str(code).strip()
+    if not _PLAIN_NUMBER.fullmatch(written):
+        return [written]
+    whole, _, fraction = written.partition(".")
+    digits = fraction.rstrip("0")
+    fractions = [digits.ljust(places, "0") for places in (1, 2)]
+    spellings = [written, *(f"{whole}{mark}{each}" for mark in ".," for each in fractions)]
+    return spellings if digits else [whole, *spellings]
 
 
 def _joined(first: Sequence[Code], second: Sequence[Code]) -> tuple[Code, ...]:

@@ -1,6 +1,8 @@
-"""CSV, TSV and Parquet files as an ordered stream of Arrow tables. pyarrow is imported on first read."""
+"""Text files, workbooks and Parquet as an ordered stream of Arrow tables. pyarrow loads on first read."""
 
-from fastreg.files.parts import Part, Role
+from fastreg.files.in_memory import dates_from_text, looks_like_dates
+from fastreg.files.parts import FilePart, Role
 from fastreg.files.source import Scan, scan
+from fastreg.files.spelling import MISSING_WORDS
 
-__all__ = ["Part", "Role", "Scan", "scan"]
+__all__ = ["MISSING_WORDS", "FilePart", "Role", "Scan", "dates_from_text", "looks_like_dates", "scan"]

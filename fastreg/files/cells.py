@@ -1,5 +1,6 @@
 """Small tools for columns of text."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -7,23 +8,37 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastreg.files.spelling import LOOSE_DATE
+
+_starts_as_value = re.compile(rf"[<>≤≥~=(\s]*[-+−]?[$€£¥₩]? ?[.,]?\d|{LOOSE_DATE}", re.I).match
+# -200 among dates, 0000-00-00, 9999-99-99, 99:99, and the 1.#QNAN of old C libraries.
+_is_placeholder = re.compile(r"-\d+|0+([-/.: ]0+)*|9{2,}([-/: ]9+)*|9999-12-31.*|-?1\.#\w+").fullmatch
+
 
 class BadCell(Exception):
     """A value that cannot be read. Whoever knows the file and the line turns it into a `ValueError`."""
 
-    def __init__(self, value: str, problem: str) -> None:
-        self.value, self.problem = value, problem
+    def __init__(self, value: str, problem: str, cure: str) -> None:
+        self.value = value
+        self.problem = problem
+        self.cure = cure
+        self.shown = repr(value if len(value) <= 60 else value[:57] + "...")
 
     def describe(self, column: str) -> str:
-        shown = repr(self.value if len(self.value) <= 60 else self.value[:57] + "...")
-        return f"{shown} in column {column!r} {self.problem.replace('{value}', shown)}"
+        return f"{self.shown} in column {column!r} {self.problem}"
+
+    def advice(self) -> str:
+        """The cure in a file. A value that holds a reading is never said to be missing."""
+        if _starts_as_value(self.value) and not _is_placeholder(self.value):
+            return self.cure
+        return f"pass na_values=[{self.shown}] if it means missing, or {self.cure}"
 
 
-def refuse(text: pa.Array, bad: pa.Array | np.ndarray, problem: str) -> None:
-    """Raises for the first bad value. `{value}` in the problem stands for it."""
+def refuse(text: pa.Array, bad: pa.Array | np.ndarray, problem: str, cure: str = "correct it") -> None:
+    """Raises for the first bad value, if there is one."""
     found = text.filter(bad)
     if len(found):
-        raise BadCell(found[0].as_py(), problem)
+        raise BadCell(found[0].as_py(), problem, cure)
 
 
 def matching(text: pa.Array, pattern: str) -> pa.Array:
@@ -34,6 +49,13 @@ def count(mask: pa.Array) -> int:
     return pc.sum(mask).as_py() or 0
 
 
+def mostly(text: pa.Array, pattern: str) -> bool:
+    """Whether half of the values match, or most of the distinct ones, as when a placeholder is frequent."""
+    distinct, counts = pc.value_counts(text.drop_null()).flatten()
+    hits = matching(distinct, pattern)
+    return 2 * count(counts.filter(hits)) >= max(count(counts), 1) or 2 * count(hits) > len(distinct)
+
+
 def without(values: pa.Array, missing: pa.Array) -> pa.Array:
     """The values, with null in place of the missing ones."""
     mask = pc.is_in(values, missing)
@@ -41,7 +63,11 @@ def without(values: pa.Array, missing: pa.Array) -> pa.Array:
 
 
 def cleaned(text: pa.Array, missing_words: Sequence[str]) -> pa.Array:
-    return without(pc.utf8_trim_whitespace(text), pa.array(missing_words, pa.string()))
+    """Text of any Arrow layout as plain trimmed strings, with null in place of the missing words."""
+    trimmed = pc.utf8_trim_whitespace(text.cast(pa.string()))
+    if isinstance(trimmed, pa.ChunkedArray):
+        trimmed = trimmed.combine_chunks()
+    return without(trimmed, pa.array(missing_words, pa.string()))
 
 
 def labels(text: pa.Array) -> pa.Array:

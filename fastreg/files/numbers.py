@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastreg.files.cells import count, matching, refuse, without
-from fastreg.files.spelling import GROUP_MARKS, LOOSE_NUMBER
+from fastreg.files.cells import BadCell, count, matching, refuse
+from fastreg.files.spelling import GROUP_MARKS, LOOSE_DATE, LOOSE_NUMBER, LOOSE_TIME
 
 # 1.234 and 1,234: a fraction in one country and a thousand in another.
 AMBIGUOUS = r"^[-+−]?[1-9]\d{0,2}[.,]\d{3}$"
@@ -18,7 +18,9 @@ def decimal_mark(text: pa.Array) -> str | None:
     telling = text.filter(pc.invert(matching(text, AMBIGUOUS)))
     points = count(matching(telling, r"^[-+−]?[\d,' ]*\.\d+(?:e[-+]?\d+)?$"))
     commas = count(matching(telling, r"^[-+−]?[\d.' ]*,\d+(?:e[-+]?\d+)?$"))
-    return "," if commas > points else "." if points else None
+    if commas > points:
+        return ","
+    return "." if points else None
 
 
 def needs_int64(text: pa.Array) -> bool:
@@ -40,17 +42,17 @@ def parse_numbers(
         digits = pc.if_else(grouped, pc.replace_substring_regex(digits, group, ""), digits)
     if pa.types.is_integer(kind):
         whole = matching(digits, r"^-?(?:\d{1,18}|[0-8]\d{18}|9[01]\d{17})$")
-        problem = "is not a 64-bit whole number like the rest; pass na_values=[{value}] if it means missing"
-        refuse(text, pc.invert(whole), problem)
+        refuse(text, pc.invert(whole), "is not a 64-bit whole number like the rest")
         return digits.cast(kind)
     mark = decimal() if count(matching(digits, r"\d[.,]|[.,]\d")) else "."
     if mark is None:
-        problem = "could be a fraction or thousands; pass decimal= or thousands= to say what its mark means"
-        refuse(text, matching(digits, AMBIGUOUS), problem)
+        cure = "pass decimal= or thousands= to say what its mark means"
+        refuse(text, matching(digits, AMBIGUOUS), "could be a fraction or thousands", cure)
         mark = "."
     bad = pc.invert(matching(digits, _pattern(mark)))
     if count(bad):
-        refuse(text, bad, _why_no_number(text.filter(bad)[0].as_py(), mark))
+        value = text.filter(bad)[0].as_py()
+        raise BadCell(value, *_why_no_number(value, mark))
     return pc.replace_substring(digits, ",", ".").cast(kind)
 
 
@@ -58,22 +60,34 @@ def _pattern(mark: str) -> str:
     return rf"^[-+]?(?:(?:[0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity|nan)$"
 
 
-def _why_no_number(value: str, mark: str) -> str:
+def _why_no_number(value: str, mark: str) -> tuple[str, str]:
+    """The problem and its cure."""
     for thousands, group in GROUP_MARKS.items():
         if re.fullmatch(rf"[-+−]?[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:[.,]\d*)?", value):
             fraction = f", or decimal={thousands!r} if it is a fraction" if re.match(AMBIGUOUS, value) else ""
-            return f"seems to have a thousands separator; pass thousands={thousands!r}{fraction}"
+            return "seems to have a thousands separator", f"pass thousands={thousands!r}{fraction}"
     if re.match(_pattern(".,"), value, re.I):
         return (
-            f"does not use the decimal mark {mark!r}; correct it, or pass decimal= if the file uses another"
+            f"does not use the decimal mark {mark!r}",
+            "correct it, or pass decimal= if the file uses another",
         )
-    return "is not a number; pass na_values=[{value}] if it means missing"
+    if re.match(f"{LOOSE_DATE}|{LOOSE_TIME}", value, re.I):
+        return "is a date or time among numbers", "correct it"
+    if re.match(r"[<>≤≥]=? ?[-+−.,\d]", value):
+        return "is a limit and not a reading", "replace such values with the numbers that you want fitted"
+    if re.match(LOOSE_NUMBER, value, re.I) or re.fullmatch(r"[-+−]?\d[\d.,]* ?[^\d#]+\d?", value):
+        return "is a number with a unit or symbol", "remove that from the column's values"
+    return "is not a number", "correct it"
 
 
 def without_numbers(values: pa.Array, missing: Sequence[float]) -> pa.Array:
-    """A numeric column with null in place of the missing numbers, compared in its own precision."""
-    if pa.types.is_integer(values.type):
-        bits, signed = values.type.bit_width, pa.types.is_signed_integer(values.type)
-        held = range(-(1 << bits - 1), 1 << bits - 1) if signed else range(1 << bits)
-        missing = [int(number) for number in missing if number.is_integer() and int(number) in held]
-    return without(values, pa.array(missing, values.type)) if missing else values
+    """A numeric column with null in place of the missing numbers. float32 is compared as float32."""
+    if not missing:
+        return values
+    if pa.types.is_decimal(values.type):  # Arrow's direct cast can miss the nearest float
+        floats = values.cast(pa.string()).cast(pa.float64())
+    else:
+        floats = values if pa.types.is_floating(values.type) else values.cast(pa.float64(), safe=False)
+    codes = pa.array(missing, pa.float64()).cast(floats.type)
+    is_missing = pc.is_in(floats.cast(pa.float64()), codes.cast(pa.float64()))
+    return pc.if_else(is_missing, None, values) if count(is_missing) else values

@@ -1,128 +1,225 @@
 """Parquet files, a few row groups to a part."""
 
-import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from fastreg.files.cells import without
-from fastreg.files.names import locate
+from fastreg.files.cells import BadCell, without
+from fastreg.files.kinds import Kind, convert
+from fastreg.files.names import locate, matches
 from fastreg.files.numbers import without_numbers
-from fastreg.files.parts import Part, Role
+from fastreg.files.parts import FilePart, Role
 from fastreg.files.paths import File
 from fastreg.files.reader import Reader
 
 PART_ROWS = 1 << 19
 PART_CELLS = 1 << 22
+SURVEY_ROWS = 1 << 12
 # A row group of more than this many parts' rows is streamed instead of read whole.
 GIANT = 2
 STREAM_BUFFER_BYTES = 1 << 20
 
+# Spark's INT96 times would wrap around in nanoseconds outside the years 1678 to 2261.
+_open = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us", pre_buffer=False)
+
 
 class ParquetReader(Reader):
-    def stored_names(self, wanted: Collection[str]) -> list[str]:
-        names = _schema(self.files[0]).names
-        return ["" if re.fullmatch(r"__index_level_\d+__", name) else name for name in names]
+    def first_header(self) -> tuple[File, list[str]]:
+        if not self.files[0].size():
+            raise self.no_rows()
+        schema = self._schemas[self.files[0]]
+        if self.options.dayfirst is not None:
+            has_text = any(_is_text(_value_type(kind)) for kind in schema.types)
+            if not (has_text or self.files[0].partition or self.options.filename):
+                raise ValueError("dayfirst= does not apply to Parquet without text columns; leave it out")
+        return self.files[0], [
+            "" if re.fullmatch(r"__index_level_\d+__", name) else name for name in schema.names
+        ]
 
-    def stored_numeric(self, names: list[str]) -> list[str]:
-        schema = self._common_schema(dict.fromkeys(names, Role.TERM))
-        return [field.name for field in schema if _is_numeric(field.type)]
+    def numeric_columns(self) -> list[str]:
+        roles = dict.fromkeys(filter(None, self.stored), Role.TERM)
+        types = self._common_types(roles)
+        others = {*self._categorical(roles), *(self.stored_kinds(roles) if self.options.date_format else ())}
+        return [name for name in roles if _is_numeric(types[name]) and name not in others]
 
-    def stored_parts(self, roles: Mapping[str, Role]) -> Iterator[tuple[File, Part]]:
-        schema = self._common_schema(roles)
+    def stored_kinds(self, roles: Mapping[str, Role]) -> dict[str, Kind]:
+        """Dates and times that are stored as text, or as whole numbers that `date_format` matches."""
+        types = self._common_types({name: role for name, role in roles.items() if not role.is_label})
+        spelled = {
+            name: roles[name]
+            for name, stored in types.items()
+            if _is_text(stored) or self.options.date_format and pa.types.is_integer(stored)
+        }
+        samples = self.samples(spelled) if spelled else {}
+        kinds = {name: self.kind(name, roles[name], sample) for name, sample in samples.items()}
+        return {
+            name: kind
+            for name, kind in kinds.items()
+            if kind.date_format or kind.is_temporal and _is_text(types[name])
+        }
+
+    def survey(self, names: Collection[str]) -> Iterator[dict[str, pa.Array]]:
         for file in self.files:
-            for part in self._file_parts(file, schema):
-                yield file, part
+            columns = self._stored_spellings(file, names)
+            with _reading(file), _open(file.path, buffer_size=STREAM_BUFFER_BYTES) as parquet:
+                for batch in parquet.iter_batches(
+                    SURVEY_ROWS, None, list(columns.values()), use_threads=False
+                ):
+                    yield {name: batch[columns[name]] for name in names}
 
-    def _common_schema(self, roles: Mapping[str, Role]) -> pa.Schema:
+    def stored_parts(
+        self, roles: Mapping[str, Role], kinds: dict[str, Kind]
+    ) -> Iterator[tuple[File, FilePart]]:
+        types = self._common_types(roles)
+        for name, stored in types.items():
+            if roles[name] is Role.NUMBER and _is_text(_value_type(stored)) and name not in kinds:
+                raise ValueError(f"{self.first}: column {name!r} is stored as text; store it as numbers")
+        terms = [name for name, role in roles.items() if role is Role.TERM and name not in kinds]
+        levels = {
+            name: self._levels(name, types[name])
+            for name in self._categorical(terms)
+            if not pa.types.is_dictionary(types[name])
+        }
+
+        def decode(file: File, read: Callable[[], pa.Table]) -> pa.Table:
+            columns = {}
+            for (name, common), stored in zip(types.items(), read().columns, strict=True):
+                column = self._conformed(file, name, stored, common)
+                if name in kinds:
+                    column = self._from_text(file, name, column, kinds[name])
+                elif name in levels:
+                    codes = pc.index_in(column, levels[name]).combine_chunks()
+                    column = pa.DictionaryArray.from_arrays(codes, levels[name])
+                columns[name] = column
+            return pa.table(columns)
+
+        has_rows = False
+        for file in self.files:
+            for read, nbytes in self._file_parts(file, types):
+                has_rows = True
+                yield file, FilePart(partial(decode, file, read), nbytes)
+        if not has_rows:
+            raise self.no_rows()
+
+    @cached_property
+    def _schemas(self) -> dict[File, pa.Schema]:
+        schemas = {}
+        for file in self.files:
+            with _reading(file), _open(file.path) as parquet:
+                schemas[file] = parquet.schema_arrow
+        return schemas
+
+    def _stored_spellings(self, file: File, names: Collection[str]) -> dict[str, str]:
+        stored = self._schemas[file].names
+        return {name: stored[position] for name, position in locate(names, stored, file).items()}
+
+    def _common_types(self, roles: Mapping[str, Role]) -> dict[str, pa.DataType]:
         """Types that hold every file's values, such as float64 where one file has only whole numbers."""
         types = dict.fromkeys(roles, pa.null())
-        for file in self.files:
-            schema = _schema(file)
-            for name, position in locate(roles, schema.names, file.path).items():
+        for file, schema in self._schemas.items():
+            for name, position in locate(roles, schema.names, file).items():
                 stored = schema.field(position).type
-                if roles[name] is Role.NUMBER and _is_text(_value_type(stored)):
-                    raise ValueError(f"{file.path}: column {name!r} is stored as text; store it as numbers")
-                if roles[name] is Role.KEY and _is_text(stored):
+                if roles[name].is_label and _is_text(stored):
                     stored = pa.dictionary(pa.int32(), pa.string())
                 try:
                     types[name] = _promoted(types[name], stored)
                 except pa.ArrowException:
                     raise ValueError(
-                        f"{file.path}: column {name!r} is {_value_type(stored)} here and "
+                        f"{file}: column {name!r} is {_value_type(stored)} here and "
                         f"{_value_type(types[name])} in earlier files; store it as one type"
                     ) from None
-        return pa.schema({name: pa.float64() if kind == pa.null() else kind for name, kind in types.items()})
+        return {name: pa.float64() if kind == pa.null() else kind for name, kind in types.items()}
 
-    def _file_parts(self, file: File, schema: pa.Schema) -> Iterator[Part]:
-        with _reading(file), pq.ParquetFile(file.path) as parquet:
-            metadata, names = parquet.metadata, parquet.schema_arrow.names
-        columns = [names[position] for position in locate(schema.names, names, file.path).values()]
-        encoded = [
-            name for name, field in zip(columns, schema, strict=True) if pa.types.is_dictionary(field.type)
+    def _categorical(self, names: Collection[str]) -> list[str]:
+        """Those of the columns that pandas wrote from a Categorical. Parquet keeps only their values."""
+        described = (self._schemas[self.first].pandas_metadata or {}).get("columns", [])
+        stored = [str(column.get("field_name", column["name"])) for column in described]
+        return [
+            name
+            for name, found in matches(names, stored).items()
+            if found and described[found[0]]["pandas_type"] == "categorical"
         ]
-        reopen = partial(
-            pq.ParquetFile, file.path, metadata=metadata, read_dictionary=encoded, pre_buffer=False
-        )
+
+    def _levels(self, name: str, common: pa.DataType) -> pa.Array:
+        """A column's values over all the files in ascending order, so that every part has one dictionary."""
+        levels = pa.array([], common)
+        for file in self.files:
+            for read, _ in self._file_parts(file, {name: common}):
+                found = pc.unique(self._conformed(file, name, read().column(0), common))
+                levels = pc.unique(pa.concat_arrays([levels, found]))
+        return levels.drop_null().sort()
+
+    def _file_parts(self, file: File, types: dict[str, pa.DataType]) -> Iterator[FilePart]:
+        """Parts with the columns as this file stores them, in the order of `types`."""
+        with _reading(file), _open(file.path) as parquet:
+            metadata = parquet.metadata
+        spellings = self._stored_spellings(file, types)
+        columns = list(spellings.values())
+        encoded = [spellings[name] for name, kind in types.items() if pa.types.is_dictionary(kind)]
+        reopen = partial(_open, file.path, metadata=metadata, read_dictionary=encoded)
         part_rows = max(min(PART_ROWS, PART_CELLS // len(columns)), 1)
-        size, rows_done = os.path.getsize(file.path), 0
+        size = file.size()
+        rows_done = 0
 
         def share(rows: int) -> int:
             nonlocal rows_done
-            before, rows_done = rows_done, rows_done + rows
-            total = metadata.num_rows
-            return size * rows_done // total - size * before // total if total else size
-
-        def finish(table: pa.Table) -> pa.Table:
-            with _reading(file):
-                arrays = [
-                    self._conformed(table[name], field.type)
-                    for name, field in zip(columns, schema, strict=True)
-                ]
-            return pa.table(arrays, schema=schema)
+            before = size * rows_done // metadata.num_rows
+            rows_done += rows
+            return size * rows_done // metadata.num_rows - before
 
         def read(groups: list[int]) -> pa.Table:
             with _reading(file), reopen() as parquet:
-                table = parquet.read_row_groups(groups, columns, use_threads=False)
-            return finish(table)
+                return parquet.read_row_groups(groups, columns, use_threads=False).select(columns)
 
-        if not metadata.num_rows:
-            yield Part(schema.empty_table, share(0))
         for groups, rows in _runs(metadata, part_rows):
             if rows <= GIANT * part_rows:
-                yield Part(partial(read, groups), share(rows))
+                yield FilePart(partial(read, groups), share(rows))
                 continue
             # Pages can only be reached in order, so these are decoded here and not by the part.
             with _reading(file), reopen(buffer_size=STREAM_BUFFER_BYTES) as parquet:
                 for batch in parquet.iter_batches(part_rows, groups, columns, use_threads=False):
-                    yield Part(partial(finish, pa.table(batch)), share(batch.num_rows))
+                    yield FilePart(partial(pa.table(batch).select, columns), share(batch.num_rows))
 
-    def _conformed(self, column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    def _conformed(
+        self, file: File, name: str, column: pa.ChunkedArray, common: pa.DataType
+    ) -> pa.ChunkedArray:
         """A column in the common type, without the user's missing values."""
-        if self.options.na_values:
-            column = pa.chunked_array(map(self._without_missing, column.chunks), column.type)
-        if column.type == kind:
+        if self.na_values.codes(name):
+            column = pa.chunked_array(
+                [self._without_missing(name, chunk) for chunk in column.chunks], column.type
+            )
+        if column.type == common:
             return column
         if column.null_count == len(column):
-            return pa.chunked_array([pa.nulls(len(column), kind)])
-        return column.cast(kind, safe=not pa.types.is_floating(kind))
+            return pa.chunked_array([pa.nulls(len(column), common)])
+        try:
+            return column.cast(common, safe=not pa.types.is_floating(common))
+        except pa.ArrowException as error:
+            raise ValueError(
+                f"{file}: column {name!r} does not fit the {common} of other files ({error}); "
+                "store it as one type"
+            ) from None
 
-    def _without_missing(self, values: pa.Array) -> pa.Array:
+    def _without_missing(self, name: str, values: pa.Array) -> pa.Array:
         if pa.types.is_dictionary(values.type):
-            missing = self._without_missing(values.dictionary).is_null()
+            missing = self._without_missing(name, values.dictionary).is_null()
             codes = pa.array(range(len(missing)), values.type.index_type).filter(missing)
             indices = without(values.indices, codes)
             return pa.DictionaryArray.from_arrays(indices, values.dictionary, ordered=values.type.ordered)
         if _is_text(values.type):
-            return without(values.cast(pa.string()), pa.array(self.options.na_words)).cast(values.type)
-        if pa.types.is_decimal(values.type) or pa.types.is_float16(values.type):
-            kept = without_numbers(values.cast(pa.float64()), self.options.na_numbers).is_valid()
-            return values.take(pa.array(range(len(values)), pa.int64(), mask=~kept.to_numpy(False)))
-        return without_numbers(values, self.options.na_numbers) if _is_numeric(values.type) else values
+            return without(values.cast(pa.string()), pa.array(self.na_values.words(name))).cast(values.type)
+        return without_numbers(values, self.na_values.numbers(name)) if _is_numeric(values.type) else values
+
+    def _from_text(self, file: File, name: str, column: pa.ChunkedArray, kind: Kind) -> pa.Array:
+        try:
+            return convert(column.cast(pa.string()).combine_chunks(), kind, partial(self.day_order, name))
+        except BadCell as bad:
+            raise ValueError(f"{file}: {bad.describe(name)}; {bad.advice()}, or use C() for labels") from None
 
 
 def _runs(metadata: pq.FileMetaData, part_rows: int) -> Iterator[tuple[list[int], int]]:
@@ -133,7 +230,8 @@ def _runs(metadata: pq.FileMetaData, part_rows: int) -> Iterator[tuple[list[int]
         rows = metadata.row_group(index).num_rows
         if total and total + rows > part_rows:
             yield groups, total
-            groups, total = [], 0
+            groups = []
+            total = 0
         groups.append(index)
         total += rows
     if total:
@@ -149,23 +247,26 @@ def _reading(file: File) -> Iterator[None]:
     except (pa.ArrowException, OSError) as error:
         reason = " ".join(str(error).split())
         raise ValueError(
-            f"{file.path}: the Parquet file is truncated or damaged; copy it again ({reason})"
+            f"{file}: the Parquet file is truncated or damaged; copy it again ({reason})"
         ) from None
 
 
-def _schema(file: File) -> pa.Schema:
-    with _reading(file), pq.ParquetFile(file.path) as parquet:
-        return parquet.schema_arrow
-
-
 def _promoted(one: pa.DataType, other: pa.DataType) -> pa.DataType:
-    if one in (pa.null(), other):
-        return other
-    if pa.types.is_dictionary(one) != pa.types.is_dictionary(other) and other != pa.null():
-        one, other = _value_type(one), _value_type(other)
-    schemas = [pa.schema({"": one}), pa.schema({"": other})]
-    common = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-    return pa.float64() if pa.types.is_floating(common) and other != pa.null() else common
+    """The type that holds both. Raises an `ArrowException` if none does, as for zoned and zoneless times."""
+    if pa.null() in (one, other) or one == other:
+        return one if other == pa.null() else other
+    pair = [one, other]
+    if not all(map(pa.types.is_dictionary, pair)):
+        pair = [_value_type(kind) for kind in pair]
+    if all(map(_is_numeric, pair)):
+        if any(map(pa.types.is_floating, pair)):
+            return pa.float64()
+        if any(map(pa.types.is_decimal, pair)):
+            return pa.decimal128(38, max(getattr(kind, "scale", 0) for kind in pair))
+    if all(pa.types.is_timestamp(kind) and kind.tz for kind in pair) and pair[0].tz != pair[1].tz:
+        pair = [pa.timestamp(kind.unit, "UTC") for kind in pair]
+    schemas = [pa.schema({"": kind}) for kind in pair]
+    return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
 
 
 def _value_type(kind: pa.DataType) -> pa.DataType:

@@ -11,13 +11,19 @@ if TYPE_CHECKING:
 class Role(enum.Enum):
     """How a model uses a column, which limits the types that the column may take."""
 
-    NUMBER = "number"  # numbers or dates; text is an error
-    TERM = "term"  # numbers, dates, booleans or text, decided once for the whole source
-    KEY = "key"  # labels: strings from text files, the stored type from Parquet
+    NUMBER = "number"  # numbers, dates or times of day; text is an error
+    TERM = "term"  # those, booleans or text, decided once for the whole source
+    KEY = "key"  # labels, of which only blanks and the user's codes are missing
+    LEVEL = "level"  # labels, of which words such as NA are missing too
+
+    @property
+    def is_label(self) -> bool:
+        """Labels are strings in a text file, and keep their stored type in Parquet."""
+        return self in (Role.KEY, Role.LEVEL)
 
 
-class Part(NamedTuple):
-    """One chunk of rows. `decode` may run on any thread; `nbytes` is its share of the bytes on disk."""
+class FilePart(NamedTuple):
+    """One chunk of rows. `decode` may run on any thread; `nbytes` is its share of the source's size."""
 
     decode: Callable[[], "pa.Table"]
     nbytes: int

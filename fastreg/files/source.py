@@ -1,15 +1,16 @@
 """`scan` and `Scan`: a set of files with the options to read them."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Real
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from fastreg.errors import listing
+from fastreg.files.names import matches
 from fastreg.files.options import Options
-from fastreg.files.parts import Part, Role
-from fastreg.files.paths import File, PathName, find_files
+from fastreg.files.parts import FilePart, Role
+from fastreg.files.paths import File, Format, PathName, find_files
+from fastreg.na_values import NaValues, NaValuesLike
 
 if TYPE_CHECKING:
     from fastreg.files.reader import Reader
@@ -25,28 +26,37 @@ class Scan:
     @property
     def paths(self) -> list[str]:
         """The files, in the order that they are read."""
-        return [file.path for file in self.files]
+        return list(dict.fromkeys(file.path for file in self.files))
 
     def columns(self, wanted: Sequence[str] = ()) -> list[str]:
         """The first file's named columns. `wanted` helps to find the header, and keeps its spelling."""
-        return self._reader().columns(wanted)
+        return self._reader(wanted).columns()
 
     def numeric_columns(self) -> list[str]:
         """The columns that hold mostly numbers."""
-        return self._reader().numeric_columns()
+        return self._reader(()).numeric_columns()
 
-    def parts(self, roles: Mapping[str, Role]) -> Iterator[Part]:
+    def parts(self, roles: Mapping[str, Role]) -> Iterator[FilePart]:
         """At least one chunk with exactly these columns, cut in the same places on every call."""
-        return self._reader().parts(dict(roles))
+        return self._reader(roles).parts(dict(roles))
+
+    def with_na_values(self, more: NaValues) -> "Scan":
+        """The same files with these codes too. Names in `more` that the files lack are ignored."""
+        return replace(self, options=replace(self.options, na_values=self.options.na_values | more))
+
+    def na_values_of(self, wanted: Sequence[str]) -> NaValues:
+        """The codes, with those of the wanted columns under the caller's spelling of their names."""
+        return self._reader(wanted).na_values
 
     def stores_as_text(self, name: str) -> bool:
-        """Whether a column has no type of its own: any in a text file, or a partition's key."""
+        """Whether a column has no type of its own: any outside Parquet, a partition's key or `filename`."""
         first = self.files[0]
-        return not first.is_parquet or name.casefold() in (key.casefold() for key, _ in first.partition)
+        added = [*dict(first.partition), self.options.filename or ""]
+        return first.format is not Format.PARQUET or bool(matches([name], added)[name])
 
     def total_bytes(self) -> int:
-        """The size on disk, which the parts' `nbytes` add up to."""
-        return sum(os.path.getsize(file.path) for file in self.files)
+        """The size of the files, which the parts' `nbytes` count towards."""
+        return sum(file.size() for file in self.files)
 
     def fingerprint(self) -> tuple[tuple[str, int, int], ...]:
         """Each file's path, size and modification time, as they are now."""
@@ -56,14 +66,14 @@ class Scan:
     def __repr__(self) -> str:
         return f"<Scan of {listing(self.paths, most=3)}>"
 
-    def _reader(self) -> "Reader":
-        if self.files[0].is_parquet:
+    def _reader(self, wanted: Collection[str]) -> "Reader":
+        if self.files[0].format is Format.PARQUET:
             from fastreg.files.parquet import ParquetReader
 
-            return ParquetReader(self.files, self.options)
+            return ParquetReader(self.files, self.options, wanted)
         from fastreg.files.text import TextReader
 
-        return TextReader(self.files, self.options)
+        return TextReader(self.files, self.options, wanted)
 
 
 def scan(
@@ -73,33 +83,37 @@ def scan(
     delimiter: str | None = None,
     decimal: str | None = None,
     thousands: str | None = None,
-    na_values: Iterable[str | float] | str | float = (),
+    na_values: NaValuesLike = None,
     date_format: str | None = None,
     dayfirst: bool | None = None,
     header_line: int | None = None,
     unit_lines: int | None = None,
     skip_footer: int | None = None,
     skip_ragged: bool = False,
+    names: Sequence[str] | None = None,
+    filename: str | None = None,
+    sheet: str | None = None,
 ) -> Scan:
-    """Name CSV, TSV or Parquet files to use as `data`. They are listed now and read when needed.
+    """Name text, Excel or Parquet files to use as `data`. They are listed now and read when needed.
 
     Parameters
     ----------
     source
         A path, a glob (`**` descends), a folder, or a list of these. Text may be compressed as
-        `.gz`, `.bz2` or `.zst`. Folders named `key=value` add a column.
+        `.gz`, `.bz2`, `.zst` or `.zip`. Folders named `key=value` add a column.
     encoding
         The text encoding, such as `"cp1252"`, `"cp949"` or `"utf-16"`.
     delimiter
-        The field separator. By default comma, semicolon, tab or pipe, whichever splits the header.
+        The field separator. By default comma, semicolon, tab, pipe or spaces, whichever splits the header.
     decimal
         `"."` or `","`. By default each file's own numbers settle it.
     thousands
         The mark between groups of digits: `","`, `"."`, `" "` or `"'"`.
     na_values
-        More numbers or words that mean missing, in every column. `-200` also matches `-200.0`.
+        More numbers or words that mean missing: a list for every column, or a dict of lists by
+        column. `-200` also matches `-200.0`.
     date_format
-        `strptime` codes, for dates in an unusual spelling.
+        `strptime` codes, for dates in an unusual spelling. `""` keeps values such as `20250131` as numbers.
     dayfirst
         Whether `01/02/2024` is in February. By default the dates themselves must settle it.
     header_line
@@ -109,24 +123,34 @@ def scan(
     skip_footer
         How many lines at the end of each file to leave out. 0 keeps a row that looks like totals.
     skip_ragged
-        Leave out rows with the wrong number of fields instead of raising.
+        Count rows that are cut or have too many fields as dropped, instead of raising.
+    names
+        Column names for files with no header. With `header_line`, they replace that line's.
+    filename
+        The name of an added column that holds each file's name, less its folder and extensions.
+    sheet
+        The sheet of a workbook. By default, the one that has the columns.
     """
-    given = (
-        [*na_values] if isinstance(na_values, Iterable) and not isinstance(na_values, str) else [na_values]
-    )
-    if isinstance(na_values, Mapping) or not all(isinstance(each, str | Real) for each in given):
-        raise TypeError(f"na_values takes a list of numbers and words, not {na_values!r}")
+    if isinstance(names, str):
+        raise TypeError(f"names takes a list of column names, not the one string {names!r}")
+    codes = NaValues.of(na_values)
     options = Options(
         encoding=encoding,
         delimiter="\t" if delimiter == r"\t" else delimiter,  # as a shell passes it
         decimal=decimal,
         thousands=thousands,
-        na_values=tuple(given),
+        na_values=codes,
+        na_columns=tuple(codes.by_column),
         date_format=date_format,
         dayfirst=dayfirst,
         header_line=header_line,
         unit_lines=unit_lines,
         skip_footer=skip_footer,
         skip_ragged=skip_ragged,
+        names=None if names is None else tuple(names),
+        filename=filename,
+        sheet=sheet,
     )
-    return Scan(find_files(source), options)
+    files = find_files(source)
+    options.check_formats({file.format for file in files})
+    return Scan(files, options)

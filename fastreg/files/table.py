@@ -1,133 +1,198 @@
-"""One text file: its blocks, split into the wanted columns."""
+"""One text file or sheet: its blocks, split into the wanted columns."""
 
 import csv
 import re
 from collections.abc import Collection, Iterator, Mapping
-from functools import reduce
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from fastreg.files.blocks import TAIL_BYTES, Block, Record, TextStream, records
-from fastreg.files.cells import BadCell, count
-from fastreg.files.header import find_layout, fits, named_width
+from fastreg.files.blocks import TextBlock, TextStream, filler
+from fastreg.files.cells import BadCell
+from fastreg.files.header import find_header
 from fastreg.files.names import locate
 from fastreg.files.options import Options
+from fastreg.files.paths import File, Format
+from fastreg.files.records import Record, records
+from fastreg.files.shape import RowShape
+from fastreg.files.top import is_value
+from fastreg.files.workbook import sheet_text
 
 TOTALS = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|average|mean|합계|총계|평균|合计|合計|总计)( ?\(.*\))?:?", re.I
 )
+TOTALS_BYTES = 1 << 16  # how far above the last row its label is looked for
+FEW_FAULTS = 0.2  # above this share of the rows, leaving them out is no cure
 
 
 class TextTable:
-    def __init__(self, path: str, wanted: Collection[str], options: Options) -> None:
-        self.options = options
-        self.stream = TextStream(path, options.encoding)
-        self.layout = find_layout(self.stream, wanted, options)
-        self.positions = locate(wanted, self.layout.names, path)
+    """`wanted` names help to find the header. Other methods take the positions that `locate` gives."""
 
-    def blocks(self, size: int) -> Iterator[Block]:
-        for block in self.stream.blocks(self.layout.start, size, self.layout.delimiter):
+    def __init__(self, file: File, wanted: Collection[str], options: Options) -> None:
+        self.options = options
+        if file.format is Format.WORKBOOK:
+            self.stream = TextStream(file, "utf-8", sheet_text(file.path, wanted, options))
+        else:
+            self.stream = TextStream(file, options.encoding)
+        self.header = find_header(self.stream, wanted, options)
+        self.shape = RowShape(self.header)
+        self._check_names()
+
+    def locate(self, names: Collection[str]) -> dict[str, int]:
+        return locate(names, self.header.names, self.stream.file)
+
+    def blocks(self, size: int) -> Iterator[TextBlock]:
+        for block in self.stream.blocks(self.header.start, size, self.header.delimiter):
             yield self._without_footer(block) if block.is_last else block
 
     def typed(
-        self, block: Block, types: Mapping[str, pa.DataType], decimal: str
+        self,
+        block: TextBlock,
+        positions: Mapping[str, int],
+        types: Mapping[str, pa.DataType],
+        decimal: str = ".",
+        missing: Collection[str] = ("",),
     ) -> dict[str, pa.Array] | None:
         """The columns as Arrow parses them at full speed, or None if anything in the block is unusual."""
-        names, rows = self.layout.names, self.layout.rows
-        if self.layout.pads_quotes or not block.size:
+        width = self.shape.usual_width
+        if not (self.header.arrow_splits and block.size and width and max(positions.values()) < width):
             return None
-        width = len(rows[0]) if rows and fits(rows[0], names) else len(names)
-        pinned = {str(self.positions[name]): kind for name, kind in types.items()}
-        if width != len(names):
-            pinned |= {str(position): pa.null() for position in range(named_width(names), width)}
+        parsed = [positions[name] for name, kind in types.items() if kind != pa.string()]
+        if b"\0" in block.data or self._may_repeat_header(block, parsed):
+            return None
+        pinned = {str(positions[name]): kind for name, kind in types.items()}
+        pinned |= {str(position): pa.null() for position in range(len(self.header.names), width)}
         try:
             table = arrow_csv.read_csv(
                 pa.BufferReader(pa.py_buffer(block.data).slice(0, block.size)),
                 arrow_csv.ReadOptions(use_threads=False, column_names=list(map(str, range(width)))),
                 arrow_csv.ParseOptions(
-                    delimiter=self.layout.delimiter, newlines_in_values=b'"' in block.data
+                    delimiter=self.header.delimiter, newlines_in_values=b'"' in block.data
                 ),
                 arrow_csv.ConvertOptions(
                     column_types=pinned,
                     include_columns=list(pinned),
-                    null_values=self.options.missing_words,
+                    null_values=list(missing),
                     decimal_point=decimal,
                     check_utf8=False,
                 ),
             )
         except pa.ArrowInvalid:
             return None
-        columns = {name: table[str(self.positions[name])].combine_chunks() for name in types}
-        return None if self._has_empty_row(block, columns.values()) else columns
+        return {name: table[str(position)].combine_chunks() for name, position in positions.items()}
 
-    def strings(self, block: Block, wanted: Collection[str]) -> dict[str, pa.Array]:
-        """The columns as text, whatever it takes."""
-        if columns := self.typed(block, dict.fromkeys(wanted, pa.string()), "."):
+    def strings(self, block: TextBlock, positions: Mapping[str, int]) -> dict[str, pa.Array]:
+        """The columns as text, whatever it takes. Fields that a row leaves out are blank."""
+        if columns := self.typed(block, positions, dict.fromkeys(positions, pa.string())):
             return columns
-        cells: dict[str, list[str]] = {name: [] for name in wanted}
+        cells: dict[int, list[str]] = {position: [] for position in positions.values()}
         for record in self._rows(block):
-            for name, column in cells.items():
-                column.append(record.cells[self.positions[name]])
-        return {name: pa.array(column, pa.string()) for name, column in cells.items()}
+            for position, column in cells.items():
+                column.append(record.cells[position] if position < len(record.cells) else "")
+        return {name: pa.array(cells[position], pa.string()) for name, position in positions.items()}
 
-    def error(self, block: Block, name: str, bad: BadCell, advice: str) -> ValueError:
+    def error(self, block: TextBlock, name: str, bad: BadCell, could_be_labels: bool) -> ValueError:
         """The error for a bad value, at the first line of the block that holds it."""
-        position = self.positions[name]
-        holders = (row for row in self._rows(block) if row.cells[position].strip() == bad.value)
-        line = next((row.line for row in holders), 0)
-        if block.offset == self.layout.start and line == 0:
+        position = self.locate([name])[name]
+        rows = [row for row in self._rows(block) if any(row.cells)]
+        holders = (
+            row
+            for row in rows
+            if [cell.strip() for cell in row.cells[position : position + 1]] == [bad.value]
+        )
+        row = next(holders, rows[0])
+        advice = bad.advice()
+        if could_be_labels:
+            advice += ", or use C() for labels"
+        if bad.value in self.header.names:
+            advice = "another header starts here, so split the file"
+        elif block.offset == self.header.start and row is rows[0] and not is_value(bad.value):
             advice += ", or unit_lines= if the line is not data"
-        return self.stream.error(block.offset, line, bad.describe(name) + advice)
+        elif block.is_last and row is rows[-1] and not is_value(bad.value):
+            advice += ", or skip_footer=1 if the line is not data"
+        return self.stream.error(block.offset, row.line, f"{bad.describe(name)}; {advice}")
 
-    def _rows(self, block: Block) -> Iterator[Record]:
-        names, line = self.layout.names, 0
+    def _records(self, block: TextBlock) -> Iterator[Record]:
+        line = 0
         try:
-            for record in records(block.text.splitlines(keepends=True), self.layout.delimiter):
+            for record in records(block.lines(), self.header.delimiter):
                 line = record.line
-                if fits(record.cells, names):
+                if not self.shape.is_no_row(record):
                     yield record
-                elif not self.options.skip_ragged:
-                    problem = (
-                        f"{len(record.cells)} field(s) where the header has {len(names)}, so the row is "
-                        "truncated, damaged or not data; pass skip_ragged=True to leave out such rows"
-                    )
-                    raise self.stream.error(block.offset, line, problem)
         except csv.Error as error:
-            raise self.stream.error(
-                block.offset, line, f"a quote may be left open after here ({error})"
-            ) from None
+            problem = f"a quote may be left open after here ({error})"
+            raise self.stream.error(block.offset, line, problem) from None
 
-    def _has_empty_row(self, block: Block, columns: Collection[pa.Array]) -> bool:
-        """Whether the block has a row of bare separators. It is searched only if the columns allow one."""
-        if any(column.type != pa.string() and not column.null_count for column in columns):
-            return False
-        blank = [
-            pc.equal(pc.ascii_trim_whitespace(column), "") if column.type == pa.string() else column.is_null()
-            for column in columns
-        ]
-        row = rb'[\r\n](?:[ \t%s]|"")+[\r\n]' % re.escape(self.layout.delimiter.encode())
-        return count(reduce(pc.and_, blank)) > 0 and re.search(row, b"\n" + block.text) is not None
-
-    def _without_footer(self, block: Block) -> Block:
-        """Leaves out `skip_footer` lines. Without that option, refuses a last row that looks like totals."""
-        skip = self.options.skip_footer
-        start = 0 if skip else max(block.size - TAIL_BYTES, 0)
-        lines = block.data[start : block.size].splitlines(keepends=True)
-        filler = b' \t\r\n"\x1a' + self.layout.delimiter.encode()
-        filled = (index for index in reversed(range(len(lines))) if lines[index].strip(filler))
-        if skip:
-            kept = min((index for _, index in zip(range(skip), filled, strict=False)), default=0)
-            return block._replace(size=sum(map(len, lines[:kept])))
-        if skip is None and (last := next(filled, None)) is not None:
-            cells = lines[last].decode(errors="replace").split(self.layout.delimiter)
-            labels = [label for cell in cells if TOTALS.fullmatch(label := cell.strip(' \t\r\n"'))]
-            # A label that earlier rows have too is a level of a factor.
-            if labels and labels[0].encode() not in b"".join(lines[:last]):
-                problem = (
-                    f"the last row, {labels[0]!r}, looks like a summary of the others; "
-                    "pass skip_footer=1 to leave it out or skip_footer=0 to keep it"
+    def _rows(self, block: TextBlock) -> Iterator[Record]:
+        """The block's rows. One that `skip_ragged` leaves out keeps its place, with no cells."""
+        for record in self._records(block):
+            if not (fault := self.shape.fault(record)):
+                yield record
+            elif self.options.skip_ragged:
+                yield record._replace(cells=[])
+            else:
+                faults = [self.shape.fault(each) for each in self._records(block)]
+                are_few = len(faults) - faults.count(None) <= max(FEW_FAULTS * len(faults), 2)
+                cure = (
+                    "correct it, or pass skip_ragged=True to drop such rows"
+                    if are_few
+                    else self._names_cure()
                 )
-                raise self.stream.error(block.offset + start, last, problem)
-        return block
+                raise self.stream.error(block.offset, record.line, f"{fault}; {cure}")
+
+    def _check_names(self) -> None:
+        """Refuses names that fit none of the first rows, for which `skip_ragged` would drop everything."""
+        rows = [row for row in self.shape.first_rows if row.is_ended or len(row.cells) > self.shape.named]
+        if rows and all(map(self.shape.fault, rows)):
+            raise self.stream.error(0, rows[0].line, f"{self.shape.fault(rows[0])}; {self._names_cure()}")
+        if rows and self.options.names and (widest := max(len(row.cells) for row in rows)) < self.shape.named:
+            raise ValueError(f"{self.stream.file}: names= has {self.shape.named} names for {widest} field(s)")
+
+    def _names_cure(self) -> str:
+        header_line = f" and header_line={self.header.line}" if self.header.line else ""
+        return (
+            f"many rows are like it, so pass names= with a name for every field{header_line}, or delimiter="
+        )
+
+    def _may_repeat_header(self, block: TextBlock, parsed: list[int]) -> bool:
+        """Searches for those lines above the data that would not stop Arrow by a word in a parsed column."""
+        for cells, written in self.header.above:
+            if len(cells) != self.shape.usual_width:
+                continue
+            stops_arrow = any(cells[i] not in self.header.missing and not is_value(cells[i]) for i in parsed)
+            if not stops_arrow and written in block.data:
+                return True
+        return False
+
+    def _without_footer(self, block: TextBlock) -> TextBlock:
+        """Leaves out `skip_footer` lines, and the blank rows that then end the file."""
+        blank = filler(self.header.delimiter)
+        text = block.data.rstrip(blank)
+        for _ in range(self.options.skip_footer or 0):
+            text = text[: _last_line_start(text)].rstrip(blank)
+        if self.options.skip_footer is None:
+            self._refuse_totals(text, block.offset)
+        if not text:
+            return block._replace(size=0)
+        # The last row goes on to its line end, which is past the closing quote if one follows.
+        rest = re.compile(rb'(?:\s*"(?!"))?[^\r\n]*[\r\n]?').match(block.data, len(text), block.size)
+        assert rest
+        return block._replace(size=rest.end())
+
+    def _refuse_totals(self, text: bytes, offset: int) -> None:
+        start = _last_line_start(text)
+        last = text[start:].decode()
+        cells = last.split() if self.header.delimiter == " " else last.split(self.header.delimiter)
+        labels = [label for cell in cells if TOTALS.fullmatch(label := cell.strip(' \t"'))]
+        # A label that earlier rows have too is a level of a factor.
+        if labels and labels[0].encode() not in text[max(start - TOTALS_BYTES, 0) : start]:
+            problem = (
+                f"the last row, {labels[0]!r}, looks like a summary of the others; "
+                "pass skip_footer=1 to leave it out or skip_footer=0 to keep it"
+            )
+            raise self.stream.error(offset + start, 0, problem)
+
+
+def _last_line_start(text: bytes) -> int:
+    after_newline = text.rfind(b"\n") + 1
+    return max(after_newline, text.rfind(b"\r", after_newline) + 1)

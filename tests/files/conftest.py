@@ -3,6 +3,8 @@ import pytest
 
 from fastreg.files import Role, blocks, scan, text
 
+ROLES = {"y": Role.NUMBER, "g": Role.KEY, "f": Role.LEVEL}
+
 
 @pytest.fixture
 def write(tmp_path):
@@ -19,13 +21,13 @@ def write(tmp_path):
 
 @pytest.fixture
 def read():
-    """Reads columns into lists. `y` is a response, `g` a key and any other name a bare predictor."""
+    """Reads columns into lists. `y` is a response, `g` a key, `f` a factor, any other name a bare term."""
 
-    def read(source, *names, **options):
-        roles = {name: {"y": Role.NUMBER, "g": Role.KEY}.get(name, Role.TERM) for name in names or ("x", "y")}
+    def read(source, *names, unread=0, **options):
+        roles = {name: ROLES.get(name, Role.TERM) for name in names or ("x", "y")}
         source = scan(source, **options)
         parts = list(source.parts(roles))
-        assert sum(part.nbytes for part in parts) == source.total_bytes()
+        assert sum(part.nbytes for part in parts) == source.total_bytes() - unread
         table = pa.concat_tables(part.decode() for part in parts)
         assert table.column_names == list(roles)
         return table.to_pydict()

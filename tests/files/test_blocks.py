@@ -76,10 +76,45 @@ def test_damage_is_placed(ending, message, write, read):
 
 
 def test_options_leave_out_damage(write, read):
-    assert read(write(CONTENT + "1,2,3\n400"), skip_ragged=True) == EXPECTED
+    assert read(write(CONTENT + "1,2,3\n400"), skip_ragged=True) == {
+        name: [*values, None, None] for name, values in EXPECTED.items()
+    }
     assert read(write(CONTENT + "Total,5\n\nExported today\n,\n"), skip_footer=2) == EXPECTED
     assert read(write("g,y\na,1\nTotal,1\n"), "g", skip_footer=0)["g"] == ["a", "Total"]
 
 
-def test_only_wholly_empty_rows_are_dropped(write, read):
-    assert read(write("x;y;z\n1;2;3\n;;\n;;4\nNA;NA;NA\n")) == {"x": [1, None, None], "y": [2, None, None]}
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_blank_rows_keep_their_place_except_at_the_end(delimiter, write, read):
+    content = "x,y\n,\n1,2\n\n" + ",\n" * 700 + '"",""\n3,4\nNA,NA\n' + ",\n" * 700
+    expected = [None, 2, *[None] * 701, 4, None]
+    assert read(write(content.replace(",", delimiter)))["y"] == expected
+
+
+@pytest.mark.parametrize("names", [("x", "y"), ("g",), ("2020",)])
+@pytest.mark.parametrize("delimiter", ", ")
+def test_headers_repeat_at_every_place_in_a_block(names, delimiter, write, read):
+    rows = [f"{i},{i},k,{i}\n" for i in range(600)]
+    top = "\ufeffStarted {}:05\nx,y,g,2020\nm,s,-,-\n"
+    content = "".join(top.format(i) * (i % 37 == 0) + row for i, row in enumerate(rows))
+    expected = {name: ["k"] * 600 if name == "g" else list(range(600)) for name in names}
+    assert read(write(content.replace(",", delimiter)), *names) == expected
+
+
+@pytest.mark.parametrize("place", ["x,y", "\n7,", "\n200,"])
+def test_nul_padding_between_rows(place, write, read):
+    padded = place.replace("\n", "\n" + "\0" * 900) if "\n" in place else "\0" * 900 + place
+    content = CONTENT.replace(place, padded) + "\0" * 200_000
+    assert read(write(content)) == EXPECTED
+    assert read(write(gzip.compress(content.encode()), "data.csv.gz"), "x")["x"] == EXPECTED["x"]
+
+
+@pytest.mark.parametrize("torn", ["2\0\0\0" + "01,50.25", "200,\0\0" + "7", "200\0\0"])
+def test_nuls_do_not_join_two_rows(torn, write, read):
+    path = write(CONTENT.replace("200,50.0", torn))
+    with pytest.raises(ValueError, match="line 202: .*skip_ragged=True"):
+        read(path, "y")
+    assert read(path, skip_ragged=True)["y"][199:202] == [49.75, None, 50.25]
+
+
+def test_late_rows_may_omit_their_last_fields(write, read):
+    assert read(write(CONTENT + "400\n# restart\n401,1\n"))["y"][-3:] == [99.75, None, 1]

@@ -25,10 +25,21 @@ SAVED = {
     "units": "x,y\nµg/m³,[furlongs]\n" + ROWS,
     "dashes for units": "x,y\n-,-\n" + ROWS,
     "logger": '"TOA5","a","b"\n"x","y"\n"hPa","C"\n"Smp","Avg"\n' + ROWS,
-    "empty rows": 'x,y\n\n1.5,10\n,\n2,20.25\n   \n3,30\n"",""\n,,,\n',
+    "empty rows": 'x,y\n\n1.5,10\n2,20.25\n   \n3,30\n"",""\n,,,\n',
     "empty columns": ",x,,y,\n,1.5,,10,\n,2,,20.25,\n,3,,30,\n",
     "separator after the header only": "x,y,\n" + ROWS,
     "separator after the rows only": "x,y\n" + ROWS.replace("\n", ",\n"),
+    "separator after one row": PLAIN.replace("20.25", "20.25,"),
+    "index from pandas": ",x,y\n0,1.5,10\n1,2,20.25\n2,3,30\n",
+    "aligned": "  x    y\n  1.5  10 \n  2    20.25\n  3    30\n",
+    "aligned, with decimal commas": "  x    y\n  1,5  10\n  2    20,25\n  3    30\n",
+    "aligned by numpy": "# " + PLAIN.replace(",", " "),
+    "aligned, with a rule": "Site A, 2024\n\nx    y\n---------\n" + ROWS.replace(",", "   "),
+    "buoy": "#x   y\n#yr  degT\n" + ROWS.replace(",", "  "),
+    "agency comments": "# Means of x, y and z\n#\n# data_fields: x y\n" + ROWS.replace(",", " "),
+    "row names from R": '"x" "y"\n"1" 1.5 10\n"2" 2 20.25\n"3" 3 30\n',
+    "words as row names": '"x";"y"\n"Fiat 128";1,5;10\n"Volvo";2;20,25\n"Lotus";3;30\n',
+    "header again": PLAIN.replace("2,", "Restart\n\nx,y\n2,").replace("x,y", "Restart\nx,y", 1),
     "spaces": PLAIN.replace(",", " , "),
     "spaces before quotes": '"x", "y"\n"1.5", "10"\n"2", "20.25"\n"3", "30"\n',
 }
@@ -78,14 +89,26 @@ def test_numbers_as_names(write, read):
 
 
 @pytest.mark.parametrize("content", ["x,y\n", "x,y", "x,y\nm,s\n", "x,y\n,\n"])
-def test_a_header_alone_gives_an_empty_table(content, write, read):
-    assert read(write(content)) == {"x": [], "y": []}
+def test_a_header_alone_is_refused(content, write, read):
+    with pytest.raises(ValueError, match="no data rows in .*data.csv"):
+        read(write(content))
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("x,x,y\n1,2,3\n", "'x' matches more than one column"),
+        ("x,y,note\n10,1,\n20,3,\n1,250,2,\n", "line 4: 4 field.*skip_ragged"),
+        ("x,y,note\n10,1,\n1,250,2,\n1,300,2,\n", "line 3: 4 field"),
+        ("x,y,\n10,1\n1,250,2\n20,3\n", "line 3: 3 field"),
+        ("x,y\n1,5,0\n2,6,1\n", "line 2: 3 field.*names=.*header_line=1"),
+        ('"x","y"\n"2024-01-01",5,0\n"2024-01-02",6,1\n', "names="),
+        ('"x","y"\n"1","5","0"\n"2","6","1"\n', "names="),
+        ('"x","y","note"\n"1",5,0,\n"2",6,1,\n', "names="),
+        ("x y z\n1 2 3\n4   6\n7 8 9\n", "line 3: 2 field.*spaces"),
+        ("x y Wind speed\n1 2 3\n4 5 6\n", "names="),
+        ("x,y,z\n1,2,3\n4,5\n6,7", "line 4: .*cut"),
+        ("z,y,x\n1,2,3\n4,5,6\nCount,2\n", "line 4: .*does not look like data"),
+        ("x,y\n" + ROWS * 100 + "y,x\n" + ROWS, "line 302: .*another header"),
         ("Title\n\nx,yy\n1,2\n", "unknown column 'y'; did you mean 'yy'"),
         ("", "empty"),
         (ROWS, "no line of column names"),
@@ -98,6 +121,62 @@ def test_a_header_alone_gives_an_empty_table(content, write, read):
 def test_refusals(content, message, write, read):
     with pytest.raises(ValueError, match=message):
         read(write(content))
+
+
+def test_skip_ragged_is_advised_only_for_a_few_rows(write, read):
+    with pytest.raises(ValueError, match="names=") as error:
+        read(write("x,y\n" + "1,2\n3,4,5\n" * 20))
+    assert "skip_ragged=" not in str(error.value)
+    with pytest.raises(ValueError, match="names="):
+        read(write("x,y\n" + "3,4,5\n" * 20), skip_ragged=True)
+
+
+def test_rows_may_omit_their_last_fields(write, read):
+    path = write("x,y,volts\n1,2\n3,4,12.1\n5,6\n")
+    assert read(path, "y", "volts") == {"y": [2, 4, 6], "volts": [None, 12.1, None]}
+
+
+def test_a_measurement_file_with_segments(write, read):
+    segment = "Channels\t2\t\t\nTime\t10:0{0}:00\t10:0{0}:00\t\nEnd\t\t\t\nX_Value\tx\ty\tComment\n"
+    rows = "".join(f"\t{i},5\t{i}\n" for i in range(30))
+    path = write(
+        "Separator\tTab\nDecimal_Separator\t,\n\t\n"
+        + segment.format(1)
+        + rows
+        + segment.format(2)
+        + rows[:-1]
+    )
+    assert read(path) == {"x": [i + 0.5 for i in range(30)] * 2, "y": [*range(30)] * 2}
+    assert scan(path).columns() == ["X_Value", "x", "y", "Comment"]
+
+
+def test_twins_are_numbered_as_by_pandas(write, read):
+    path = write("Title\nT,T,T.1,T\n1,2,3,4\n")
+    assert scan(path).columns() == ["T", "T.2", "T.1", "T.3"]
+    assert read(path, "T.3", "T") == {"T.3": [4], "T": [1]}
+    assert read(path, "T.2") == {"T.2": [2]}
+
+
+@pytest.mark.parametrize("delimiter", ",;\t ")
+@pytest.mark.parametrize("top", ["", "# made in 2024\n", "Export\n\n", "a,b\n"])
+def test_names_for_a_file_without_them(top, delimiter, write, read):
+    assert read(write((top + ROWS).replace(",", delimiter)), names=["x", "y"]) == CLEAN
+
+
+def test_names_keep_a_first_row_of_gaps_and_must_fit(write, read):
+    assert read(write("NA,NA\n" + ROWS), names=["x", "y"])["y"] == [None, *CLEAN["y"]]
+    assert read(write("a,b\n1,5,0\n2,6,1\n"), names=["", "x", "y"], header_line=1) == {
+        "x": [5, 6],
+        "y": [0, 1],
+    }
+    with pytest.raises(ValueError, match="3 names for 2 field"):
+        read(write(ROWS), names=["x", "y", "z"])
+    with pytest.raises(ValueError, match="3 field"):
+        read(write("1,2,3\n4,5,6\n"), names=["x", "y"])
+
+
+def test_unit_lines_count_blank_lines(write, read):
+    assert read(write("x,y\n,\n" + ROWS), unit_lines=1) == CLEAN
 
 
 def test_options_place_the_header_and_the_data(write, read):

@@ -1,6 +1,7 @@
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -60,7 +61,8 @@ def test_files_share_their_widest_type(store, read):
 
 
 def test_no_rows(store, read):
-    assert read(store({"y": pa.array([], pa.float64())}), "y") == {"y": []}
+    with pytest.raises(ValueError, match="no data rows"):
+        read(store({"y": pa.array([], pa.float64())}), "y")
 
 
 def test_partitioned_folder(tmp_path, read):
@@ -89,3 +91,80 @@ def test_refusals(store, read):
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(ValueError, match="data.parquet: .*truncated"):
         read(path, "x")
+
+
+def test_codes_by_column(store, read):
+    columns = {
+        "x": pa.array([-99.9, 1], pa.float32()),
+        "y": [-99.9, 1],
+        "f": [2**63 - 1, 1],
+        "d": [Decimal("-99.9"), 1],
+    }
+    found = read(store(columns), *columns, na_values={"X": [-99.9], "f": [2**63 - 1], "d": -99.9})
+    assert found == {"x": [None, 1], "y": [-99.9, 1], "f": [None, 1], "d": [None, 1]}
+
+
+def test_spark_times_far_from_today(store, read):
+    times = [datetime(1500, 1, 1), datetime(9999, 12, 31)]
+    assert read(store({"t": times}, use_deprecated_int96_timestamps=True), "t") == {"t": times}
+
+
+def test_decimals_beside_integers(store, read):
+    paths = [store({"y": [2**62], "g": [1]}, "a.parquet"), store({"y": [Decimal("1.25")], "g": [Decimal(2)]})]
+    assert read(paths, "y", "g") == {"y": [2**62, 1.25], "g": [1, 2]}
+
+
+def test_zones_agree_or_are_refused(store, read):
+    noon = datetime(2024, 1, 1, 12, tzinfo=UTC)
+    paths = {
+        zone: store({"t": pa.array([noon], pa.timestamp("us", zone))}, f"{number}.parquet")
+        for number, zone in enumerate(["UTC", "Asia/Seoul", None])
+    }
+    assert read([paths["UTC"], paths["Asia/Seoul"]], "t") == {"t": [noon, noon]}
+    with pytest.raises(ValueError, match="store it as one type"):
+        read([paths["UTC"], paths[None]], "t")
+
+
+def test_integer_categories_share_one_dictionary(tmp_path):
+    for name, values in {"a.parquet.gzip": [30, None, 20], "b.parquet.gzip": [10]}.items():
+        pd.DataFrame({"c": pd.Categorical(values), "y": 1}).to_parquet(tmp_path / name, compression="gzip")
+    source = scan(tmp_path)
+    columns = [part.decode()["c"].chunk(0) for part in source.parts({"c": Role.TERM})]
+    assert [column.to_pylist() for column in columns] == [[30, None, 20], [10]]
+    assert [column.dictionary.to_pylist() for column in columns] == [[10, 20, 30]] * 2
+    assert source.numeric_columns() == ["y"]
+
+
+def test_dates_stored_as_text_or_digits(store, read):
+    path = store({"t": ["01/02/2024", "NA"], "n": [20240201, None], "x": [1, 2]})
+    expected = [datetime(2024, 2, 1), None]
+    assert read(path, "t", "n", dayfirst=True) == {"t": expected, "n": [20240201, None]}
+    assert read(path, "n", "x", date_format="%Y%m%d") == {"n": expected, "x": [1, 2]}
+    with pytest.raises(ValueError, match="'01/02/2024' in column 't'.*dayfirst="):
+        read(path, "t")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"encoding": "cp1252"},
+        {"decimal": ","},
+        {"skip_footer": 0},
+        {"names": ["y"]},
+        {"dayfirst": False},
+        {"date_format": "%Y"},
+    ],
+)
+def test_options_that_cannot_apply(options, store, read):
+    with pytest.raises(ValueError, match=f"{next(iter(options))}="):
+        read(store({"y": [1.5]}), "y", **options)
+
+
+def test_what_spark_leaves_behind(tmp_path, store, write, read):
+    for number, folder in enumerate(["g=news.md", "g=news.ro", "_temporary/0/g=x"]):
+        (tmp_path / folder).mkdir(parents=True)
+        store({"y": [number]}, f"{folder}/part.parquet")
+    write("", "g=news.ro/unfinished.parquet")
+    for pattern in ("", "*", "**", "**/*.parquet"):
+        assert read(tmp_path / pattern, "g", "y") == {"g": ["news.md", "news.ro"], "y": [0, 1]}
+    assert read(tmp_path / "_temp*/**/*.parquet", "y") == {"y": [2]}

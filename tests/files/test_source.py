@@ -1,8 +1,11 @@
+import gzip
 import pickle
+import zipfile
 
 import pytest
 
-from fastreg.files import scan
+from fastreg.files import Role, scan
+from fastreg.na_values import NaValues
 
 
 def test_globs_folders_and_lists(tmp_path, write, read):
@@ -48,10 +51,10 @@ def test_no_match(name, tmp_path):
 
 
 def test_other_formats_are_named(write):
-    with pytest.raises(ValueError, match="as CSV"):
-        scan(write(b"PK", "book.xlsx"))
+    with pytest.raises(ValueError, match="unpack it"):
+        scan(write(b"PK", "logs.tar.gz"))
     with pytest.raises(ValueError, match="mix Parquet and text"):
-        scan([write("", "a.csv"), write("", "b.parquet")])
+        scan([write("y", "a.csv"), write("", "b.parquet")])
 
 
 @pytest.mark.parametrize(
@@ -61,7 +64,12 @@ def test_other_formats_are_named(write):
         {"delimiter": "::"},
         {"decimal": ";"},
         {"decimal": ",", "thousands": ","},
-        {"na_values": {"x": [1]}},
+        {"na_values": {"x": {"y": 1}}},
+        {"na_values": "-200,-999"},
+        {"names": "x,y"},
+        {"names": ["x", "x"]},
+        {"filename": True},
+        {"sheet": "Data"},
         {"date_format": "yyyy-mm-dd"},
         {"dayfirst": "yes"},
         {"header_line": 0},
@@ -70,3 +78,65 @@ def test_other_formats_are_named(write):
 def test_bad_options_are_named(options, write):
     with pytest.raises((ValueError, TypeError), match=next(iter(options))):
         scan(write("y\n1\n"), **options)
+
+
+def test_empty_files_in_a_folder(tmp_path, write, read):
+    for name, content in {"0.csv": "", "1.csv": "\n\0\0", "2.csv": "x,y\n", "4.csv": " \n"}.items():
+        write(content, name)
+    with pytest.raises(ValueError, match="no data rows"):
+        read(tmp_path)
+    write("x,y\n1,2\n", "3.csv")
+    assert read(tmp_path, unread=5) == {"x": [1], "y": [2]}
+
+
+def test_filename(tmp_path, write, read):
+    write(gzip.compress(b"y\n1\n"), "007.csv.gz")
+    write("y\n2\n3\n", "old/2.5.TXT")
+    assert read(tmp_path, "g", filename="g") == {"g": ["007", "2.5", "2.5"]}
+    assert read(tmp_path, "x", "y", filename="x") == {"x": ["007", "2.5", "2.5"], "y": [1, 2, 3]}
+    assert scan(tmp_path, filename="g").numeric_columns() == ["y"]
+    with pytest.raises(ValueError, match="filename='Y' is a column already"):
+        scan(tmp_path, filename="Y").columns()
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_zip_of_text_files(tmp_path, write, read):
+    path = tmp_path / "logs.zip"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("logs/s10.csv", "y\n" + "2\n" * 900)
+        archive.writestr("logs/s2.csv.gz", gzip.compress(b"y\n1\n"))
+        archive.writestr("logs/README.txt", "Notes")
+        archive.writestr("__MACOSX/logs/._s10.csv", b"\0\5\xff")
+    assert read(path, "g", "y", filename="g") == {"g": ["s2", *["s10"] * 900], "y": [1, *[2] * 900]}
+    assert scan(path).paths == [str(path)]
+    write("y\n2\n", "logs/s10.csv")
+    with pytest.raises(ValueError, match="may hold the same rows"):
+        scan(tmp_path)
+    with pytest.raises(ValueError, match="truncated"):
+        scan(write(path.read_bytes()[:-30], "cut.zip"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize(
+    "content", [b"CDF\1\0\0\0\6\0\0\0\n\0", b"\x89HDF\r\n\x1a\n\0\0\x81", b"\x80\4\x95\x81"]
+)
+def test_binary_files_are_not_told_to_try_an_encoding(content, encoding, write, read):
+    with pytest.raises(ValueError, match="xarray") as error:
+        read(write(content, "sst.nc"), encoding=encoding)
+    assert "encoding=" not in str(error.value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_the_advised_wide_encoding_works(encoding, write, read):
+    path = write("x,y\n1,2\n".encode(encoding))
+    with pytest.raises(ValueError, match=f"encoding='{encoding}'"):
+        read(path)
+    assert read(path, encoding=encoding) == {"x": [1], "y": [2]}
+
+
+def test_codes_added_to_a_scan(write):
+    source = scan(write("X,y\n-1,-2\n-2,-1\n"), na_values={"x": []})
+    both = source.with_na_values(NaValues.of({"Y": [-1], "absent": [-2]}))
+    (part,) = both.parts({"x": Role.TERM, "y": Role.NUMBER})
+    assert part.decode().to_pydict() == {"x": [-1, -2], "y": [-2, None]}
+    assert both.na_values_of(["x", "y"]) == NaValues(None, {"x": (), "y": (-1,)})

@@ -24,7 +24,9 @@ def test_na_values_are_numbers_or_words(write, read):
 
 def test_keys_stay_text(write, read):
     path = write(column("007", "7", " 7 ", "", "NA", "1.0", name="g"))
-    assert read(path, "g")["g"] == ["007", "7", "7", None, None, "1.0"]
+    assert read(path, "g")["g"] == ["007", "7", "7", None, "NA", "1.0"]
+    assert read(path, "g", na_values=["NA", "007", 1])["g"] == [None, "7", "7", None, None, None]
+    assert read(write(column("007", "", "NA", name="f")), "f")["f"] == ["007", None, None]
 
 
 def test_labels_that_look_alike_are_one_label(write, read):
@@ -105,3 +107,31 @@ class TestLateRows:
 def test_numeric_columns(write):
     path = write("g,day,a,stray,empty,ok\nu,2024-01-01,1,2,,true\nv,2024-01-02,2,?,,false\nw,,3,4,,true\n")
     assert scan(path).numeric_columns() == ["a", "stray"]
+
+
+def test_codes_by_column(write, read):
+    path = write("MM,mm,g,y\n9,9,9,9.0\n1,off,off,2\n")
+    found = read(path, "MM", "mm", "g", "y", na_values={"mm": [9, "off"], " G": "off", "Y": [9]})
+    assert found == {"MM": [9, 1], "mm": [None, None], "g": ["9", None], "y": [None, 2]}
+    with pytest.raises(ValueError, match="'off' in column 'mm'"):
+        read(path, "mm", "y", na_values={"y": ["off"]})
+    with pytest.raises(ValueError, match="na_values has an unknown column 'yy'; did you mean 'y'"):
+        read(path, "y", na_values={"yy": [9]})
+
+
+@pytest.mark.parametrize(
+    ("cell", "problem"),
+    [
+        ("<0.5", "a limit"),
+        ("12.5 ppm", "a unit"),
+        ("7 ug/m3", "a unit"),
+        ("$5", "symbol"),
+        ("1,234", "thousands="),
+        ("2024-01-05", "a date"),
+        ("5 Jan 2024", "a date"),
+    ],
+)
+def test_readings_are_not_said_to_be_missing(cell, problem, write, read):
+    with pytest.raises(ValueError, match=problem) as error:
+        read(write(column(1.5, 2.5, cell, 4.5, delimiter=";")), "x")
+    assert "na_values" not in str(error.value)

@@ -1,0 +1,33 @@
+"""The spelling rules of files, applied to a text column of a frame."""
+
+from typing import TYPE_CHECKING
+
+from fastreg.files.spelling import MISSING_WORDS
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def looks_like_dates(distinct: "pa.Array") -> bool:
+    """Whether most of the values that are not missing are dates, with or without a time."""
+    from fastreg.files.cells import cleaned
+    from fastreg.files.dates import are_dates, are_digit_dates
+
+    text = cleaned(distinct, MISSING_WORDS).drop_null()
+    return are_dates(text) or are_digit_dates(text)
+
+
+def dates_from_text(text: "pa.Array", name: str) -> "pa.Array":
+    """Timestamps, in UTC if the text has offsets. `name` is the column's, for the error."""
+    from fastreg.files.cells import BadCell, cleaned
+    from fastreg.files.dates import day_comes_first, parse_dates, timestamp_type
+
+    encoded = cleaned(text, MISSING_WORDS).dictionary_encode()
+    distinct = encoded.dictionary
+    try:
+        dates = parse_dates(distinct, timestamp_type(distinct), lambda: day_comes_first(distinct))
+    except BadCell as bad:
+        raise ValueError(
+            f"{bad.describe(name)}; convert the column with pd.to_datetime, or use C() for labels"
+        ) from None
+    return dates.take(encoded.indices)
