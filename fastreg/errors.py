@@ -2,12 +2,36 @@
 
 import difflib
 import importlib
+import inspect
+import os
+import warnings
 from collections.abc import Iterable
-from typing import Any
+from types import ModuleType
+
+import numpy as np
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
 
 
 class FitWarning(UserWarning):
     """Some fits of a call are flagged in `status`, or some rows could not be predicted."""
+
+
+def warn(message: str) -> None:
+    """Give a `FitWarning` that points at the user's own line."""
+    frame = inspect.currentframe()
+    level = 1
+    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, FitWarning, stacklevel=level)
+
+
+def whole_number(name: str, value: object, least: int = 1) -> int:
+    """An option's value, checked, and capped to what the kernels can count."""
+    if isinstance(value, bool | np.timedelta64) or not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    return min(int(value), 2**62)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
@@ -26,7 +50,7 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> str:
     return f"unknown {kind} {name!r}; {hint}"
 
 
-def optional(module: str, needed_for: str) -> Any:
+def optional(module: str, needed_for: str) -> ModuleType:
     """Import a dependency that the core does without."""
     try:
         return importlib.import_module(module)

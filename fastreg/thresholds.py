@@ -60,3 +60,11 @@ FEWEST_PAIR_ROWS_A_TASK = 5120
 PAIR_PRODUCTS_A_CALL = 1 << 31  # so that Ctrl-C never waits long
 RANKS_A_TASK = 1 << 16
 RANKS_IN_MEMORY = 1 << 22
+
+# Frames and formulas
+WIDE_FRAME = 16  # columns; from so many on, a frame's are read as blocks
+KEY_SAMPLE = 1 << 17
+ROWS_FOR_THREADS = 1 << 15  # to convert columns side by side
+VALUES_A_PIECE = 1 << 16  # of a computed term, so that its steps stay in cache
+ROWS_FOR_NEIGHBOURS = 2048  # that are searched for a fill code's neighbours before all are
+MERGE_BRANCHES = 8  # of the tree in which Dask merges totals

@@ -9,49 +9,71 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.api import gathering
-from fastreg.api.ols import solve
-from fastreg.inputs import declared
-from fastreg.inputs.binding import new_recipe, roles_of, with_dot
-from fastreg.inputs.cubes import model_of
-from fastreg.inputs.labels import text_of
-from fastreg.inputs.learning import refuse_learning
-from fastreg.inputs.recipe import Recipe
-from fastreg.inputs.series import BLANK
-from fastreg.inputs.sources import open_source
-from fastreg.inputs.terms import FormulaRecipe
-from fastreg.inputs.units import time_unit_of
-from fastreg.results import storage
+from fastreg.data.adapters import UserData
+from fastreg.data.column import BLANK, NUMBER, check_same_zone
+from fastreg.data.cube import is_cube
+from fastreg.data.labels import Labels
+from fastreg.data.opening import open_source
+from fastreg.data.source import Source
+from fastreg.data.time_units import time_unit_of
+from fastreg.fitting import passes
+from fastreg.fitting.totals import INFINITE, Totals
+from fastreg.formula import levels as factor_levels
+from fastreg.formula.binding import Options, bind, bind_columns, formula_model, responses_of
+from fastreg.formula.learning import check_time_unit, refuse_learning, with_kinds
+from fastreg.formula.model import Model, check_same_kind
+from fastreg.na_values import NaValues, NaValuesLike
+from fastreg.results import archive, migration, solving, storage
+from fastreg.results.axes import Groups
 from fastreg.results.batch import Batch
 from fastreg.results.fit import Fit
 from fastreg.results.formatting import printable
+from fastreg.results.result import Result
 from fastreg.results.status import warn_of_flags
-from fastreg.results.tally import Tally, Totals
 
 
-class _Model(NamedTuple):
-    recipe: Recipe
+class _Settled(NamedTuple):
+    """What the chunks so far have settled, apart from their sums."""
+
+    model: Model
     batch: Batch
-    used: dict[str, list[str]]  # the levels of each factor that have occurred
+    used: dict[str, np.ndarray]  # which of each factor's declared levels have occurred
 
-    def _traits(self) -> dict[str, Any]:
+    def _outline(self) -> dict[str, object]:
         return {
-            "terms": self.recipe.terms,
+            "terms": self.model.terms,
             "responses": [(axis.name, axis.labels.tolist()) for axis in self.batch.axes] or "one",
-            "by": self.recipe.by,
-            "use of weights": self.recipe.weights is not None,
+            "number of keys": len(self.model.by),
+            "use of weights": self.model.weights is not None,
         }
 
-    def joined(self, other: "_Model") -> "_Model":
-        """The model of both sets of rows, which must be the same one."""
-        _refuse_difference(self._traits(), other._traits())
-        recipe = self.recipe
-        for name, kind in other.recipe.kinds.items():
-            recipe.check_same_kind(name, kind)
-            if recipe.kinds.get(name) == BLANK != kind:
-                recipe = replace(recipe, kinds=recipe.kinds | {name: kind})
-        used = {name: sorted({*levels, *other.used[name]}) for name, levels in self.used.items()}
-        return _Model(recipe, self.batch, used)
+    def joined(self, other: "_Settled") -> "_Settled":
+        """For both sets of rows, which must be of the same model."""
+        model = self.model
+        if other.model is not model:
+            _refuse_difference(self._outline(), other._outline())
+            _refuse_difference({"by": list(model.by)}, {"by": list(other.model.by)})
+            model = _with_types_of(model, other.model)
+        return _Settled(
+            model, self.batch, {name: used | other.used[name] for name, used in self.used.items()}
+        )
+
+
+def _with_types_of(model: Model, other: Model) -> Model:
+    """A column that has been blank so far takes the other's kind. Any other must agree."""
+    kinds = dict(model.kinds)
+    for name in {*model.kinds, *other.kinds}:
+        known = model.kinds.get(name, NUMBER)
+        kind = other.kinds.get(name, NUMBER)
+        check_same_kind(name, kind, known)
+        if known == BLANK:
+            kinds[name] = kind
+    for name in model.zoned.keys() & other.zoned.keys():
+        check_same_zone(name, other.zoned[name], model.zoned[name])
+    kinds = {name: kind for name, kind in kinds.items() if kind != NUMBER}
+    return replace(
+        model, kinds=kinds, zoned={**other.zoned, **model.zoned}, na_values=model.na_values | other.na_values
+    )
 
 
 class Accumulator:
@@ -66,150 +88,209 @@ class Accumulator:
         self,
         formula: str | None = None,
         *,
-        by: Any = None,
+        by: str | Sequence[str] | None = None,
         weights: str | None = None,
+        na_values: NaValuesLike = None,
         time_unit: str = "D",
         intercept: bool = True,
-        levels: Mapping[str, Sequence[Any]] | None = None,
+        levels: Mapping[str, Sequence[object]] | None = None,
     ) -> None:
-        self._formula: FormulaRecipe | None = None
-        self._time_unit, self._intercept = time_unit_of(time_unit), intercept
-        self._model: _Model | None = None
-        self._tally, self._lock = Tally(), threading.RLock()
+        self._options = Options(
+            intercept=intercept, time_unit=time_unit_of(time_unit), na_values=NaValues.of(na_values)
+        )
+        self._start: Model | None = None  # a formula's model before any data
+        self._settled: _Settled | None = None
+        self._totals: Totals | None = None
+        self._lock = threading.RLock()
         if formula is None:
             if by is not None or weights is not None or levels is not None:
-                raise TypeError("without a formula, pass by= and weights= to each update")
+                raise TypeError(
+                    "without a formula, pass by= and weights= to each update; levels= needs a formula"
+                )
             return
-        if not intercept:
-            raise TypeError("intercept= is for arrays; in a formula, write 'y ~ 0 + x' for no intercept")
-        named = {name: list(dict.fromkeys(map(text_of, values))) for name, values in (levels or {}).items()}
-        recipe = new_recipe(formula, by, weights, None, time_unit)
-        self._formula = replace(recipe, levels=named, every_level=True)
-        refuse_learning(self._formula, "which an Accumulator never has at once (ols can reread files)")
+        model = formula_model(formula, self._options._replace(by=by, weights=weights))
+        refuse_learning(model, "which an Accumulator never has at once (ols can reread files)")
+        declared = {name: _declared(name, values) for name, values in (levels or {}).items()}
+        self._start = replace(model, levels=declared, every_level=True)
 
-    def update(self, chunk: Any, x: Any = None, *, by: Any = None, weights: Any = None) -> "Accumulator":
+    def update(
+        self, chunk: UserData, x: UserData = None, *, by: UserData = None, weights: UserData = None
+    ) -> "Accumulator":
         """Add rows: a frame or files for a formula, else `y` and `x`. If this fails, nothing has changed."""
-        if self._formula is None:
-            self._add(*self._read_arrays(chunk, x, by, weights))
+        if self._start is None:
+            if isinstance(chunk, str) or (isinstance(x, str) and is_cube(chunk)):
+                raise TypeError(
+                    "give the formula to Accumulator(...), or give update the predictors themselves"
+                )
+            model, source, responses = bind(chunk, x, self._options._replace(by=by, weights=weights))
+            model = with_kinds(model, source, note_blanks=True)
         elif x is None and by is None and weights is None:
-            self._add(*self._read_data(self._formula, chunk))
+            model, source = self._bind_formula(self._start, chunk)
+            responses = responses_of(model)
         else:
             raise TypeError("this Accumulator has a formula, so update takes just the data")
+        check_time_unit(model)
+        used = factor_levels.used_levels(model, source)
+        totals, _, _ = passes.gather(model, source, keep_finite=True)
+        if totals.undefined:  # before any change, in case warnings are errors
+            warn_of_flags(np.zeros(0), totals.undefined)
+        self._add(_Settled(model, Batch(Groups(), *responses, source.library), used), totals)
         return self
 
-    def _read_arrays(self, y: Any, x: Any, by: Any, weights: Any) -> tuple[_Model, Totals]:
-        given = model_of(y, x, by, weights, None, self._intercept, None, self._time_unit)
-        if isinstance(given.recipe, FormulaRecipe):
-            raise TypeError("give the formula to Accumulator(...), or give update the predictors themselves")
-        return _Model(given.recipe, gathering.array_batch(given), {}), gathering.of_arrays(given).totals
-
-    def _read_data(self, start: FormulaRecipe, data: Any) -> tuple[_Model, Totals]:
-        recipe = self._model and self._model.recipe
-        if isinstance(recipe, FormulaRecipe):
-            source = open_source(data, recipe.na_values)
+    def _bind_formula(self, start: Model, data: UserData) -> tuple[Model, Source]:
+        model = start if self._settled is None else self._settled.model
+        source = open_source(data, model.na_values)
+        if model is start:
+            model = bind_columns(model, source)
         else:
-            source = open_source(data)
-            recipe = replace(with_dot(start, source), na_values=source.na_values)
-        source.select(roles_of(recipe))
-        recipe = declared.completed(recipe, source)
-        totals = gathering.of_source(source, partial(declared.declared_chunk, recipe)).totals
-        warn_of_flags(np.zeros(0), totals.undefined)  # before any change, in case warnings are errors
-        batch = gathering.formula_batch(recipe, source.library)
-        return _Model(recipe, batch, declared.used_levels(recipe, source)), totals
+            source.select(model.roles(settled=BLANK not in model.kinds.values()))
+            if BLANK not in model.kinds.values():
+                return model, source
+        found = with_kinds(model, source, note_blanks=True)
+        found = found if self._settled is None else _with_types_of(model, found)
+        return factor_levels.with_declared_levels(found, source.sample()), source
 
-    def _add(self, model: _Model, totals: Totals) -> None:
+    def _add(self, settled: _Settled, more: Totals) -> None:
         with self._lock:
-            joined = model if self._model is None else self._model.joined(model)
-            self._tally.add(totals.counted(), partial(setattr, self, "_model", joined))
+            joined = settled if self._settled is None else self._settled.joined(settled)
+            totals = self._totals or more.emptied()
+            totals.absorb(more, partial(self.__dict__.update, _settled=joined, _totals=totals))
 
-    def _snapshot(self) -> tuple[_Model, Totals] | None:
+    def _snapshot(self) -> tuple[_Settled, Totals] | None:
         with self._lock:
-            totals = self._tally.totals()
-            return None if self._model is None or totals is None else (self._model, totals)
+            return (
+                None
+                if self._settled is None or self._totals is None
+                else (self._settled, self._totals.sorted())
+            )
 
     def merge(self, *others: "Accumulator") -> "Accumulator":
         """A new accumulator with the rows of this one and the others, none of which changes."""
-        result = Accumulator(time_unit=self._time_unit, intercept=self._intercept)
-        result._formula = self._formula
+        merged = Accumulator()
+        merged._options = self._options
+        merged._start = self._start
         for each in (self, *others):
             if not isinstance(each, Accumulator):
                 raise TypeError(f"only an Accumulator can be merged with one, not {type(each).__name__}")
             _refuse_difference(self._settings(), each._settings())
             if snapshot := each._snapshot():
-                result._add(*snapshot)
-        return result
+                merged._add(*snapshot)
+        return merged
 
     __add__ = merge
 
-    def __radd__(self, other: Any) -> "Accumulator":
+    def __radd__(self, other: object) -> "Accumulator":
         return self.merge() if other == 0 else NotImplemented  # for `sum`
 
-    def _settings(self) -> dict[str, Any]:
-        formula = self._formula
-        named = {"formula": formula and "".join(formula.formula.split()), "by": formula and formula.by}
-        return named | {
-            "weights": formula and formula.weights,
-            "time_unit": self._time_unit,
-            "intercept": self._intercept,
+    def _settings(self) -> dict[str, object]:
+        start = self._start
+        codes = self._options.na_values
+        return {
+            "formula": start and "".join(start.formula.split()),
+            "by": start and list(start.by),
+            "weights": start and start.weights,
+            "time_unit": self._options.time_unit,
+            "intercept": self._options.intercept,
+            "na_values": {
+                name: set(own)
+                for name, own in [("", codes.everywhere), *codes.by_column.items()]
+                if own is not None
+            },
         }
 
-    def fit(self) -> Fit:
-        """The fit of all rows so far. The accumulator can go on being updated."""
+    def fit(self, skip_nonfinite: bool = False) -> Fit:
+        """The fit of all rows so far. The accumulator can go on being updated.
+
+        A row with an infinity flags its fit. With `skip_nonfinite`, such rows are dropped instead.
+        """
         if (snapshot := self._snapshot()) is None:
             raise ValueError("this Accumulator has had no update, so there is nothing to fit")
-        (recipe, batch, used), totals = snapshot
-        if isinstance(recipe, FormulaRecipe) and recipe.levels:
-            recipe, kept = declared.reduced(recipe, used)
-            totals = totals.with_predictors(kept)
-        return Fit(solve(recipe, replace(batch, groups=totals.labels), totals))
+        (model, batch, used), totals = snapshot
+        batch = replace(batch, leading=Groups(totals.labels))
+        filled, causes = solving.touched_by_fills(totals, batch)
+        states = solving.usable_states(totals, filled)
+        if INFINITE in totals.marked and not skip_nonfinite:
+            infinite = totals.marked[INFINITE].ravel()
+            states = states.voided(infinite > 0)
+            causes += (
+                ["fit(skip_nonfinite=True) leaves out the rows that hold an infinity"]
+                if infinite.any()
+                else []
+            )
+        if model.levels:
+            model, kept = factor_levels.with_used_levels(model, used)
+            states = states.with_predictors(kept)
+        result = Result(
+            model,
+            batch,
+            states.solve(model.intercept),
+            totals.row_counter,
+            filled=filled,
+            ranges=solving.ranges_of_readings(totals),
+        )
+        solving.warn_of(result, 0, causes)
+        return Fit(result)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the sums, for `fastreg.load` to resume from."""
-        storage.write(path, self._pack())
+        archive.write(path, self._pack())
 
     def _pack(self) -> storage.Packed:
-        packed = storage.Packed({"format": "fastreg", "version": storage.VERSION, "kind": "accumulator"}, {})
+        packed = storage.Packed.of_kind("accumulator")
         if snapshot := self._snapshot():
-            (recipe, batch, used), totals = snapshot
-            packed = storage.pack_model("accumulator", recipe, replace(batch, groups=totals.labels), totals)
-            packed.header["used"] = used
-        start = {
-            "formula": self._formula and self._formula.fields(),
-            "time_unit": self._time_unit,
-            "intercept": self._intercept,
+            (model, batch, used), totals = snapshot
+            storage.pack_totals(packed, model, replace(batch, leading=Groups(totals.labels)), totals)
+            packed.header["used"] = {name: flags.tolist() for name, flags in used.items()}
+        packed.header["start"] = {
+            "formula": self._start and storage.pack_model(packed, self._start),
+            "time_unit": self._options.time_unit,
+            "intercept": bool(self._options.intercept),
+            "na_values": self._options.na_values.to_json(),
         }
-        return packed._replace(header=packed.header | {"start": start})
+        return packed
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple:
         return _restore, (self._pack(),)
 
     def __repr__(self) -> str:
-        model = printable(self._formula.formula) if self._formula else "of arrays"
-        groups, rows = self._tally.size()
-        return f"<Accumulator {model}: {rows:,} rows in {groups:,} group{'s' * (groups != 1)}>"
+        model = printable(self._start.formula) if self._start else "of arrays"
+        totals = self._totals
+        rows = int(totals.sizes.sum()) if totals else 0
+        groups = 0 if totals is None else 1 if totals.labels is None else len(totals.labels)
+        return f"<Accumulator {model}: {rows:,} rows in {groups:,} group{'' if groups == 1 else 's'}>"
 
 
-def _refuse_difference(own: dict[str, Any], other: dict[str, Any]) -> None:
+def _declared(name: str, values: Sequence[object]) -> Labels:
+    if isinstance(values, str):
+        raise TypeError(f"levels= takes a list for each factor, as in {{{name!r}: [{values!r}, ...]}}")
+    levels = Labels.of_values(name, list(dict.fromkeys(values)))
+    return levels.take(np.flatnonzero(~levels.missing()))
+
+
+def _refuse_difference(own: Mapping[str, object], other: Mapping[str, object]) -> None:
     for name, value in own.items():
         if value != other[name]:
             raise ValueError(
-                "these are different models: "
-                f"the {name} is {value!r:.150} in one and {other[name]!r:.150} in the other"
+                f"these are different models: the {name} is {value!r:.150} in one "
+                f"and {other[name]!r:.150} in the other"
             )
 
 
-def _restore(packed: storage.Packed) -> Any:
+def _restore(packed: storage.Packed) -> Fit | Accumulator:
+    packed = migration.upgraded(packed)
     if packed.header["kind"] == "fit":
         return Fit(storage.unpack_fit(packed))
     start = packed.header["start"]
     accumulator = Accumulator(time_unit=start["time_unit"], intercept=start["intercept"])
-    accumulator._formula = start["formula"] and FormulaRecipe(**start["formula"])
-    if "recipe" in packed.header:
-        recipe, batch, totals = storage.unpack_model(packed)
-        accumulator._add(_Model(recipe, batch, packed.header["used"]), totals)
+    accumulator._options = accumulator._options._replace(na_values=NaValues.from_json(start["na_values"]))
+    accumulator._start = start["formula"] and storage.unpack_model(packed, start["formula"])
+    if "model" in packed.header:
+        model, batch, totals = storage.unpack_totals(packed)
+        used = {name: np.array(flags, bool) for name, flags in packed.header["used"].items()}
+        accumulator._add(_Settled(model, batch, used), totals)
     return accumulator
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a `Fit` or an `Accumulator` that `save` wrote. Nothing in the file is executed."""
-    return storage.read(path, _restore)
+    return archive.read(path, _restore)

@@ -1,141 +1,173 @@
 """`cor`: a matrix of correlations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from fastreg import limits
-from fastreg.api.correlation import checked_method, chunk_of, solved, warn_of_undefined
-from fastreg.engine import pairs
+from fastreg.api.correlation import checked_method, chosen_columns, model_of_columns, warn_of_undefined
+from fastreg.data.adapters import UserData
+from fastreg.data.opening import has_columns, open_source
+from fastreg.data.source import Outcome, Source
 from fastreg.engine.design import Design, columns_of
+from fastreg.engine.pairs import correlations_of_all_pairs
 from fastreg.engine.ranks import Ranker
-from fastreg.files import Role
+from fastreg.engine.states import States
+from fastreg.fitting import fill_values, passes
+from fastreg.fitting.totals import Totals
+from fastreg.formula.binding import Options, bind, column_names, responses_of
+from fastreg.formula.chunk import Chunk, fitting_chunk
+from fastreg.formula.learning import with_kinds
+from fastreg.formula.model import Model
 from fastreg.inference.correlation import coefficient
-from fastreg.inputs.arguments import key_columns, one_series
-from fastreg.inputs.binding import column_names
-from fastreg.inputs.frames import is_frame
-from fastreg.inputs.keys import encode_keys
-from fastreg.inputs.recipe import Chunk
-from fastreg.inputs.sources import Source, in_one_frame, is_dask, is_file, open_source
-from fastreg.results import tables
-from fastreg.results.tally import Tally, Totals, merged
+from fastreg.na_values import NaValues, NaValuesLike
+from fastreg.results import solving, tables
+from fastreg.results.axes import Groups
+from fastreg.results.batch import Batch
+
+EachChunk = Callable[[Callable[[Chunk], Outcome]], Iterable[Outcome]]
 
 
-def cor(data: Any, method: str = "pearson", *, columns: Sequence[str] | None = None, by: Any = None) -> Any:
+def cor(
+    data: UserData,
+    method: str = "pearson",
+    *,
+    columns: Sequence[str] | None = None,
+    by: UserData = None,
+    na_values: NaValuesLike = None,
+) -> tables.Table:
     """The correlation matrix of the numeric columns, each pair over the rows that have both.
 
     An array gives an array, and anything else that `ols` takes gives a table. With `by` there is a matrix
     for each group. `method` may be "spearman", which holds the columns in memory.
     """
     ranked = checked_method(method) == "spearman"
-    if not (
-        is_frame(data) or is_file(data) or hasattr(data, "columns") or hasattr(data, "__arrow_c_stream__")
-    ):
-        block = one_series(np.asarray(data) if is_dask(data) else data, "data").block()
-        if block.values.ndim != 2 or columns is not None:
-            raise ValueError(
-                f"cor takes a frame, or an array shaped (rows, columns), not {block.values.shape}; "
-                "see also cor_test"
-            )
-        rows = len(block.values)
-        keys = key_columns(by, rows)
-        if any(len(series.values) != rows for series in keys):
-            raise ValueError(f"the data has {rows:,} rows but by has {len(keys[0].values):,}")
-        _, matrices = _matrices(
-            _Chunks.of(Chunk(Design(rows, [block]), encode_keys(keys, rows))), block.width, ranked, bool(keys)
+    codes = NaValues.of(na_values)
+    if has_columns(data):
+        source = open_source(data, codes)
+        keys = column_names("by", by, several=True)
+        model = model_of_columns(source, [], chosen_columns(source, columns, keys), keys)
+        responses = responses_of(model)
+    elif len(np.shape(data)) == 2 and columns is None:
+        model, source, responses = bind(data, {}, Options(by, axis=0, na_values=codes))
+    else:
+        raise ValueError(
+            f"cor takes a frame, or an array shaped (rows, columns) without columns=, not {np.shape(data)}; "
+            "see also cor_test"
         )
-        return matrices if keys else matrices[0]
-    source, key_names = open_source(data), column_names("by", by, True)
-    names = column_names("columns", columns, True) or [
-        name for name in source.numeric_names() if name not in key_names
-    ]
-    if not names:
-        raise ValueError("the data has no numeric columns")
-    source.select(dict.fromkeys(key_names, Role.KEY) | dict.fromkeys(names, Role.NUMBER))
-    to_chunk = partial(chunk_of, names, [], key_names)
-    chunks = (
-        _Chunks.of(to_chunk(in_one_frame(source, key_names)))
-        if ranked or source.in_memory
-        else _Chunks(source, to_chunk)
-    )
-    labels, matrices = _matrices(chunks, len(names), ranked, bool(key_names))
-    return tables.matrices(source.library, labels, names, matrices)
-
-
-class _Chunks:
-    """The columns to correlate, as the predictors of designs."""
-
-    def __init__(self, source: Source | None, to_chunk: Callable[[Any], Chunk]) -> None:
-        self._source, self.to_chunk, self.text_keys = source, to_chunk, source.text_keys if source else ()
-
-    @classmethod
-    def of(cls, chunk: Chunk) -> "_Chunks":
-        return cls(None, lambda _: chunk)
-
-    def map(self, work: Callable[[Chunk], Any]) -> Any:
-        to_chunk = self.to_chunk
-        return (
-            self._source.map(lambda frame: work(to_chunk(frame))) if self._source else [work(to_chunk(None))]
-        )
-
-
-def _matrices(chunks: _Chunks, width: int, ranked: bool, grouped: bool) -> tuple[Any, np.ndarray]:
-    """All pairs at once where that is safe, and a fit of its own for each of the rest."""
+    width = Batch(axes=responses.axes).n_responses
     if width > limits.MAX_CORRELATED:
         raise ValueError(
             f"there are {width:,} columns, and the limit is {limits.MAX_CORRELATED:,}; "
             "rows run along the first axis"
         )
-    labels, matrices, left = None, np.empty((1, width, width)), np.ones((width, width), bool)
+    source = source.loaded() if ranked else source
+    model = with_kinds(model, source)
+    totals, _, rows = passes.gather(model, source)
     if ranked:
-        chunk = chunks.to_chunk(None)
-        labels, ranker = chunk.keys.labels, Ranker(chunk.design.predictors, chunk.keys.grouping)
-        chunks = _Chunks.of(chunk._replace(design=Design(chunk.design.rows, [ranker.own_ranks()])))
-    if not grouped and width:
-        matrices[0], left = _all_pairs(chunks)
-    if ranked:
-        left |= ranker.differ_in_gaps()
-    firsts, seconds = np.nonzero(np.triu(left))
-    if len(firsts):
-        if ranked:
-            found = coefficient(ranker.fits(firsts, seconds)).reshape(-1, len(firsts))
-        else:
-            labels, found = _fitted_pairs(chunks, firsts, seconds)
-        matrices = np.empty((len(found), width, width)) if grouped else matrices
-        matrices[:, firsts, seconds] = matrices[:, seconds, firsts] = found
-    warn_of_undefined(matrices[:, *np.triu_indices(width, 1)])
-    return labels, matrices
+        matrices = _of_ranks(next(rows()), width)
+    else:
+        matrices = _of_values(totals, width, partial(_each_chunk, model, source, rows), source.text_keys)
+    filled, causes = solving.touched_by_fills(totals, Batch(Groups(), *responses))
+    if filled is not None:
+        for chunk in rows():
+            _void_fill_values(matrices, model, totals, chunk)
+    undefined = np.count_nonzero(np.isnan(matrices)) - np.count_nonzero(np.isnan(matrices.diagonal(0, 1, 2)))
+    warn_of_undefined(int(undefined) // 2, len(matrices) * width * (width - 1) // 2, causes)
+    if has_columns(data):
+        return tables.matrices(source.library, totals.labels, model.response_labels, matrices)
+    return matrices if model.by else matrices[0]
 
 
-def _all_pairs(chunks: _Chunks) -> tuple[np.ndarray, np.ndarray]:
-    def alone(chunk: Chunk) -> Totals:
-        return Totals.of(chunk._replace(design=Design(chunk.design.rows, [], chunk.design.predictors)))
+def _void_fill_values(matrices: np.ndarray, model: Model, totals: Totals, chunk: Chunk) -> None:
+    """A fill value touches the pairs of its column with those that have a value in its row."""
 
-    totals = merged(chunks.map(alone))
-    return pairs.correlations_of_all_pairs(
-        totals.states, totals.sizes[0], lambda work: chunks.map(lambda chunk: work(chunk.design))
+    def present(design: Design, rows: np.ndarray | slice) -> np.ndarray:
+        return ~np.column_stack([block.take(rows).missing() for block in design.responses])
+
+    codes = chunk.codes
+    for mark, columns in totals.fill_marks().items():
+        coded = present(fill_values.rows_holding(model, chunk, mark), slice(None)) & columns
+        rows = np.flatnonzero(coded.any(axis=1))
+        groups = np.zeros(len(rows), int) if codes is None else codes[rows]
+        for group in np.unique(groups):
+            own = rows[groups == group]
+            touched = coded[own].T.astype(np.float32) @ present(chunk.design, own) > 0
+            matrices[group][touched | touched.T] = np.nan
+
+
+def _each_chunk(
+    model: Model, source: Source, rows: passes.Rows, work: Callable[[Chunk], Outcome]
+) -> Iterable[Outcome]:
+    if source.in_memory:
+        return map(work, rows())
+    return source.map(lambda frame: work(fitting_chunk(model, frame)))
+
+
+def _as_predictors(work: Callable[[Design], Outcome], chunk: Chunk) -> Outcome:
+    return work(Design(chunk.design.rows, chunk.design.responses))
+
+
+def _all_pairs(alone: States, rows: int, each_chunk: EachChunk) -> tuple[np.ndarray, np.ndarray]:
+    matrix, doubtful = correlations_of_all_pairs(
+        alone, rows, lambda work: each_chunk(partial(_as_predictors, work))
     )
+    return matrix[None], doubtful
 
 
-def _fitted_pairs(chunks: _Chunks, firsts: np.ndarray, seconds: np.ndarray) -> tuple[Any, np.ndarray]:
-    """The group labels, and the correlations shaped (group, pair). `firsts` ascends."""
+def _of_values(alone: Totals, width: int, each_chunk: EachChunk, text_keys: Collection[str]) -> np.ndarray:
+    """All pairs at once where that is safe, and a fit of its own for each of the rest."""
+    matrices = np.empty((len(alone.sizes), width, width))
+    left = np.ones((width, width), bool)
+    if alone.labels is None and width:
+        matrices, left = _all_pairs(alone.states, alone.sizes[0], each_chunk)
+    if left.any():
+        firsts, seconds = np.nonzero(np.triu(left))
+        found = _fitted_pairs(each_chunk, firsts, seconds, text_keys)[: len(matrices)]
+        matrices[:, firsts, seconds] = matrices[:, seconds, firsts] = found
+    return matrices
+
+
+def _fitted_pairs(
+    each_chunk: EachChunk, firsts: np.ndarray, seconds: np.ndarray, text_keys: Collection[str]
+) -> np.ndarray:
+    """Correlations shaped (group, pair). `firsts` ascends."""
     distinct, starts = np.unique(firsts, return_index=True)
 
     def totals_of(chunk: Chunk) -> list[Totals]:
-        blocks, rows = chunk.design.predictors, chunk.design.rows
+        blocks = chunk.design.responses
         designs = (
-            Design(rows, columns_of(blocks, [first]), columns_of(blocks, others))
+            Design(chunk.design.rows, columns_of(blocks, [first]), columns_of(blocks, others))
             for first, others in zip(distinct, np.split(seconds, starts[1:]), strict=True)
         )
-        return [Totals.of(chunk._replace(design=design)) for design in designs]
+        return [
+            Totals(chunk.labels, States.of(design, chunk.grouping), chunk.grouping.sizes)
+            for design in designs
+        ]
 
-    tallies = [Tally() for _ in distinct]
-    for parts in chunks.map(totals_of):
-        for tally, part in zip(tallies, parts, strict=True):
-            tally.add(part)
-    totals: list[Any] = [tally.totals(chunks.text_keys) for tally in tallies]
-    return totals[0].labels, np.hstack(
-        [coefficient(solved(each)).reshape(len(each.sizes), each.n_responses) for each in totals]
-    )
+    running: list[Totals] = []
+    for parts in each_chunk(totals_of):
+        running = running or [part.emptied() for part in parts]
+        for totals, part in zip(running, parts, strict=True):
+            totals.absorb(part)
+    states = [totals.sorted(text_keys).states.with_float64_rounding() for totals in running]
+    return np.hstack([coefficient(each.solve(True)).reshape(-1, each.n_responses) for each in states])
+
+
+def _of_ranks(chunk: Chunk, width: int) -> np.ndarray:
+    """Pairs whose columns have the same gaps can share each column's own ranks."""
+    ranker = Ranker(chunk.design.responses, chunk.grouping)
+    matrices = np.empty((chunk.grouping.count, width, width))
+    left = np.ones((width, width), bool)
+    if chunk.labels is None and width:
+        ranks = Chunk(Design(chunk.design.rows, [], [ranker.own_ranks()]), chunk.grouping)
+        matrices, left = _all_pairs(
+            States.of(ranks.design, chunk.grouping), chunk.design.rows, lambda work: [work(ranks)]
+        )
+        left |= ranker.differ_in_gaps()
+    if left.any():
+        firsts, seconds = np.nonzero(np.triu(left))
+        found = coefficient(ranker.fits(firsts, seconds)).reshape(-1, len(firsts))
+        matrices[:, firsts, seconds] = matrices[:, seconds, firsts] = found
+    return matrices

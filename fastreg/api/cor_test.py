@@ -1,86 +1,75 @@
 """`cor_test`: one variable against one or many others."""
 
-from dataclasses import replace
-from functools import partial
-from typing import Any
-
 import numpy as np
 
-from fastreg.api import gathering
-from fastreg.api.correlation import METHODS, checked_method, chunk_of, solved, warn_of_undefined
+from fastreg.api.correlation import METHODS, checked_method, model_of_columns, warn_of_undefined
+from fastreg.data.adapters import UserData
+from fastreg.data.opening import open_source
+from fastreg.data.source import Axis
 from fastreg.engine.ranks import Ranker
-from fastreg.engine.solution import Solution
-from fastreg.files import Role
+from fastreg.fitting import passes
+from fastreg.formula.binding import Options, Responses, bind, column_names
+from fastreg.formula.learning import with_kinds
 from fastreg.inference.correlation import correlation_test
 from fastreg.inference.distributions import tail_of
-from fastreg.inputs.arrays import Axis
-from fastreg.inputs.binding import column_names
-from fastreg.inputs.cubes import model_of
-from fastreg.inputs.recipe import Chunk
-from fastreg.inputs.sources import in_one_frame, is_dask, open_source
+from fastreg.na_values import NaValues, NaValuesLike
+from fastreg.results import solving
+from fastreg.results.axes import Groups
 from fastreg.results.batch import Batch
-from fastreg.results.hypothesis import Test, Wording, hypothesis_of, make_test
+from fastreg.results.hypothesis import Test, hypothesis_of, make_test
 
 
 def cor_test(
-    x: Any,
-    y: Any,
+    x: UserData,
+    y: UserData,
     alternative: str = "two-sided",
     alpha: float = 0.05,
-    by: Any = None,
-    data: Any = None,
+    by: UserData = None,
+    data: UserData = None,
     method: str = "pearson",
+    *,
+    na_values: NaValuesLike = None,
 ) -> Test:
     """Test the correlation of `x` with each column of `y`, in each group, over the rows that have both.
 
     With `data`, which may be anything that `ols` takes, `x`, `y` and `by` name columns. `alternative` may
     also be "greater" or "less", which makes Fisher's interval one-sided. `method` may be "spearman".
     """
-    method, _ = checked_method(method), tail_of(alpha, alternative)
-    ranked = method == "spearman"
-    if data is None:
-        if isinstance(x, str) or isinstance(y, str):
-            raise TypeError("column names need data=, as in cor_test('PM10', 'PM2.5', data=frame)")
-        x, y, by = (each.compute() if ranked and is_dask(each) else each for each in (x, y, by))
-        model = model_of(y, x, by)
-        if len(model.recipe.predictors) != 1:
-            raise ValueError(
-                f"x must be one column, not {len(model.recipe.predictors)}; y may have many, "
-                "and cor gives a matrix"
-            )
-        batch, name = gathering.array_batch(model), model.recipe.predictors[0]
-        labels, solution = (
-            _of_ranks(model.arrays.chunk(model.recipe)) if ranked else _of_values(gathering.of_arrays(model))
-        )
-    else:
-        (name,), names, keys = column_names("x", x), column_names("y", y, True), column_names("by", by, True)
+    method = checked_method(method)
+    tail_of(alpha, alternative)  # so that a mistake shows before any data is read
+    if data is not None:
+        names = column_names("y", y, several=True)
         if not names:
             raise ValueError("y names no columns")
-        source = open_source(data)
-        source.select(dict.fromkeys(keys, Role.KEY) | dict.fromkeys([name, *names], Role.NUMBER))
-        to_chunk = partial(chunk_of, [name], names, keys)
-        if ranked:
-            labels, solution = _of_ranks(to_chunk(in_one_frame(source, keys)))
-        else:
-            labels, solution = _of_values(gathering.of_source(source, to_chunk))
-        batch = Batch(
-            None, () if isinstance(y, str) else (Axis("response", np.array(names)),), names[0], source.library
+        source = open_source(data, NaValues.of(na_values))
+        model = model_of_columns(source, column_names("x", x), names, column_names("by", by, several=True))
+        responses = Responses(names[0], () if isinstance(y, str) else (Axis("response", np.array(names)),))
+    elif isinstance(x, str) or isinstance(y, str):
+        raise TypeError("column names need data=, as in cor_test('PM10', 'PM2.5', data=frame)")
+    else:
+        model, source, responses = bind(y, x, Options(by, na_values=NaValues.of(na_values)))
+    if len(model.predictors) != 1:
+        raise ValueError(
+            f"x must be one column, not {len(model.predictors)}; y may have many, and cor gives a matrix"
         )
-    batch, fields = replace(batch, groups=labels), correlation_test(solution, alternative, alpha)
-    warn_of_undefined(fields[0])
-    subject = f"{name} and {f'{batch.n_responses:,} columns' if batch.axes else batch.response}"
+    source = source.loaded() if method == "spearman" else source
+    totals, _, rows = passes.gather(with_kinds(model, source), source)
+    batch = Batch(Groups(totals.labels), *responses, source.library)
+    if method == "spearman" and batch.n_responses:
+        chunk = next(rows())
+        others = np.arange(1, batch.n_responses + 1)
+        ranker = Ranker([*chunk.design.predictors, *chunk.design.responses], chunk.grouping)
+        solution = ranker.fits(np.zeros_like(others), others)
+    else:
+        # Neither variable is a model of the other, so coarse rounding must not make a correlation perfect.
+        solution = totals.states.with_float64_rounding().solve(True)
+    fields = correlation_test(solution, alternative, alpha)
+    filled, causes = solving.touched_by_fills(totals, batch)
+    if filled is not None:
+        fields = tuple(np.where(filled, np.nan, each) for each in fields)
+    warn_of_undefined(int(np.isnan(fields[0]).sum()), batch.size, causes)
+    subject = (
+        f"{model.predictors[0]} and {f'{batch.n_responses:,} columns' if batch.axes else batch.response}"
+    )
     hypothesis = hypothesis_of("correlation" if method == "pearson" else "rho", alternative, 0)
-    return make_test(batch, fields, Wording(METHODS[method], subject, hypothesis), alpha)
-
-
-def _of_values(gathered: gathering.Gathered) -> tuple[Any, Solution]:
-    """The group labels, and the regressions behind the tests."""
-    return gathered.totals.labels, solved(gathered.totals)
-
-
-def _of_ranks(chunk: Chunk) -> tuple[Any, Solution]:
-    design, others = chunk.design, np.arange(chunk.design.n_responses)
-    if not len(others):
-        return _of_values(gathering.of_chunk(chunk))
-    ranker = Ranker([*design.predictors, *design.responses], chunk.keys.grouping)
-    return chunk.keys.labels, ranker.fits(0 * others, others + 1)
+    return make_test(batch, fields, METHODS[method], subject, hypothesis, alpha)

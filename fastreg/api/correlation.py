@@ -1,17 +1,11 @@
-"""What `cor` and `cor_test` share."""
+"""What `cor`, `cor_test` and `pairs` share."""
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from fastreg.engine.design import Design
-from fastreg.engine.solution import Solution
-from fastreg.errors import unknown
-from fastreg.inputs.frames import Frame
-from fastreg.inputs.keys import encode_keys
-from fastreg.inputs.recipe import Chunk
-from fastreg.results.status import warn
-from fastreg.results.tally import Totals
+from fastreg.data.source import Source
+from fastreg.errors import unknown, warn
+from fastreg.formula.binding import bind_columns, column_names
+from fastreg.formula.model import Model, formula_of_arrays
 
 METHODS = {"pearson": "Pearson's product-moment correlation", "spearman": "Spearman's rank correlation"}
 
@@ -22,21 +16,22 @@ def checked_method(method: str) -> str:
     return method.lower()
 
 
-def chunk_of(x: Sequence[str], y: Sequence[str], by: Sequence[str], frame: Frame) -> Chunk:
-    predictors, responses = ([frame[name].block() for name in names] for names in (x, y))
-    return Chunk(
-        Design(frame.rows, predictors, responses), encode_keys([frame[name] for name in by], frame.rows)
-    )
+def chosen_columns(source: Source, columns: Sequence[str] | None, by: Sequence[str] = ()) -> list[str]:
+    if columns is None:
+        names = [name for name in source.numeric_names() if name not in by]
+    else:
+        names = column_names("columns", columns if isinstance(columns, str) else list(columns), several=True)
+    if not names:
+        raise ValueError("the data has no numeric columns" if columns is None else "columns= names no column")
+    return names
 
 
-def solved(totals: Totals) -> Solution:
-    """Neither variable is a model of the other, so coarse rounding must not make a correlation perfect."""
-    return totals.states.with_float64_rounding().solve(True)
+def model_of_columns(source: Source, x: Sequence[str], y: Sequence[str], by: Sequence[str]) -> Model:
+    """A model of plain terms, with the columns `y` as its responses."""
+    return bind_columns(Model(formula_of_arrays(x, True), y, x, by=by, na_values=source.na_values), source)
 
 
-def warn_of_undefined(values: np.ndarray) -> None:
-    if undefined := np.count_nonzero(np.isnan(values)):
-        warn(
-            f"{undefined:,} of {values.size:,} correlations are NaN: a column is constant or infinite, "
-            "or too few rows have both"
-        )
+def warn_of_undefined(undefined: int, count: int, causes: Sequence[str]) -> None:
+    if undefined or causes:
+        usual = "a column is constant or infinite, or too few rows have both"
+        warn(f"{undefined:,} of {count:,} correlations are NaN: {causes[0] if causes else usual}")

@@ -1,40 +1,43 @@
 """`ols` and `sums`."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from fastreg.api import gathering
-from fastreg.api.small import fit_if_small
+from fastreg.data.adapters import UserData
+from fastreg.data.source import changed
+from fastreg.engine.small import solve_small
+from fastreg.fitting import passes, standard_errors
+from fastreg.fitting.standard_errors import CLASSICAL, Request
+from fastreg.formula.binding import Options, bind
+from fastreg.formula.chunk import Chunk
+from fastreg.formula.learning import learn
+from fastreg.formula.model import Model
 from fastreg.inference.classical import Sums
-from fastreg.inference.covariance import checked_kind
-from fastreg.inputs.binding import new_recipe, roles_of, with_dot
-from fastreg.inputs.cubes import is_cube, model_of
-from fastreg.inputs.learning import learn
-from fastreg.inputs.recipe import Recipe
-from fastreg.inputs.sources import Source, open_source
-from fastreg.inputs.terms import FormulaRecipe
-from fastreg.inputs.units import time_unit_of
+from fastreg.na_values import NaValues, NaValuesLike
+from fastreg.results import solving
+from fastreg.results.axes import Groups
 from fastreg.results.batch import Batch
-from fastreg.results.core import Core
 from fastreg.results.fit import Fit
-from fastreg.results.residual_sums import robust_covariance
-from fastreg.results.rows import Rows, no_rows
-from fastreg.results.status import warn_of_flags
-from fastreg.results.tally import Totals
+from fastreg.results.result import Result
+
+_ONE_FIT = Batch()
 
 
 def ols(
-    y: Any,
-    x: Any = None,
+    y: UserData,
+    x: UserData = None,
     *,
-    data: Any = None,
-    by: Any = None,
-    weights: Any = None,
-    cov_type: str = "nonrobust",
+    data: UserData = None,
+    by: UserData = None,
+    weights: UserData = None,
+    cov_type: str = CLASSICAL,
     maxlags: int | None = None,
-    cluster: Any = None,
+    cluster: UserData = None,
+    on: UserData = None,
+    na_values: NaValuesLike = None,
     time_unit: str = "D",
     intercept: bool = True,
     axis: int | str | None = None,
@@ -57,6 +60,12 @@ def ols(
         Precision weights, as in R. A row of weight zero is left out.
     cov_type
         "nonrobust", "HC0" to "HC3", "cluster" (with `cluster`), "HAC" (with `maxlags`) or "AR1".
+    on
+        The column that orders the rows in time, for "AR1", "HAC" and Durbin-Watson. By default it is the
+        model's timestamp column, if it has just one; else the order is the input's.
+    na_values
+        Numbers or words that mean missing: a list for all columns, or a dict of lists by column. An empty
+        list says that codes such as -999 are readings. The model applies them to new data too.
     time_unit
         What timestamps and durations count in: "Y", "W", "D", "h", "min", "s", "ms", "us" or "ns".
     intercept
@@ -66,32 +75,30 @@ def ols(
     """
     if (
         type(y) is np.ndarray is type(x)
-        and by is weights is cluster is maxlags is axis is data is None
-        and cov_type == "nonrobust"
+        and by is weights is cluster is on is na_values is maxlags is axis is data is None
+        and cov_type == CLASSICAL
         and time_unit == "D"
-        and (fit := fit_if_small(y, x, bool(intercept))) is not None
+        and type(intercept) is bool
+        and (fit := _fit_if_small(y, x, intercept)) is not None
     ):
         return fit
-    x, kind = second_argument(x, data), checked_kind(cov_type, maxlags, cluster is not None)
-    if isinstance(y, str) and not is_cube(x):
-        recipe: Recipe
-        recipe, source = prepare_formula(new_recipe(y, by, weights, cluster, time_unit), x, intercept, axis)
-        gathered, batch = (
-            gathering.of_source(source, recipe.chunk),
-            gathering.formula_batch(recipe, source.library),
-        )
-    else:
-        model = model_of(y, x, by, weights, cluster, intercept, axis, time_unit_of(time_unit))
-        recipe, gathered, batch = model.recipe, gathering.of_arrays(model), gathering.array_batch(model)
-    batch = replace(batch, groups=gathered.totals.labels)
-    core = solve(recipe, batch, gathered.totals, gathered.rows(batch))
-    core.robust = robust_covariance(
-        kind, maxlags, recipe.cluster, core.solution, gathered.rows(batch, trusted=True)
+    kind = standard_errors.checked_kind(cov_type, maxlags, cluster is not None)
+    options = Options(by, weights, cluster, on, intercept, axis, time_unit, NaValues.of(na_values))
+    model, source, responses = bind(y, second_argument(x, data), options)
+    model = learn(model, source)
+    totals, rows, unchecked_rows = passes.gather(model, source)
+    batch = Batch(Groups(totals.labels), *responses, source.library)
+    filled, causes = solving.touched_by_fills(totals, batch)
+    solution = solving.usable_states(totals, filled).solve(model.intercept)
+    robust = standard_errors.KINDS[kind](Request(model, solution, unchecked_rows, maxlags or 0))
+    result = Result(
+        model, batch, solution, totals.row_counter, rows, robust, filled, solving.ranges_of_readings(totals)
     )
-    return Fit(core)
+    solving.warn_of(result, totals.undefined, causes)
+    return Fit(result)
 
 
-def second_argument(x: Any, data: Any) -> Any:
+def second_argument(x: UserData, data: UserData) -> UserData:
     if x is not None and data is not None:
         raise TypeError(
             "give the data once: as the second argument or as data=; to use column names, write a formula"
@@ -99,34 +106,31 @@ def second_argument(x: Any, data: Any) -> Any:
     return data if x is None else x
 
 
-def prepare_formula(
-    recipe: FormulaRecipe, data: Any, intercept: bool, axis: Any = None, times: tuple[str, ...] = ()
-) -> tuple[FormulaRecipe, Source]:
-    if not intercept or axis is not None:
-        raise TypeError(
-            "intercept= and axis= are for arrays; in a formula, write 'y ~ 0 + x' for no intercept"
-        )
-    if data is None:
-        raise TypeError("a formula needs data, as in ols('y ~ x', data)")
-    source = open_source(data)
-    recipe = replace(with_dot(recipe, source, times), na_values=source.na_values)
-    source.select(roles_of(recipe, times=times))
-    return learn(recipe, source), source
+def _fit_if_small(y: np.ndarray, x: np.ndarray, intercept: bool) -> Fit | None:
+    """One kernel call in place of the steps above, which for a small fit take longer than it does."""
+    solution = solve_small(y, x, intercept)
+    if solution is None:
+        return None
+    model = _model_of_arrays(x.shape[1:], intercept)
+    rows = partial(_rows_of_arrays, model, y, x, solution.states.digest)
+    result = Result(model, _ONE_FIT, solution, partial(np.array, y.shape), rows)
+    if solution.flagged:
+        solving.warn_of(result, 0, [])
+    return Fit(result)
 
 
-def solve(recipe: Recipe, batch: Batch, totals: Totals, rows: Rows = no_rows) -> Core:
-    core = Core(
-        recipe,
-        batch,
-        totals.states.solve(recipe.intercept),
-        totals.sizes,
-        rows,
-    )
-    if core.solution.flagged or totals.undefined:
-        warn_of_flags(core.status, totals.undefined)
-    return core
+@cache
+def _model_of_arrays(row_shape: tuple[int, ...], intercept: bool) -> Model:
+    return bind(np.empty(0), np.empty((0, *row_shape)), Options(intercept=intercept))[0]
 
 
-def sums(y: Any, x: Any = None, **options: Any) -> Sums:
+def _rows_of_arrays(model: Model, y: np.ndarray, x: np.ndarray, digest: int) -> Iterator[Chunk]:
+    if len(y) != len(x) or x.shape[1:] != (() if model.flat else (len(model.predictors),)):
+        raise changed()
+    _, source, _ = bind(y, x, Options(intercept=model.intercept))
+    return passes.held_rows(passes.whole_chunk(model, source), digest)()
+
+
+def sums(y: UserData, x: UserData = None, **options: Any) -> Sums:
     """The sums of squares and products of `ols(y, x, **options)`, in textbook notation."""
     return ols(y, x, **options).sums

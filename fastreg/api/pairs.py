@@ -1,35 +1,39 @@
 """`pairs`: a scatter-plot matrix."""
 
-import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastreg.api.cor import cor
-from fastreg.errors import FitWarning
-from fastreg.files import Role
-from fastreg.inputs.binding import column_names
-from fastreg.inputs.sources import in_one_frame, open_source
+from fastreg.api.correlation import chosen_columns, model_of_columns
+from fastreg.data.adapters import UserData
+from fastreg.data.opening import open_source
+from fastreg.na_values import NaValues, NaValuesLike
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _MOST_COLUMNS = 12
 
 
-def pairs(data: Any, columns: Sequence[str] | None = None) -> Any:
+def pairs(
+    data: UserData, columns: Sequence[str] | None = None, *, na_values: NaValuesLike = None
+) -> "Figure":
     """Plot each numeric column against each other, with histograms and correlations. Returns the figure."""
     from fastreg.results.plots.matrix import scatter_matrix
 
     if isinstance(data, np.ndarray) and data.ndim == 2:
         data = {f"x{number}": column for number, column in enumerate(data.T, 1)}
-    source = open_source(data)
-    names = column_names("columns", columns, True) or source.numeric_names()
+    source = open_source(data, NaValues.of(na_values))
+    names = chosen_columns(source, columns)
     if not 2 <= len(names) <= _MOST_COLUMNS:
         raise ValueError(
             f"pairs can show 2 to {_MOST_COLUMNS} numeric columns, not {len(names)}; "
             "choose some with columns="
         )
-    source.select(dict.fromkeys(names, Role.NUMBER))
-    frame = in_one_frame(source)
+    model_of_columns(source, [], names, [])
+    frame = source.loaded().sample()
     values = {name: frame[name].block().floats() for name in names}
-    with warnings.catch_warnings(action="ignore", category=FitWarning):  # the plot shows what is undefined
-        return scatter_matrix(values, np.asarray(cor(values)))
+    trusted = {name: () for name in names if source.na_values.trusts(name)}
+    return scatter_matrix(values, np.asarray(cor(values, na_values=trusted)))

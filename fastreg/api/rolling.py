@@ -4,45 +4,49 @@ import datetime
 import re
 import warnings
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from fastreg.api import gathering
-from fastreg.api.ols import prepare_formula, second_argument
+from fastreg.api.ols import second_argument
+from fastreg.data.adapters import UserData
+from fastreg.data.column import Column
+from fastreg.data.cube import is_cube
 from fastreg.engine.states import States
-from fastreg.engine.windows import lay_out, solve_windows, window_states
-from fastreg.inference.covariance import checked_kind
-from fastreg.inputs.binding import column_names, new_recipe
-from fastreg.inputs.cubes import is_cube, model_of
-from fastreg.inputs.keys import Keys
-from fastreg.inputs.learning import refuse_learning
-from fastreg.inputs.recipe import Chunk, Recipe
-from fastreg.inputs.series import Series, moments_in
-from fastreg.inputs.sources import in_one_frame, is_dask
-from fastreg.inputs.terms import FormulaRecipe
-from fastreg.inputs.units import time_unit_of
-from fastreg.results import rows
-from fastreg.results.batch import Batch, Windows
-from fastreg.results.core import Core
+from fastreg.engine.windows import WindowLayout, lay_out, solve_windows, window_states
+from fastreg.errors import whole_number
+from fastreg.fitting import fill_values, passes, standard_errors
+from fastreg.fitting.fill_values import Mark
+from fastreg.fitting.standard_errors import CLASSICAL, OF_SERIES, Request
+from fastreg.fitting.time_order import TimeOrder
+from fastreg.fitting.totals import Totals
+from fastreg.formula.binding import Options, bind
+from fastreg.formula.chunk import Chunk
+from fastreg.formula.learning import learn, refuse_learning
+from fastreg.formula.model import Model
+from fastreg.na_values import NaValues, NaValuesLike
+from fastreg.results import solving
+from fastreg.results.axes import Windows
+from fastreg.results.batch import Batch
 from fastreg.results.fit import Fit
-from fastreg.results.residual_sums import robust_covariance
-from fastreg.results.status import warn_of_flags
+from fastreg.results.result import Result
+
+Length = int | np.timedelta64 | None
 
 
 def rolling(
-    y: Any,
-    x: Any = None,
+    y: UserData,
+    x: UserData = None,
     *,
     window: int | str | datetime.timedelta | np.timedelta64 | None,
-    data: Any = None,
-    on: Any = None,
-    by: Any = None,
-    weights: Any = None,
+    data: UserData = None,
+    on: UserData = None,
+    by: UserData = None,
+    weights: UserData = None,
     min_nobs: int | None = None,
     step: int = 1,
-    cov_type: str = "nonrobust",
+    cov_type: str = CLASSICAL,
     maxlags: int | None = None,
+    na_values: NaValuesLike = None,
     time_unit: str = "D",
     intercept: bool = True,
 ) -> Fit:
@@ -64,106 +68,112 @@ def rolling(
 
     The other parameters are those of `ols`.
     """
-    x, kind = second_argument(x, data), checked_kind(cov_type, maxlags, False)
-    step, length = _whole("step", step), _length_of(window)
-    least = None if min_nobs is None else _whole("min_nobs", min_nobs, 0)
+    x = second_argument(x, data)
+    kind = standard_errors.checked_kind(cov_type, maxlags, False)
+    length = _length_of(window)
+    step = whole_number("step", step)
+    least = None if min_nobs is None else whole_number("min_nobs", min_nobs, least=0)
     if isinstance(length, int) and (least or 0) > length:
         raise ValueError(f"min_nobs is {least}, more than the {length} rows in a window")
-    read = _from_formula if isinstance(y, str) and not is_cube(x) else _from_arrays
-    recipe, batch, chunk, series = read(y, x, on, by, weights, time_unit, intercept)
-    times = None if series is None else moments_in(series).copy()
-    if isinstance(length, np.timedelta64) and (times is None or times.dtype.kind not in "mM"):
-        raise ValueError(f"window={window!r} is a duration, so on= must give the rows' timestamps")
-
-    design, (labels, grouping) = chunk.design, chunk.keys
-    layout, codes = (
-        lay_out(grouping, times, length, step),
-        np.zeros(design.rows, np.int32) if labels is None else grouping.codes,
+    has_names = isinstance(y, str) or isinstance(x, str) or is_cube(x)
+    options = Options(
+        by, weights, None, on, intercept, None if has_names else 0, time_unit, NaValues.of(na_values)
     )
-    solution, excused = solve_windows(
-        design, layout, recipe.intercept, length if isinstance(length, int) else 1, least
-    )
-    warn_of_flags(np.where(excused, 0, solution.status) if solution.flagged else np.zeros(0), chunk.undefined)
-    description = (
-        "expanding" if length is None else f"{length:,} rows" if isinstance(length, int) else str(window)
-    )
-    kept = layout.rows if step > 1 else slice(None)
-    windows = Windows(description, design.rows, layout.rows, codes[kept])
-    if series is not None and times is not None:
-        zone = getattr(getattr(series.values, "type", None), "tz", None)
-        windows = windows._replace(times=times[kept], on=series.name, zone=zone)
-    moments = codes, np.arange(design.rows) if times is None else times
-    chunk = chunk._replace(keys=Keys(None, layout.grouping), moments=moments)
-    checked = rows.in_memory(chunk, rows.digest_of(chunk, windowed=True), windowed=True)
+    model, source, responses = bind(y, x, options)
+    refuse_learning(model, "even those outside a window")
+    source = source.loaded()
+    model = learn(model, source)
+    chunk = passes.whole_chunk(model, source)
+    if kind in OF_SERIES:
+        _check_series(model, chunk, kind)
+    clock = source.sample()[model.on].decoded() if model.on else None
+    layout, windows = _windows(chunk, clock, window, length, step)
+    batch = Batch(replace(windows, on=model.on), *responses, source.library)
 
-    def states() -> States:
-        next(checked())
-        return window_states(design, layout, solution)
+    def count_in_windows(mark: Mark) -> np.ndarray:
+        return solve_windows(fill_values.rows_holding(model, chunk, mark), layout, True, 1, None)[0].nobs
 
-    solution.find_states_with(states)
-    core = Core(
-        recipe,
-        replace(batch, groups=labels, windows=windows),
+    # The groups' own totals show any fill values, and their digest will show a change in the rows.
+    totals = Totals.of(model, chunk)
+    filled, causes = solving.touched_by_fills(totals, batch, count_in_windows)
+    full = length if isinstance(length, int) else 1
+    solution, filling = solve_windows(chunk.design, layout, model.intercept, full, least, filled)
+    filled = None if filled is None else filled & (solution.nobs > 0)
+    windowed = chunk._replace(
+        grouping=layout.grouping, labels=None, positions=np.arange(len(layout.rows)), times=()
+    )
+    rows = passes.held_rows(windowed, totals.digests[0], chunk.grouping)
+
+    def find_states() -> States:
+        return window_states(next(rows()).design, layout, solution)
+
+    solution.find_states_with(find_states)
+    robust = standard_errors.KINDS[kind](Request(model, solution, lambda: iter([windowed]), maxlags or 0))
+    result = Result(
+        model,
+        batch,
         solution,
         lambda: layout.grouping.sizes,
-        checked,
+        rows,
+        robust,
+        filled,
+        solving.ranges_of_readings(totals),
     )
-    core.robust = robust_covariance(kind, maxlags, None, solution, rows.in_memory(chunk, None, windowed=True))
-    return Fit(core)
+    solving.warn_of(result, chunk.undefined, causes, filling)
+    return Fit(result)
 
 
-_Read = tuple[Recipe, Batch, Chunk, Series | None]
-_NO_LEARNING = "even those outside a window"
-
-
-def _from_formula(
-    formula: str, data: Any, on: Any, by: Any, weights: Any, time_unit: str, intercept: bool
-) -> _Read:
-    recipe, names = new_recipe(formula, by, weights, None, time_unit), tuple(column_names("on", on))
-    refuse_learning(recipe, _NO_LEARNING)
-    recipe, source = prepare_formula(recipe, data, intercept, times=names)
-    frame = in_one_frame(source, recipe.by)
-    return (
-        recipe,
-        gathering.formula_batch(recipe, source.library),
-        recipe.chunk(frame),
-        frame[on] if names else None,
-    )
-
-
-def _from_arrays(y: Any, x: Any, on: Any, by: Any, weights: Any, time_unit: str, intercept: bool) -> _Read:
-    y, x, on, by, weights = (each.compute() if is_dask(each) else each for each in (y, x, on, by, weights))
-    axis = None if isinstance(x, str) or is_cube(x) else 0
-    model = model_of(y, x, by, weights, None, intercept, axis, time_unit_of(time_unit), on)
-    if isinstance(model.recipe, FormulaRecipe):
-        refuse_learning(model.recipe, _NO_LEARNING)
-    return (
-        model.recipe,
-        gathering.array_batch(model),
-        model.arrays.chunk(model.recipe, model.labels),
-        model.on,
+def _windows(
+    chunk: Chunk, clock: Column | None, window: object, length: Length, step: int
+) -> tuple[WindowLayout, Windows]:
+    times = None if clock is None else clock.times().copy()
+    if isinstance(length, np.timedelta64) and (times is None or times.dtype.kind not in "mM"):
+        raise ValueError(f"window={window!r} is a duration, so on= must give the rows' timestamps")
+    layout = lay_out(chunk.grouping, times, length, step)
+    count = chunk.design.rows
+    codes = np.zeros(count, np.int32) if chunk.labels is None else chunk.grouping.codes
+    kept = layout.rows if step > 1 else slice(None)
+    description = f"{length:,} rows" if isinstance(length, int) else str(window or "expanding")
+    return layout, Windows(
+        chunk.labels,
+        description=description,
+        length=count,
+        rows=layout.rows,
+        codes=codes[kept],
+        times=None if times is None else times[kept],
+        zone=clock.zone if clock else None,
+        every_row=(codes, times),
     )
 
 
-def _whole(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool | np.timedelta64) or not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
-    return min(int(value), 2**62)
+def _check_series(model: Model, chunk: Chunk, kind: str) -> None:
+    """Without `on`, windows follow the input's order, which must then be that of time."""
+    order = TimeOrder([chunk._replace(is_whole=model.on is not None)], chunk.grouping.count)
+    list(order)
+    if order.unsorted.any():
+        name = model.time_columns[0]
+        raise ValueError(
+            f"{kind} errors follow time, but the rows are not in the order of {name!r}; pass it as on="
+        )
+    standard_errors.check_series(model, kind, False, order.pooled.any())
 
 
-def _length_of(window: Any) -> int | np.timedelta64 | None:
+def _length_of(window: object) -> Length:
     if window is None:
         return None
     if not isinstance(window, str | datetime.timedelta | np.timedelta64):
-        return _whole("window", window)
+        return whole_number("window", window)
     import pandas as pd
 
     problem = ValueError(
         f"window={window!r} is not a positive duration of fixed length; write a number of rows such as 500, "
         "or a duration such as '90min', '12h' or '14D' (months and years vary, so give them in days)"
     )
-    if isinstance(window, np.timedelta64) and np.datetime_data(window.dtype)[0] == "generic":
-        raise problem
+    if isinstance(window, np.timedelta64):
+        unit = np.datetime_data(window.dtype)[0]
+        if unit == "generic":
+            raise problem
+        window = window.astype(f"m8[{unit}]")  # pandas would miss the 15 in a unit of 15 minutes
     if isinstance(window, str):  # "1M" could be a month, and a bare number would pass for nanoseconds
         if re.search(r"M(?![a-z])|^[\d.\s]*$", window):
             raise problem

@@ -2,10 +2,12 @@
 
 import argparse
 import inspect
-from typing import Any, NoReturn
+import re
+from typing import NoReturn
 
 import fastreg
-from fastreg.inference.covariance import KINDS
+from fastreg.fitting.standard_errors import KINDS
+from fastreg.na_values import NaValues
 
 _EXAMPLES = """examples:
   fastreg demo
@@ -13,16 +15,20 @@ _EXAMPLES = """examples:
   fastreg fit "ref ~ raw + temp" "logs/*.csv" --by sensor --out table.csv --save model.fastreg
   fastreg predict model.fastreg today.csv --out calibrated.csv
   fastreg cor air.csv --method spearman"""
-_FILES = "CSV, TSV or Parquet files, globs or folders"
+_FILES = "CSV, TSV, Parquet or Excel files, globs or folders"
+_BY = "one result for each group; repeat for several keys"
+_ALPHA = "1 less the intervals' level (default: 0.05)"
 _FORMATS = ".csv, .tsv, .parquet or .json"
 
 
 class _Parser(argparse.ArgumentParser):
+    """Reports wrong usage in one line."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
 
 
-def _command(commands: Any, name: str, purpose: str) -> argparse.ArgumentParser:
+def _command(commands: argparse._SubParsersAction, name: str, purpose: str) -> argparse.ArgumentParser:
     return commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
 
 
@@ -41,9 +47,16 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add(
         "--na-values",
         action="append",
-        metavar="VALUE",
-        help="a number or word that means missing; may be repeated",
+        metavar="[COLUMN=]VALUES",
+        help="numbers or words that mean missing, as in -200,-999 or wave=99; depth= says it has none",
     )
+    add(
+        "--names",
+        type=lambda text: text.split(","),
+        metavar="A,B",
+        help="column names for a file with no header",
+    )
+    add("--filename", metavar="COLUMN", help="add a column with each file's name")
     add("--date-format", metavar="FORMAT", help="strptime codes for unusual dates")
     add("--dayfirst", action=argparse.BooleanOptionalAction, help="whether 01/02/2024 is in February")
     add("--header-line", type=int, metavar="N", help="the line with the column names, counting from 1")
@@ -53,10 +66,27 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
 
 
 def scan_of(arguments: argparse.Namespace) -> fastreg.Scan:
-    options = inspect.signature(fastreg.scan).parameters
-    return fastreg.scan(
-        arguments.files, **{name: value for name, value in vars(arguments).items() if name in options}
-    )
+    known = inspect.signature(fastreg.scan).parameters
+    options = {name: value for name, value in vars(arguments).items() if name in known}
+    if "na_values" in options:
+        codes = NaValues()
+        for text in options["na_values"]:
+            codes |= _na_values_in(text, options.get("decimal"))
+        options["na_values"] = codes
+    return fastreg.scan(arguments.files, **options)
+
+
+def _na_values_in(text: str, decimal: str | None) -> NaValues:
+    column, _, listed = text.rpartition("=")
+    if re.fullmatch(r"[-+]?\d+,\d+", listed) and decimal == ",":
+        listed = listed.replace(",", ".")
+    elif decimal is None and re.search(r"(^|,)[-+]?\d+,(0\d*|\d)(,|$)", listed):  # such as -200,0 or 999,9
+        raise ValueError(
+            f"--na-values {text} could be a list or a number with a decimal comma; "
+            "repeat the option for each code, and write a fraction with a point"
+        )
+    codes = [code for code in listed.split(",") if code]
+    return NaValues.of({column: codes} if column else codes)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -68,12 +98,6 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"fastreg {fastreg.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, title="commands")
-    by = {
-        "action": "append",
-        "metavar": "COLUMN",
-        "help": "one result for each group; repeat for several keys",
-    }
-    alpha = {"type": float, "default": 0.05, "help": "1 less the intervals' level (default: 0.05)"}
 
     demo = _command(commands, "demo", "calibrate a simulated fleet of air-quality sensors")
     demo.add_argument(
@@ -84,10 +108,11 @@ def build_parser() -> argparse.ArgumentParser:
     add = fit.add_argument
     add("formula", help='as in R, such as "ref ~ raw + temp"; put `backticks` around names with spaces')
     _add_reading(fit)
-    add("--by", **by)  # type: ignore[arg-type]
+    add("--by", action="append", metavar="COLUMN", help=_BY)
     add("--weights", metavar="COLUMN", help="precision weights")
     add("--cov-type", default="nonrobust", metavar="KIND", help=f"standard errors: {', '.join(KINDS)}")
     add("--maxlags", type=int, metavar="N", help="for HAC")
+    add("--on", metavar="COLUMN", help="the times that order the rows, for AR1, HAC and Durbin-Watson")
     add("--cluster", metavar="COLUMN", help="for clustered errors")
     add(
         "--time-unit",
@@ -98,7 +123,7 @@ def build_parser() -> argparse.ArgumentParser:
     add = fit.add_argument_group("results").add_argument
     add("--out", metavar="PATH", help=f"write the coefficients: {_FORMATS}, or - for CSV on standard output")
     add("--glance", metavar="PATH", help="write each fit's statistics and status, likewise")
-    add("--alpha", **alpha)  # type: ignore[arg-type]
+    add("--alpha", type=float, help=_ALPHA)
     add("--adjust", choices=["bh", "holm", "bonferroni"], help="add p-values adjusted across the groups")
     add("--plot", metavar="PATH", help="draw the residual panels, or a batch's estimates: .png, .pdf or .svg")
     add("--term", help="the coefficient that --plot shows for a batch (default: the first predictor)")
@@ -109,7 +134,12 @@ def build_parser() -> argparse.ArgumentParser:
     _add_reading(predict)
     add = predict.add_argument
     add("--interval", choices=["confidence", "prediction"], help="add standard errors and limits")
-    add("--alpha", **alpha)  # type: ignore[arg-type]
+    add("--alpha", type=float, help=_ALPHA)
+    add(
+        "--weights",
+        metavar="COLUMN",
+        help="the new rows' weights, for a prediction interval (default: the model's)",
+    )
     add(
         "--keep",
         action="append",
@@ -122,7 +152,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_reading(cor)
     add = cor.add_argument
     add("--columns", action="append", metavar="COLUMN", help="a column to include; repeat it (default: all)")
-    add("--by", **by)  # type: ignore[arg-type]
+    add("--by", action="append", metavar="COLUMN", help=_BY)
     add("--method", choices=["pearson", "spearman"], default="pearson", help="default: pearson")
     add("--out", metavar="PATH", help=f"write the matrix: {_FORMATS}, or - for CSV on standard output")
     add("--plot", metavar="PATH", help="draw the scatter-plot matrix: .png, .pdf or .svg")

@@ -2,38 +2,40 @@
 
 import time
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 import fastreg as fr
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _HOURS = 720
 _FORMULA = "raw ~ reference + humidity + time"
 
 
-def simulate_fleet(sensors: int, seed: int = 0) -> Any:
+def simulate_fleet(sensors: int, seed: int = 0) -> "pd.DataFrame":
     """A month of hourly PM2.5 readings beside a reference. 2% of the sensors drift, and a few are broken."""
     import pandas as pd
 
-    random, hours, shape = np.random.default_rng(seed), np.arange(_HOURS), (sensors, _HOURS)
+    random = np.random.default_rng(seed)
+    hours = np.arange(_HOURS)
+    shape = (sensors, _HOURS)
     daily = np.sin(2 * np.pi * hours / 24)
-    reference, humidity = (
-        np.exp(3 + 0.3 * daily + random.normal(0, 0.4, shape)),
-        60 + 15 * daily + random.normal(0, 8, shape),
-    )
-    gain, offset = random.normal(1.3, 0.15, (sensors, 1)), random.normal(2, 1, (sensors, 1))
+    reference = np.exp(3 + 0.3 * daily + random.normal(0, 0.4, shape))
+    humidity = 60 + 15 * daily + random.normal(0, 8, shape)
+    gain = random.normal(1.3, 0.15, (sensors, 1))
+    offset = random.normal(2, 1, (sensors, 1))
     drift = np.where(random.random((sensors, 1)) < 0.02, random.normal(0, 0.3, (sensors, 1)), 0)
     raw = offset + gain * reference + 0.08 * humidity + drift * hours / 24 + random.normal(0, 2, shape)
     raw[random.random(shape) < 0.05] = np.nan
     dead, stuck, overflowed, dry, copied = random.choice(sensors, 5, replace=False)
-    raw[dead], raw[stuck], raw[overflowed, 100], humidity[dry], raw[copied] = (
-        np.nan,
-        12.5,
-        np.inf,
-        0,
-        reference[copied],
-    )
+    raw[dead] = np.nan
+    raw[stuck] = 12.5
+    raw[overflowed, 100] = np.inf
+    humidity[dry] = 0
+    raw[copied] = reference[copied]
     return pd.DataFrame(
         {
             "sensor": pd.Categorical.from_codes(

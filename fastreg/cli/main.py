@@ -7,33 +7,50 @@ import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import fastreg as fr
 from fastreg.cli.arguments import build_parser, scan_of
 from fastreg.cli.demo import run_demo
 from fastreg.cli.output import FIGURES, STDOUT, TABLES, outputs, write_tables
+from fastreg.data.frame import ARROW
 from fastreg.errors import optional
 from fastreg.inference.distributions import check_alpha
-from fastreg.inputs.frames import ARROW
-from fastreg.results import prediction
 from fastreg.results.formatting import grid, printable
+from fastreg.results.prediction import Predictor
 
 # Messages name options as Python spells them.
 _OPTION = re.compile(
     r"\b(encoding|delimiter|decimal|thousands|na_values|date_format|dayfirst|header_line|unit_lines|skip_footer"
-    r"|skip_ragged|by|cov_type|maxlags|cluster|columns)=(True|False|\[[^\]]*\]|'[^']*'|\"[^\"]*\"|\d+|\.\.\.)?"
+    r"|skip_ragged|names|filename|by|on|weights|time_unit|cov_type|maxlags|cluster|columns)"
+    r"=(True|False|\[[^\]]*\]|'[^']*'|\"[^\"]*\"|\d+|\.\.\.)?"
 )
+# An option that only shapes some outputs needs one of them.
+_NEEDS: dict[str, dict[str, tuple[str, ...]]] = {
+    "fit": {"alpha": ("out", "plot"), "adjust": ("out",), "term": ("plot",)},
+    "predict": {"alpha": ("interval",), "weights": ("interval",)},
+}
 
 
 def _as_flag(option: re.Match[str]) -> str:
-    flag, value = option[1].replace("_", "-"), option[2] or ""
-    value = value[1:-1].replace(", ", f" --{flag} ") if value.startswith("[") else value
+    flag = option[1].replace("_", "-")
+    value = option[2] or ""
+    if value.startswith("["):
+        value = value[1:-1].replace(", ", "," if flag == "names" else f" --{flag} ") or "''"
     return {"True": f"--{flag}", "False": f"--no-{flag}"}.get(value, f"--{flag} {value}".strip())
 
 
-def _say(message: Any) -> None:
+def _say(message: object) -> None:
     print(f"fastreg: {printable(_OPTION.sub(_as_flag, str(message)), 2000)}", file=sys.stderr)
+
+
+def _check_options(arguments: Namespace) -> None:
+    given = {name for name, value in vars(arguments).items() if value is not None}
+    for option, outputs_shaped in _NEEDS.get(arguments.command, {}).items():
+        if option in given and given.isdisjoint(outputs_shaped):
+            raise ValueError(f"--{option} has no effect without --{' or --'.join(outputs_shaped)}")
+    if "alpha" not in given:
+        arguments.alpha = 0.05
+    check_alpha(arguments.alpha)
 
 
 def _can_plot(path: str | None) -> None:
@@ -46,7 +63,7 @@ def _fit(arguments: Namespace) -> None:
     data = scan_of(arguments)
     options = {
         name: getattr(arguments, name)
-        for name in ("by", "weights", "cov_type", "maxlags", "cluster", "time_unit")
+        for name in ("by", "weights", "cov_type", "maxlags", "cluster", "on", "time_unit")
     }
     wanted = [
         (arguments.out, TABLES),
@@ -56,11 +73,17 @@ def _fit(arguments: Namespace) -> None:
     ]
     with outputs(wanted, data.paths) as (out, glance, plot, save):
         fit = fr.ols(arguments.formula, data, **options)
-        fit._core.batch = replace(fit._core.batch, library=ARROW)
+        fit._result.batch = replace(fit._result.batch, library=ARROW)
         text = "" if STDOUT in (out, glance) else f"{fit.summary()}\n"
         if plot:
-            term = arguments.term or min(fit._core.recipe.intercept, len(fit.terms) - 1)
-            (fit.plot_coef(term, arguments.alpha) if fit.shape else fit.plot()).savefig(plot, dpi=120)
+            first_predictor = min(int(fit._result.model.intercept), len(fit.terms) - 1)
+            of_estimates = fit.shape or arguments.term
+            figure = (
+                fit.plot_coef(arguments.term or first_predictor, arguments.alpha)
+                if of_estimates
+                else fit.plot()
+            )
+            figure.savefig(plot, dpi=120)
         if save:
             fit.save(save)
         if out:
@@ -71,15 +94,12 @@ def _fit(arguments: Namespace) -> None:
 
 
 def _predict(arguments: Namespace) -> None:
-    model, data = fr.load(arguments.model), scan_of(arguments)
-    core = (model.fit() if isinstance(model, fr.Accumulator) else model)._core
+    model = fr.load(arguments.model)
+    data = scan_of(arguments)
+    fit = model.fit() if isinstance(model, fr.Accumulator) else model
+    predictor = Predictor(fit._result, arguments.interval, arguments.alpha, arguments.weights)
     with outputs([(arguments.out, TABLES)], [arguments.model, *data.paths]) as (out,):
-        write_tables(
-            out,
-            prediction.prediction_tables(
-                core, data, arguments.interval, arguments.alpha, arguments.keep or []
-            ),
-        )
+        write_tables(out, predictor.tables(data, arguments.keep or []))
 
 
 def _cor(arguments: Namespace) -> None:
@@ -95,15 +115,7 @@ def _cor(arguments: Namespace) -> None:
             labelled = matrix.rename_axis([*matrix.index.names[:-1], "column"]).reset_index(
                 allow_duplicates=True
             )
-            write_tables(
-                out,
-                [
-                    pa.table(
-                        [labelled.iloc[:, place] for place in range(labelled.shape[1])],
-                        list(labelled.columns),
-                    )
-                ],
-            )
+            write_tables(out, [pa.table([column for _, column in labelled.items()], list(labelled.columns))])
     if not out:
         labels = [
             [name or "", *map(str, matrix.index.get_level_values(level))]
@@ -127,7 +139,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # names that the terminal's encoding lacks
     try:
         with warnings.catch_warnings(record=True, action="always", category=fr.FitWarning) as caught:
-            check_alpha(getattr(arguments, "alpha", 0.05))
+            _check_options(arguments)
             commands[arguments.command](arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # as when piped into `head`

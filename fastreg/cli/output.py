@@ -6,18 +6,23 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from fastreg.atomic import replacing
 
-TABLES, FIGURES = (".csv", ".tsv", ".parquet", ".json"), (".png", ".pdf", ".svg", ".jpg")
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+TABLES = (".csv", ".tsv", ".parquet", ".json")
+FIGURES = (".png", ".pdf", ".svg", ".jpg")
 STDOUT = "-"
 # How a formula starts in a spreadsheet, unless the text is just a number.
-_FORMULA, _NUMBER = r"^(\s*[-=+@]|[\t\r])", r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_FORMULA = r"^(\s*[-=+@]|[\t\r])"
+_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
 @contextmanager
-def outputs(wanted: Sequence[tuple[str | None, Sequence[str]]], inputs: Iterable[Any]) -> Iterator[list[Any]]:
+def outputs(wanted: Sequence[tuple[str | None, Sequence[str]]], inputs: Iterable[str]) -> Iterator[list[Any]]:
     """Checks each (path, allowed suffixes) before any work, and gives the temporary path to write it to."""
     taken = {Path(path).resolve() for path in inputs}
     with ExitStack() as stack:
@@ -37,7 +42,7 @@ def outputs(wanted: Sequence[tuple[str | None, Sequence[str]]], inputs: Iterable
         yield places
 
 
-def write_tables(place: Path | str, tables: Iterable[Any]) -> None:
+def write_tables(place: Path | str, tables: "Iterable[pa.Table]") -> None:
     """Write Arrow tables with the same columns as one table, in flat memory."""
     import pyarrow.parquet as pq
 
@@ -57,7 +62,7 @@ def write_tables(place: Path | str, tables: Iterable[Any]) -> None:
                 _write_text(file, table, "\t" if suffix == ".tsv" else ",", header=not number)
 
 
-def _write_json(file: IO[bytes], tables: Iterable[Any]) -> None:
+def _write_json(file: IO[bytes], tables: "Iterable[pa.Table]") -> None:
     """A list of records, with null for NaN and infinity."""
     separator = "[\n"
     for table in tables:
@@ -71,7 +76,7 @@ def _write_json(file: IO[bytes], tables: Iterable[Any]) -> None:
     file.write(b"[]\n" if separator == "[\n" else b"\n]\n")
 
 
-def _write_text(file: IO[bytes], table: Any, delimiter: str, header: bool) -> None:
+def _write_text(file: IO[bytes], table: "pa.Table", delimiter: str, header: bool) -> None:
     import pyarrow as pa
     from pyarrow import csv
 
@@ -81,7 +86,7 @@ def _write_text(file: IO[bytes], table: Any, delimiter: str, header: bool) -> No
     csv.write_csv(safe, file, csv.WriteOptions(include_header=header, delimiter=delimiter))
 
 
-def _inert(column: Any) -> Any:
+def _inert(column: "pa.Array") -> "pa.Array":
     """Text that a spreadsheet would run gets a leading apostrophe, and NaN becomes an empty cell."""
     import pyarrow as pa
     import pyarrow.compute as pc

@@ -1,26 +1,39 @@
 """`Fit`: the public face of one fit or millions. Its members hand over to the modules beside it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from fastreg.inference import classical, covariance
+from fastreg.data.adapters import UserData
+from fastreg.fitting.standard_errors import CLASSICAL
+from fastreg.inference import classical
 from fastreg.inference.classical import Sums
-from fastreg.results import hypothesis, nesting, prediction, rowwise, storage, summary, tables
-from fastreg.results.core import Core
+from fastreg.results import (
+    archive,
+    by_row,
+    hypothesis,
+    migration,
+    nesting,
+    prediction,
+    storage,
+    summary,
+    tables,
+)
 from fastreg.results.formatting import Text
 from fastreg.results.hypothesis import Test
 from fastreg.results.prediction import Interval
+from fastreg.results.result import Result
+from fastreg.results.tables import Table
 
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
 
-def _statistic(get: Any, doc: str) -> Any:
-    """A batch-shaped property, from the name of a `Core` attribute or a function of the solution."""
-    if isinstance(get, str):
-        return property(lambda fit: fit._core.batch.shaped(getattr(fit._core, get)), doc=doc)
-    return property(lambda fit: fit._core.batch.shaped(get(fit._core.solution)), doc=doc)
+Floats = NDArray[np.float64]
 
 
 class Fit:
@@ -29,212 +42,288 @@ class Fit:
     Statistics have the batch's `shape`, with a last axis of terms where they have one.
     """
 
-    __slots__ = ("__weakref__", "_core")
+    __slots__ = ("__weakref__", "_result")
 
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(self, result: Result) -> None:
+        self._result = result
+
+    def _shaped(self, flat: np.ndarray) -> np.ndarray:
+        return self._result.batch.shaped(flat)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """`()` for one fit; else an axis of groups or windows, if any, then those of the responses."""
-        return self._core.batch.shape
+        return self._result.batch.shape
 
     @property
     def terms(self) -> list[str]:
         """The names of the coefficients, with "Intercept" first."""
-        return self._core.recipe.terms
+        return self._result.model.terms
 
     @property
     def groups(self) -> np.ndarray | None:
         """The group labels, ascending with a null last; tuples for several keys."""
-        labels = self._core.batch.group_labels
-        return None if labels is None else labels.copy()
+        return self._result.batch.groups
 
     @property
-    def responses(self) -> list[Any]:
+    def responses(self) -> list:
         """The response labels; for several axes of responses, an array of labels for each."""
-        batch = self._core.batch
+        batch = self._result.batch
         if len(batch.axes) > 1:
             return [axis.labels.copy() for axis in batch.axes]
         return batch.axes[0].labels.tolist() if batch.axes else [batch.response]
 
     @property
-    def rows(self) -> np.ndarray | None:
+    def rows(self) -> NDArray[np.int64] | None:
         """For a rolling fit, the input row at which each window ends."""
-        windows = self._core.batch.windows
-        return windows.rows.copy() if windows else None
+        rows = getattr(self._result.batch.leading, "rows", None)
+        return None if rows is None else rows.copy()
 
     @property
     def cov_type(self) -> str:
         """The kind of standard errors."""
-        return self._core.robust.kind if self._core.robust else "nonrobust"
+        return self._result.robust.kind if self._result.robust else CLASSICAL
 
-    def __getitem__(self, label: Any) -> "Fit":
+    def __getitem__(self, label: object) -> "Fit":
         """Select along the first batch axis: a group or response by label, or a window by position.
 
         A tuple is a group's several keys, or else a label for each of the first few axes.
         """
-        batch = self._core.batch
-        steps = (
-            label
-            if isinstance(label, tuple)
-            and (batch.windows or len(batch.key_names) < 2)
-            and len(batch.shape) > 1
-            else (label,)
-        )
-        return Fit(reduce(Core.select, steps, self._core))
+        leading = self._result.batch.leading
+        is_one_label = len(self.shape) < 2 or (len(leading.keys) > 1 and not leading.overlaps)
+        steps = label if isinstance(label, tuple) and not is_one_label else (label,)
+        return Fit(reduce(Result.select, steps, self._result))
 
     __iter__ = None  # Python would otherwise iterate by trying the labels 0, 1, 2, ...
 
-    params = _statistic(lambda solution: solution.params, "The coefficients; NaN where aliased.")
-    bse = _statistic("bse", "Their standard errors, of the kind that `cov_type` names.")
-    tvalues = _statistic("tvalues", "Each coefficient over its standard error.")
-    pvalues = _statistic("pvalues", "Two-sided p-values from the t distribution.")
-    rsquared = _statistic(lambda solution: solution.rsquared, "R²; about zero without an intercept.")
-    rsquared_adj = _statistic(classical.rsquared_adj, "R² adjusted for the degrees of freedom.")
-    sigma = _statistic(lambda solution: solution.sigma, "The residual standard error.")
-    fvalue = _statistic("fvalue", "F for all slopes being zero; a Wald statistic with robust errors.")
-    f_pvalue = _statistic("f_pvalue", "The p-value of `fvalue`.")
-    nobs = _statistic("nobs", "The rows used.")
-    n_dropped = _statistic("n_dropped", "The rows left out for a missing value or a weight of zero.")
-    df_model = _statistic(lambda solution: solution.df_model, "The estimable terms other than the intercept.")
-    df_resid = _statistic(lambda solution: solution.df_resid, "`nobs` less the estimable terms.")
-    llf = _statistic("llf", "The Gaussian log-likelihood.")
-    aic = _statistic("aic", "Akaike's criterion as in statsmodels; R's is larger by 2.")
-    bic = _statistic("bic", "Schwarz's criterion as in statsmodels; R's is larger by log(nobs).")
-    vif = _statistic(classical.vif, "Variance inflation factors; NaN for the intercept.")
-    status = _statistic("status", "`Status` flags; 0 for a healthy fit.")
+    @property
+    def params(self) -> Floats:
+        """The coefficients; NaN where aliased."""
+        return self._shaped(self._result.params)
+
+    @property
+    def bse(self) -> Floats:
+        """Their standard errors, of the kind that `cov_type` names."""
+        return self._shaped(self._result.bse)
+
+    @property
+    def tvalues(self) -> Floats:
+        """Each coefficient over its standard error."""
+        return self._shaped(self._result.tvalues)
+
+    @property
+    def pvalues(self) -> Floats:
+        """Two-sided p-values from the t distribution."""
+        return self._shaped(self._result.pvalues)
+
+    @property
+    def rsquared(self) -> Floats:
+        """R²; about zero without an intercept."""
+        return self._shaped(self._result.solution.rsquared)
+
+    @property
+    def rsquared_adj(self) -> Floats:
+        """R² adjusted for the degrees of freedom."""
+        return self._shaped(classical.rsquared_adj(self._result.solution))
+
+    @property
+    def sigma(self) -> Floats:
+        """The residual standard error."""
+        return self._shaped(self._result.solution.sigma)
+
+    @property
+    def fvalue(self) -> Floats:
+        """F for all slopes being zero; a Wald statistic with robust errors."""
+        return self._shaped(self._result.fvalue)
+
+    @property
+    def f_pvalue(self) -> Floats:
+        """The p-value of `fvalue`."""
+        return self._shaped(self._result.f_pvalue)
+
+    @property
+    def nobs(self) -> NDArray[np.int64]:
+        """The rows used."""
+        return self._shaped(self._result.nobs)
+
+    @property
+    def n_dropped(self) -> NDArray[np.int64]:
+        """The rows left out for a missing value or a weight of zero."""
+        return self._shaped(self._result.n_dropped)
+
+    @property
+    def df_model(self) -> Floats:
+        """The estimable terms other than the intercept."""
+        return self._shaped(self._result.solution.df_model)
+
+    @property
+    def df_resid(self) -> Floats:
+        """`nobs` less the estimable terms."""
+        return self._shaped(self._result.solution.df_resid)
+
+    @property
+    def llf(self) -> Floats:
+        """The Gaussian log-likelihood."""
+        return self._shaped(self._result.llf)
+
+    @property
+    def aic(self) -> Floats:
+        """Akaike's criterion as in statsmodels; R's is larger by 2."""
+        return self._shaped(self._result.aic)
+
+    @property
+    def bic(self) -> Floats:
+        """Schwarz's criterion as in statsmodels; R's is larger by log(nobs)."""
+        return self._shaped(self._result.bic)
+
+    @property
+    def vif(self) -> Floats:
+        """Variance inflation factors; NaN for the intercept."""
+        return self._shaped(self._result.meaningful(classical.vif(self._result.solution)))
+
+    @property
+    def status(self) -> NDArray[np.int32]:
+        """`Status` flags; 0 for a healthy fit."""
+        return self._shaped(self._result.status)
 
     @property
     def sums(self) -> Sums:
         """The sums of squares and products in textbook notation."""
-        sums = classical.sums(self._core.solution)
-        if getattr(self._core.recipe, "flat", False):
+        sums = classical.sums(self._result.solution)
+        if self._result.model.flat:
             sums = sums._replace(mean_x=sums.mean_x[:, 0], sxx=sums.sxx[:, 0, 0], sxy=sums.sxy[:, 0])
-        return Sums(*map(self._core.batch.shaped, sums))
+        return Sums(*map(self._shaped, sums))
 
     @property
-    def ssr(self) -> Any:
+    def ssr(self) -> NoReturn:
         raise AttributeError(
             "'ssr' is ambiguous: statsmodels' ssr (sum of squared residuals) is fit.sums.sse, "
             "and the textbook's SSR (regression sum of squares) is fit.sums.ssr"
         )
 
-    def conf_int(self, alpha: float = 0.05) -> np.ndarray:
+    def conf_int(self, alpha: float = 0.05) -> Floats:
         """Confidence limits of the coefficients, with a last axis of lower and upper."""
-        return self._core.batch.shaped(np.stack(self._core.limits(alpha), axis=-1))
+        return self._shaped(np.stack(self._result.interval(alpha), axis=-1))
 
-    def cov_params(self) -> np.ndarray:
+    def cov_params(self) -> Floats:
         """The covariance matrix of the coefficients."""
-        return self._core.batch.shaped(covariance.covariance(self._core.solution, self._core.robust))
+        return self._shaped(self._result.covariance())
 
     @property
-    def resid(self) -> np.ndarray:
+    def resid(self) -> Floats:
         """Residuals in the input's order, with NaN at dropped rows. This rereads the input."""
-        return rowwise.rows_first(self._core, rowwise.own_rows(self._core, "resid").values[0])
+        return by_row.rows_first(self._result, by_row.own_rows(self._result, ["resid"]).values["resid"])
 
     @property
-    def fittedvalues(self) -> np.ndarray:
+    def fittedvalues(self) -> Floats:
         """Fitted values in the input's order, with NaN at dropped rows. This rereads the input."""
-        return rowwise.rows_first(self._core, rowwise.own_rows(self._core, "fitted").values[0])
+        return by_row.rows_first(self._result, by_row.own_rows(self._result, ["fitted"]).values["fitted"])
 
-    def predict(self, new: Any = None, *, by: Any = None, on: Any = None) -> np.ndarray:
+    def predict(self, new: UserData = None, *, by: UserData = None, on: UserData = None) -> Floats:
         """Predict new rows, or the fitted ones, each from its own group's model.
 
         Columns are matched by name. For a model made from arrays, pass the keys in `by` and any times in
         `on`. A rolling fit predicts each row from the latest window that ends before it.
         """
-        return prediction.predict(self._core, new, by, on)
+        return prediction.predict(self._result, new, by, on)
 
     def predict_interval(
         self,
-        new: Any = None,
+        new: UserData = None,
         kind: str = "confidence",
         alpha: float = 0.05,
         *,
-        weights: Any = 1.0,
-        by: Any = None,
-        on: Any = None,
+        weights: ArrayLike | str | None = None,
+        by: UserData = None,
+        on: UserData = None,
     ) -> Interval:
-        """Limits for the mean response ("confidence") or a new observation of some weight ("prediction")."""
-        return prediction.predict_interval(self._core, new, kind, alpha, weights, by, on)
+        """Limits for the mean response ("confidence") or a new observation ("prediction").
+
+        A weighted model takes the new observations' weights from its column of them, or else from `weights`.
+        """
+        return prediction.predict_interval(self._result, new, kind, alpha, weights, by, on)
 
     def t_test(
-        self, term: str | int, value: Any = 0, alternative: str = "two-sided", alpha: float = 0.05
+        self, term: str | int, value: ArrayLike = 0, alternative: str = "two-sided", alpha: float = 0.05
     ) -> Test:
         """Test one coefficient against a value. `alternative` may also be "greater" or "less"."""
-        return hypothesis.t_test(self._core, term, value, alternative, alpha)
+        return hypothesis.t_test(self._result, term, value, alternative, alpha)
 
-    def f_test(self, terms: str | Sequence[str | int]) -> Test:
-        """Test that several coefficients are all zero. A factor's name stands for all of its own."""
-        return hypothesis.f_test(self._core, terms)
+    def f_test(self, terms: str | int | Sequence[str | int] | Mapping[str, float]) -> Test:
+        """Test that several coefficients are all zero, or equal the values of a dict.
 
-    def anova(self) -> Any:
+        A factor's name stands for all of its coefficients.
+        """
+        return hypothesis.f_test(self._result, terms)
+
+    def anova(self) -> Table:
         """The sequential analysis of variance, as R's. It assumes classical errors."""
-        return tables.sequential_anova(self._core)
+        return tables.sequential_anova(self._result)
 
-    def tidy(self, alpha: float = 0.05, adjust: str | None = None) -> Any:
+    def tidy(self, alpha: float = 0.05, adjust: str | None = None) -> Table:
         """A row for each coefficient. `adjust` ("bh", "holm", "bonferroni") works across the batch."""
-        return tables.tidy(self._core, alpha, adjust)
+        return tables.tidy(self._result, alpha, adjust)
 
-    def glance(self) -> Any:
+    def glance(self) -> Table:
         """A row for each fit, with its counts, status and scalar statistics."""
-        return tables.glance(self._core)
+        return tables.glance(self._result)
 
-    def augment(self) -> Any:
+    def augment(self) -> Table:
         """A row for each input row and response, with its residuals, leverage and Cook's distance."""
-        return tables.augment(self._core)
+        return tables.augment(self._result)
 
-    def diagnose(self) -> Any:
+    def diagnose(self) -> Table:
         """A row for each fit, with checks of linearity, normality, equal variance and independence."""
-        return tables.diagnose(self._core)
+        return tables.diagnose(self._result)
 
-    def to_xarray(self) -> Any:
+    def to_xarray(self) -> "xr.Dataset":
         """The estimates and statistics as a labelled `xarray.Dataset`."""
-        return tables.to_xarray(self._core)
+        return tables.to_xarray(self._result)
 
     def summary(self) -> Text:
         """R's summary for one fit; for a batch, an overview with the flagged fits."""
-        return summary.summary(self._core)
+        return summary.summary(self._result)
 
-    def plot(self) -> Any:
+    def plot(self) -> "Figure":
         """R's four residual panels, for one fit."""
         from fastreg.results.plots import residuals
 
-        return residuals.panels(self._core)
+        return residuals.panels(self._result)
 
-    def plot_line(self, alpha: float = 0.05) -> Any:
+    def plot_line(self, alpha: float = 0.05) -> "Figure":
         """The points, the fitted line and both bands, for one fit on one variable."""
         from fastreg.results.plots import line
 
-        return line.fitted_line(self._core, alpha)
+        return line.fitted_line(self._result, alpha)
 
-    def plot_coef(self, term: str | int | None = None, alpha: float = 0.05, *, group: Any = None) -> Any:
+    def plot_coef(
+        self, term: str | int | None = None, alpha: float = 0.05, *, group: object = None
+    ) -> "Figure":
         """A coefficient across a batch: by group, over time (of one `group`, if given), or as a map."""
         from fastreg.results.plots import coefficients
 
-        return coefficients.across_batch(self._core, term, alpha, group)
+        return coefficients.across_batch(self._result, term, alpha, group)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its rows, for `fastreg.load`."""
-        storage.write(path, storage.pack_fit(self._core))
+        archive.write(path, storage.pack_fit(self._result))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (storage.pack_fit(self._core),)
+    def __reduce__(self) -> tuple:
+        return _restore, (storage.pack_fit(self._result),)
 
     def __repr__(self) -> str:
-        return str(summary.brief(self._core))
+        return str(summary.brief(self._result))
 
     def _repr_html_(self) -> str:
-        return summary.brief(self._core)._repr_html_()
+        return summary.brief(self._result)._repr_html_()
 
 
 def _restore(packed: storage.Packed) -> Fit:
-    return Fit(storage.unpack_fit(packed))
+    return Fit(storage.unpack_fit(migration.upgraded(packed)))
 
 
-def anova(first: Fit, second: Fit) -> Any:
+def anova(first: Fit, second: Fit) -> Table:
     """Compare two nested fits of the same rows, in either order: a row for each fit of the batch."""
     if not (isinstance(first, Fit) and isinstance(second, Fit)):
         raise TypeError("anova compares two fits; for one fit's table, use fit.anova()")
-    return nesting.compare_nested(first._core, second._core)
+    return nesting.compare_nested(first._result, second._result)

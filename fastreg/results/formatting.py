@@ -22,14 +22,18 @@ class Text(str):
 
 def numbers(values: Iterable[float], digits: int = 4) -> list[str]:
     """With a common number of decimals that gives each its significant digits, as R's `format` does."""
-    values, decimals, needed, widest = [float(value) for value in values], 0, 1, 1
+    values = [float(value) for value in values]
+    decimals = 0
+    needed = widest = 1
     for value in filter(math.isfinite, values):
         mantissa, exponent = f"{abs(value):.{digits - 1}e}".split("e")
         significant = len(mantissa.replace(".", "").rstrip("0")) or 1
-        decimals, needed = max(decimals, significant - 1 - int(exponent)), max(needed, significant)
+        decimals = max(decimals, significant - 1 - int(exponent))
+        needed = max(needed, significant)
         widest = max(widest, int(exponent) + 1)
-    fixed = widest + (decimals and decimals + 1) <= needed + (needed > 1) + 4
-    spelling = f".{decimals}f" if fixed else f".{needed - 1}e"
+    fixed_width = widest + decimals + 1 if decimals else widest
+    scientific_width = needed + len(".e+00" if needed > 1 else "e+00")
+    spelling = f".{decimals}f" if fixed_width <= scientific_width else f".{needed - 1}e"
     return [format(value + 0.0, spelling).replace("nan", "NA").replace("inf", "Inf") for value in values]
 
 
@@ -66,16 +70,16 @@ def printable(text: str, most: int = 60) -> str:
     return shown if len(shown) <= most else shown[: most - 3] + "..."
 
 
-def grid(columns: Sequence[Sequence[str]], left: Iterable[int] = (0,)) -> list[str]:
+def grid(columns: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
     """Lines of columns that line up in a terminal, where Korean letters take two cells."""
     from wcwidth import wcswidth
 
-    padded, on_left = [], set(left)
+    padded = []
     for place, column in enumerate(columns):
         cells = [printable(cell) for cell in column]
         width = max(map(wcswidth, cells))
         gaps = [" " * (width - wcswidth(cell)) for cell in cells]
         padded.append(
-            [cell + gap if place in on_left else gap + cell for cell, gap in zip(cells, gaps, strict=True)]
+            [cell + gap if place in left else gap + cell for cell, gap in zip(cells, gaps, strict=True)]
         )
     return [" ".join(row).rstrip() for row in zip(*padded, strict=True)]

@@ -1,75 +1,82 @@
 """Comparing nested fits, after checking that they are."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from fastreg.engine.design import Block, Design
+from fastreg.engine.states import States
 from fastreg.errors import listing
+from fastreg.fitting.totals import Totals, merged
 from fastreg.inference import anova
 from fastreg.results import tables
-from fastreg.results.core import Core
+from fastreg.results.result import Result
 from fastreg.results.summary import formula_of
-from fastreg.results.tally import Totals, merged
 
 
-def _spanned(small: Core, large: Core) -> np.ndarray | None:
+def _spanned(small: Result, large: Result) -> np.ndarray | None:
     """Whether each of the small model's terms is a combination of the large one's; None without the rows."""
 
-    def totals() -> Iterator[Totals]:
-        for (own, *_), (other, *_) in zip(small.rows(), large.rows(), strict=True):
+    def regressions() -> Iterator[Totals]:
+        for own, other in zip(small.rows(), large.rows(), strict=True):
             rows = other.design.rows
-            terms = [*[Block(np.broadcast_to(1.0, rows))] * small.recipe.intercept, *own.design.predictors]
-            yield Totals.of(
-                other._replace(design=Design(rows, other.design.predictors, terms, other.design.weights))
+            ones = [Block(np.broadcast_to(1.0, rows))] if small.model.intercept else []
+            design = Design(
+                rows, other.design.predictors, [*ones, *own.design.predictors], other.design.weights
             )
+            yield Totals(other.labels, States.of(design, other.grouping), other.grouping.sizes)
 
-    if large.batch.windows:
+    if large.batch.leading.overlaps:
         return None
     try:
-        found = merged(totals())
+        solution = merged(regressions()).states.solve(large.model.intercept)
     except (ValueError, OSError):  # the rows are gone, or come in other chunks
         return None
-    solution = found.states.solve(large.recipe.intercept)
-    left_over = solution.residual_norm > 1e-10 * np.hypot.reduce(solution.effects[:, 1:], axis=1, initial=0.0)
-    return ~np.asarray(left_over.reshape(-1, len(small.recipe.terms)).any(axis=0))
+    explained = np.hypot.reduce(solution.effects[:, 1:], axis=1, initial=0.0)
+    left_over = solution.residual_norm > 1e-10 * explained
+    return ~np.asarray(left_over.reshape(-1, len(small.model.terms)).any(axis=0))
 
 
-def _shared(small: Core, large: Core) -> np.ndarray:
+def _shared(small: Result, large: Result) -> np.ndarray:
     """Whether each of the small model's terms is among the large one's, by its name and its sums."""
-    places = {name: place for place, name in enumerate(large.recipe.predictors)}
+    places = {name: place for place, name in enumerate(large.model.predictors)}
     found = [
         name in places and anova.same_predictor(small.solution, place, large.solution, places[name])
-        for place, name in enumerate(small.recipe.predictors)
+        for place, name in enumerate(small.model.predictors)
     ]
-    return np.array([large.recipe.intercept] * small.recipe.intercept + found)
+    return np.array([large.model.intercept, *found] if small.model.intercept else found)
 
 
-def _check_nested(small: Core, large: Core) -> None:
-    spanned = _spanned(small, large)
-    within = _shared(small, large) if spanned is None else spanned
-    if lacking := [term for term, inside in zip(small.recipe.terms, within, strict=True) if not inside]:
-        verdict = "the models are not nested" + " by their terms, and the rows are not at hand" * (
-            spanned is None
-        )
+def _check_nested(small: Result, large: Result) -> None:
+    within = _spanned(small, large)
+    verdict = "the models are not nested"
+    if within is None:
+        within = _shared(small, large)
+        verdict += " by their terms, and the rows are not at hand"
+    if lacking := [term for term, inside in zip(small.model.terms, within, strict=True) if not inside]:
         raise ValueError(f"{verdict}: {formula_of(large)} lacks {listing(lacking)} of {formula_of(small)}")
     if _size(small) == _size(large):
         raise ValueError("the two models are the same one, so there is nothing to test")
 
 
-def _size(core: Core) -> tuple[float, int]:
-    return float(np.nansum(core.solution.rank)), len(core.recipe.terms)
+def _size(result: Result) -> tuple[float, int]:
+    return float(np.nansum(result.solution.rank)), len(result.model.terms)
 
 
-def compare_nested(first: Core, second: Core) -> Any:
+def _same_groups(small: Result, large: Result) -> bool:
+    own, other = (result.batch.leading.labels for result in (small, large))
+    if own is None or other is None or len(own.names) != len(other.names):
+        return own is other
+    return np.array_equal(own.find(other), np.arange(len(own)))
+
+
+def compare_nested(first: Result, second: Result) -> tables.Table:
     small, large = sorted((first, second), key=_size)
     if small.robust or large.robust:
         raise ValueError("anova assumes classical errors; with cov_type, use f_test on the larger fit")
-    groups = [None if core.batch.groups is None else list(core.batch.group_labels) for core in (small, large)]  # type: ignore[arg-type]
-    if small.batch.shape != large.batch.shape or groups[0] != groups[1]:
+    if small.batch.shape != large.batch.shape or not _same_groups(small, large):
         raise ValueError(
-            "the fits have different groups or responses; "
+            f"the fits have different groups or responses; "
             f"their shapes are {small.batch.shape} and {large.batch.shape}"
         )
     if not (same := anova.same_rows(small.solution, large.solution)).all():
@@ -77,12 +84,12 @@ def compare_nested(first: Core, second: Core) -> Any:
         where = f" for {small.batch.names(np.array([fit]))[0]}" if small.batch.shape else ""
         raise ValueError(
             f"the fits do not share the same rows, response and weights{where}: "
-            f"they use {small.nobs[fit]:,} and "
-            f"{large.nobs[fit]:,} rows; drop the rows with gaps from both, or use f_test on the larger fit"
+            f"they use {small.nobs[fit]:,} and {large.nobs[fit]:,} rows; "
+            "drop the rows with gaps from both, or use f_test on the larger fit"
         )
     _check_nested(small, large)
-    known = dict(small.recipe.spans)
-    added = ["Intercept"] * (large.recipe.intercept > small.recipe.intercept) + [
-        label for label, _ in large.recipe.spans if label not in known
-    ]
+    known = dict(small.model.spans)
+    added = [label for label, _ in large.model.spans if label not in known]
+    if large.model.intercept and not small.model.intercept:
+        added.insert(0, "Intercept")
     return tables.per_term(large.batch, [" + ".join(added)], anova.nested(small.solution, large.solution))

@@ -1,32 +1,31 @@
 """Predictions: sending each new row to its fit, and the intervals around what that gives."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastreg.errors import unknown
-from fastreg.inference import classical
+from fastreg.data.adapters import UserData, as_column
+from fastreg.data.alignment import common_index
+from fastreg.data.column import Column
+from fastreg.data.frame import ARROW, Frame
+from fastreg.data.source import Source
+from fastreg.engine.evaluate import evaluate
+from fastreg.errors import unknown, warn
+from fastreg.files import Role
+from fastreg.fitting import fill_values
+from fastreg.fitting.fill_values import Mark
+from fastreg.formula.binding import bind_new_rows
+from fastreg.formula.chunk import Chunk, as_weights, check_lowest_weight, new_chunk
+from fastreg.inference.classical import quietly
 from fastreg.inference.distributions import t_critical, tail_of
-from fastreg.inputs.adapters import as_series, is_instance
-from fastreg.inputs.arguments import new_arrays
-from fastreg.inputs.arrays import ArrayRecipe
-from fastreg.inputs.binding import roles_of
-from fastreg.inputs.frames import ARROW, Frame, is_row
-from fastreg.inputs.recipe import Chunk
-from fastreg.inputs.series import moments_in
-from fastreg.inputs.sources import Source, open_source
-from fastreg.inputs.terms import FormulaRecipe
 from fastreg.results.batch import Batch
-from fastreg.results.core import Core
-from fastreg.results.rows import NO_GROUPS, Placed
-from fastreg.results.rowwise import evaluate_chunk, joined, rows_first
-from fastreg.results.status import warn
+from fastreg.results.by_row import RowValues, joined, rows_first
+from fastreg.results.result import Result
 from fastreg.results.tables import make_table
 
-Routed = tuple[Chunk, np.ndarray]  # rows, and the place of each one's fit on the batch's leading axis
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 class Interval(NamedTuple):
@@ -38,153 +37,176 @@ class Interval(NamedTuple):
     upper: np.ndarray
 
 
-def _route(batch: Batch, chunk: Chunk, times: np.ndarray | None) -> Routed:
-    codes, windows = (
-        Placed(chunk, batch.find_groups(chunk.keys.labels), batch.groups is not None).codes,
-        batch.windows,
-    )
-    if not windows:
-        return chunk, codes
-    if times is None and chunk.design.rows != windows.length:
-        raise ValueError(
-            f"these windows were placed by row, so predict needs the same {windows.length:,} rows in memory; "
-            "for later rows use the last window, as in fit[-1].predict(new), or fit with on="
+class Predictor:
+    """One call's predictions. It counts those that fail, for a single warning at the end.
+
+    `kind` is that of the intervals, if any are wanted. `weights` may name a column of the new rows, and by
+    default a prediction interval takes the model's.
+    """
+
+    def __init__(
+        self, result: Result, kind: str | None = None, alpha: float = 0.05, weights: UserData = None
+    ) -> None:
+        if kind not in (None, "confidence", "prediction"):
+            raise ValueError(unknown("kind", kind, ("confidence", "prediction")))
+        if weights is not None and kind != "prediction":
+            raise TypeError("weights= is for kind='prediction'; the mean response does not depend on them")
+        self._result = result
+        self._kind = kind
+        self._tail = tail_of(alpha, "two-sided")
+        self._weights = result.model.weights if weights is None and kind == "prediction" else weights
+        self._weights_column = self._weights if isinstance(self._weights, str) else None
+        self._failures: list[int] = []  # lists, since chunks are predicted on several threads
+        self._fills: list[Mark] = []
+
+    def predict(self, new: UserData, by: UserData, on: UserData) -> RowValues:
+        if new is None:
+            if (
+                by is not None
+                or on is not None
+                or self._weights_column not in (None, self._result.model.weights)
+            ):
+                raise TypeError("by=, on= and a column of weights describe new rows; give those too")
+            return joined(map(self._of_own_rows, self._result.rows()))
+        source, keys = self._bind(new, by, on)
+        return joined(source.read(lambda frame: self._of_frame(frame, keys)))
+
+    def _bind(
+        self, new: UserData, by: UserData, on: UserData, kept: Sequence[str] = ()
+    ) -> tuple[Source, list[str]]:
+        model = self._result.model
+        leading = self._result.batch.leading
+        if on is not None and not leading.on:
+            raise TypeError("on= is for a rolling fit that was made with on=")
+        given = {str(name): values for name, values in [("by", by), (leading.on, on)] if values is not None}
+        needed = dict.fromkeys(kept, Role.KEY) | dict.fromkeys(
+            [leading.on] if leading.on else [], Role.NUMBER
         )
-    if len({each.dtype.kind in "mM" for each in (times, windows.times) if each is not None}) > 1:
-        raise TypeError(
-            f"{windows.on!r} must hold times in both the fitted and the new rows, or numbers in both"
-        )
-    groups = np.zeros(chunk.design.rows, np.int32) if codes is NO_GROUPS else codes
-    chunk = chunk._replace(unseen=chunk.unseen + int(np.count_nonzero(groups < 0)))
-    return chunk, windows.latest_before(groups, np.arange(len(groups)) if times is None else times)
+        # A selected fit checks its keys only if the new rows have them.
+        keys = leading.only.names if leading.only else []
+        weights = self._weights_column
+        optional = dict.fromkeys(keys, Role.KEY) | dict.fromkeys([weights] if weights else [], Role.NUMBER)
+        source = bind_new_rows(model, new, needed, optional, given)
+        if weights and weights not in source.roles:
+            raise ValueError(
+                f"a prediction interval depends on the new rows' weights; give them a column {weights!r}, "
+                "or pass weights= as a number or an array"
+            )
+        return source, [*model.by, *(name for name in keys if name in source.roles)]
 
+    def _of_own_rows(self, chunk: Chunk) -> RowValues:
+        weights = chunk.design.weights if self._weights_column else None
+        codes, lost = self._result.batch.leading.route_own(chunk)
+        rows = self.at(chunk._replace(design=chunk.design.without_responses(), unseen=0), codes, lost)
+        if weights:
+            rows.values["weight"] = weights.floats()[None]
+        return rows
 
-def _route_frame(recipe: FormulaRecipe, batch: Batch, frame: Frame) -> Routed:
-    chunk, on = recipe.chunk(frame, fitting=False), batch.windows and batch.windows.on
-    return _route(batch, chunk, moments_in(frame[on]) if on else None)
+    def _of_frame(self, frame: Frame, keys: Sequence[str]) -> RowValues:
+        result = self._result
+        leading = result.batch.leading
+        chunk = new_chunk(result.model, frame, keys)
+        rows = self.at(chunk, *leading.route(chunk, frame[leading.on] if leading.on else None))
+        for mark, place, coded in fill_values.in_new_rows(result.model, chunk):
+            if not fill_values.was_reached(mark, place, result.solution.states, result.filled, result.ranges):
+                self._fills.append(mark)
+                for values in rows.values.values():
+                    values[:, coded] = np.nan
+        if self._weights_column:
+            rows.values["weight"] = _checked(frame[self._weights_column])[None]
+        return rows
 
+    def at(self, chunk: Chunk, codes: np.ndarray | None = None, lost: int | None = None) -> RowValues:
+        """Rows whose positions are known. See `Groups.route`."""
+        result = self._result
+        wanted = ["fitted", "leverage"] if self._kind else ["fitted"]
+        root = result.robust.root if self._kind and result.robust else None
+        values, inestimable = evaluate(chunk.design, codes, result.solution, wanted, root)
+        responses = result.batch.n_responses
+        self._failures.append(chunk.unseen * responses + (inestimable if lost is None else lost * responses))
+        return RowValues(values, codes, chunk.row_labels)
 
-def _open(recipe: FormulaRecipe, batch: Batch, new: Any, also: Sequence[str] = ()) -> Source:
-    on = batch.windows and batch.windows.on
-    roles = roles_of(recipe, fitting=False, keys=also, times=[on] if on else [])
-    if is_row(new, roles):
-        new = new.to_dict()
-    elif len(roles) == 1 and (
-        type(new) is np.ndarray and not new.dtype.names or is_instance(new, "pandas", "Index")
-    ):
-        new = dict.fromkeys(roles, new)  # the only column's values
-    source = open_source(new, recipe.na_values)
-    source.select(roles)
-    return source
-
-
-def _routed(core: Core, new: Any, by: Any, on: Any) -> Iterator[Routed]:
-    recipe, batch, windows = core.recipe, core.batch, core.batch.windows
-    if new is None:
-        for placed in core.rows():
-            codes = windows.latest_before(*placed.chunk.moments) if windows else placed.codes
-            yield placed.chunk._replace(design=placed.chunk.design.without_responses()), codes
-    elif isinstance(recipe, FormulaRecipe):
-        if by is not None or on is not None:
-            raise TypeError("with a formula, groups and times come from the new data, not from by= or on=")
-        yield from _open(recipe, batch, new).read(partial(_route_frame, recipe, batch))
-    else:
-        assert isinstance(recipe, ArrayRecipe)
-        if (on is None) == bool(windows and windows.on):
-            raise TypeError("predict needs on= if, and only if, this is a rolling fit that was made with on=")
-        chunk, times = (
-            new_arrays(recipe, new, by).chunk(recipe),
-            None if on is None else moments_in(as_series(on, "on")),
-        )
-        if times is not None and len(times) != chunk.design.rows:
-            raise ValueError(f"there are {chunk.design.rows:,} new rows but {len(times):,} times in on=")
-        yield _route(batch, chunk, times)
-
-
-def _points(
-    core: Core, routed: Iterable[Routed], wanted: Sequence[str], root: np.ndarray | None = None
-) -> Any:
-    def evaluated(chunk: Chunk, codes: np.ndarray) -> Any:
-        rows = evaluate_chunk(core, chunk, codes, wanted, root)
-        # A rolling fit has no window before its first rows, which is no cause for a warning.
-        return rows._replace(failed=chunk.unseen * core.batch.n_responses) if core.batch.windows else rows
-
-    return joined(evaluated(*each) for each in routed)
-
-
-def _warn_of(failed: int) -> None:
-    if failed:
-        warn(
-            f"{failed:,} predictions are NaN: their group or factor level is unseen, "
-            "or their fit cannot estimate that point"
+    @quietly
+    def intervals(self, rows: RowValues) -> Interval:
+        result = self._result
+        fitted = rows.values["fitted"]
+        variance = rows.values["leverage"]
+        if self._kind == "prediction":
+            variance = variance + 1 / (
+                rows.values["weight"] if self._weights_column else self._given_weights(rows)
+            )
+        se = rows.of_fits(result, result.solution.sigma) * np.sqrt(variance)
+        margin = se * rows.of_fits(result, t_critical(result.df, self._tail))
+        return Interval(
+            *(rows_first(result, each) for each in (fitted, se, fitted - margin, fitted + margin))
         )
 
+    def _given_weights(self, rows: RowValues) -> np.ndarray | float:
+        if self._weights is None:
+            return 1.0
+        if rows.row_labels is not None:
+            common_index({"new": rows.row_labels.to_series(), "weights": self._weights})
+        weights = _checked(as_column(self._weights if np.ndim(self._weights) else [self._weights], "weights"))
+        count = rows.values["fitted"].shape[1]
+        if np.ndim(self._weights) and weights.shape != (count,):
+            raise ValueError(f"weights must be one number, or one for each of the {count:,} rows")
+        return weights
 
-def _means(core: Core, routed: Iterable[Routed]) -> tuple[np.ndarray, int]:
-    rows = _points(core, routed, ["fitted"])
-    return rows_first(core, rows.values[0]), rows.failed
+    def warn(self) -> None:
+        notes = []
+        if failed := sum(self._failures):
+            notes.append(
+                f"{failed:,} predictions are NaN: their group or factor level is not this fit's, "
+                "or their fit cannot estimate that point"
+            )
+        if self._fills:
+            advice = fill_values.advice(list(dict.fromkeys(self._fills)))
+            notes.append(f"predictions are NaN where {advice}, when you fit the model")
+        if notes:
+            warn(". Also, ".join(notes))
+
+    def tables(self, files: UserData, keep: Sequence[str]) -> "Iterator[pa.Table]":
+        """A table for each chunk of some files: the keys, the kept columns and the predictions."""
+        result = self._result
+        if not result.model.named:
+            raise TypeError("this model was made from arrays, so it has no column names to find in a file")
+        source, keys = self._bind(files, None, None, keep)
+        responses = result.batch.n_responses
+        prefixes = [f"{name}_" for name in Batch(axes=result.batch.axes).names(np.arange(responses))]
+
+        def table_of(frame: Frame) -> "pa.Table":
+            rows = self._of_frame(frame, keys)
+            fields = self.intervals(rows)._asdict() if self._kind else {"fit": rows.values["fitted"].T}
+            columns = {
+                prefix + name: values.reshape(frame.rows, responses)[:, place]
+                for place, prefix in enumerate(prefixes or [""])
+                for name, values in fields.items()
+            }
+            return make_table(
+                ARROW, [(name, frame[name].values) for name in dict.fromkeys([*keys, *keep])], columns
+            )
+
+        yield from source.read(table_of)
+        self.warn()
 
 
-@classical.quietly
-def intervals(
-    core: Core, routed: Iterable[Routed], kind: str, alpha: float, weights: Any
-) -> tuple[Interval, int]:
-    """Also returns how many rows could not be predicted."""
-    if kind not in ("confidence", "prediction"):
-        raise ValueError(unknown("kind", kind, ("confidence", "prediction")))
-    tail, weights = tail_of(alpha, "two-sided"), np.asarray(weights, float)
-    rows = _points(core, routed, ["fitted", "leverage"], core.robust.root if core.robust else None)
-    fitted, leverage = rows.values
-    if weights.shape not in ((), fitted.shape[1:]) or (weights < 0).any():
-        raise ValueError(
-            f"weights must be one number, or one for each of the {fitted.shape[1]:,} rows, and not negative"
-        )
-    variance = leverage + 1 / weights if kind == "prediction" else leverage
-    se = rows.per_row(core, core.solution.sigma) * np.sqrt(variance)
-    margin = se * rows.per_row(core, t_critical(core.df, tail))
-    return Interval(
-        *(rows_first(core, each) for each in (fitted, se, fitted - margin, fitted + margin))
-    ), rows.failed
+def _checked(column: Column) -> np.ndarray:
+    weights = as_weights(column).floats()
+    check_lowest_weight(column.name, np.fmin.reduce(weights, None, initial=0.0))
+    return weights
 
 
-def predict(core: Core, new: Any, by: Any, on: Any) -> np.ndarray:
-    means, failed = _means(core, _routed(core, new, by, on))
-    _warn_of(failed)
-    return means
+def predict(result: Result, new: UserData, by: UserData, on: UserData) -> np.ndarray:
+    predictor = Predictor(result)
+    rows = predictor.predict(new, by, on)
+    predictor.warn()
+    return rows_first(result, rows.values["fitted"])
 
 
 def predict_interval(
-    core: Core, new: Any, kind: str, alpha: float, weights: Any, by: Any, on: Any
+    result: Result, new: UserData, kind: str, alpha: float, weights: UserData, by: UserData, on: UserData
 ) -> Interval:
-    interval, failed = intervals(core, _routed(core, new, by, on), kind, alpha, weights)
-    _warn_of(failed)
+    predictor = Predictor(result, str(kind), alpha, weights)
+    interval = predictor.intervals(predictor.predict(new, by, on))
+    predictor.warn()
     return interval
-
-
-def prediction_tables(
-    core: Core, files: Any, kind: str | None, alpha: float, keep: Sequence[str]
-) -> Iterator[Any]:
-    """An Arrow table for each chunk of some files: the keys, the kept columns and the predictions."""
-    recipe, batch, failed = core.recipe, core.batch, 0
-    if not isinstance(recipe, FormulaRecipe):
-        raise TypeError("this model was made from arrays, so it has no column names to find in a file")
-    kept = list(dict.fromkeys([*batch.key_names, *keep]))
-    prefixes = [
-        f"{name}_" for name in replace(batch, groups=None, windows=None).names(np.arange(batch.n_responses))
-    ]
-
-    def table_of(frame: Frame) -> tuple[Any, int]:
-        routed = [_route_frame(recipe, batch, frame)]
-        values, missed = intervals(core, routed, kind, alpha, 1.0) if kind else _means(core, routed)
-        fields = values._asdict() if isinstance(values, Interval) else {"fit": values}
-        columns = {
-            prefix + name: each.reshape(frame.rows, batch.n_responses)[:, place]
-            for place, prefix in enumerate(prefixes or [""])
-            for name, each in fields.items()
-        }
-        return make_table(ARROW, [(name, frame[name].values) for name in kept], columns), missed
-
-    for table, missed in _open(recipe, batch, files, keep).read(table_of):
-        failed += missed
-        yield table
-    _warn_of(failed)

@@ -1,17 +1,12 @@
-"""Flags for fits whose data is broken, and the warning that counts them."""
+"""Flags for fits whose data is broken, and the words for them."""
 
 import enum
-import inspect
-import warnings
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from fastreg.engine import solution
-from fastreg.errors import FitWarning
-
-_PACKAGE = str(Path(__file__).parents[1] / "_")[:-1]
+from fastreg.errors import warn
 
 
 class Status(enum.IntFlag):
@@ -29,13 +24,18 @@ class Status(enum.IntFlag):
     """The residuals are rounding noise."""
     NONFINITE = solution.NONFINITE
     """A used row holds an infinity."""
+    FILL_VALUE = 64
+    """A used row holds a code for "no reading", such as -999."""
+    NO_SE = 128
+    """The rows do not support a standard error of the kind that `cov_type` names."""
 
     @classmethod
-    def _missing_(cls, value: Any) -> Any:
+    def _missing_(cls, value: object) -> "Status":
         return super()._missing_(int(value) if isinstance(value, np.integer) else value)
 
 
-WORDS = [Status(value).name or "ok" for value in range(1 << len(Status))]
+def word_for(status: int) -> str:
+    return Status(status).name or "ok"
 
 
 def count_flags(status: np.ndarray) -> str:
@@ -43,27 +43,20 @@ def count_flags(status: np.ndarray) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts if count)
 
 
-def warn(message: str) -> None:
-    """Give a `FitWarning` that points at the user's own line."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, FitWarning, stacklevel=level)
-
-
-def warn_of_flags(status: np.ndarray, undefined: int = 0) -> None:
+def warn_of_flags(status: np.ndarray, undefined: int = 0, causes: Sequence[str] = ()) -> None:
     """One warning for all that was wrong in a call. `undefined` counts rows that a function made missing."""
     notes = []
     if status.size == 1 and status.any():
-        notes.append(f"the fit is flagged {WORDS[status.item()]}; see fr.Status")
+        notes.append(f"the fit is flagged {word_for(status.item())}; see fr.Status")
     elif flagged := np.count_nonzero(status):
         notes.append(
             f"{flagged:,} of {status.size:,} fits are flagged ({count_flags(status)}); "
             "see .status or .glance()"
         )
+    notes += causes
     if undefined:
         notes.append(
             f"{undefined:,} rows were dropped where the formula is undefined, as a negative's log is"
         )
     if notes:
-        warn("; and ".join(notes))
+        warn(". Also, ".join(notes))

@@ -1,191 +1,201 @@
-"""The saved format: a zip of one JSON header and plain arrays, with a checksum. See docs/saving.md."""
+"""Models, batches and states as a JSON header and plain arrays, and back. See docs/saving.md."""
 
-import hashlib
 import importlib.util
-import json
 import math
-import os
-import zipfile
-from collections.abc import Callable
-from typing import IO, Any, NamedTuple, TypeVar
+from dataclasses import fields
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastreg.atomic import replacing
+from fastreg.data.frame import PANDAS, POLARS
+from fastreg.data.labels import Labels
+from fastreg.data.source import Axis
 from fastreg.engine.states import States
+from fastreg.fitting.fill_values import Sighting
+from fastreg.fitting.totals import Totals
+from fastreg.formula.model import Model
 from fastreg.inference.covariance import Robust
-from fastreg.inputs.arrays import ArrayRecipe, Axis
-from fastreg.inputs.frames import PANDAS, POLARS
-from fastreg.inputs.recipe import Recipe
-from fastreg.inputs.terms import FormulaRecipe
-from fastreg.results.batch import Batch, Windows
-from fastreg.results.core import Core
-from fastreg.results.tally import Totals
+from fastreg.na_values import NaValues
+from fastreg.results.axes import Groups, Windows
+from fastreg.results.batch import Batch
+from fastreg.results.result import Result
 
-VERSION = 1
-_HEADER = "header.json"
-_CHECKSUM_SIZE = 64
-Result = TypeVar("Result")
+VERSION = 2
+# A file lists the features that it needs, so that a new kind of model needs no new version.
+FEATURES: frozenset[str] = frozenset()
+Json = dict[str, Any]
 
 
 class Packed(NamedTuple):
-    header: dict[str, Any]
+    """What a file or a pickle holds. The header refers to the arrays by name."""
+
+    header: Json
     arrays: dict[str, np.ndarray]
 
+    @classmethod
+    def of_kind(cls, kind: str) -> "Packed":
+        return cls({"format": "fastreg", "version": VERSION, "features": [], "kind": kind}, {})
 
-def pack_recipe(recipe: Recipe) -> dict[str, Any]:
-    return {"formula" if isinstance(recipe, FormulaRecipe) else "arrays": recipe.fields()}
+    def put(self, purpose: str, values: np.ndarray | None) -> str | None:
+        """Add an array, and return its name."""
+        if values is None:
+            return None
+        name = f"{purpose}{len(self.arrays)}" if purpose in self.arrays else purpose
+        self.arrays[name] = np.asarray(values)
+        return name
 
+    def get(self, name: str, shape: tuple[int, ...], dtype: type = np.float64) -> np.ndarray:
+        """An array whose shape the kernels will trust."""
+        if self.arrays[name].shape != shape:
+            raise ValueError(f"{name} has shape {self.arrays[name].shape}, where the model needs {shape}")
+        return np.ascontiguousarray(self.arrays[name], dtype)
 
-def unpack_recipe(packed: dict[str, Any], groups: Any) -> Recipe:
-    if "arrays" in packed:
-        return ArrayRecipe(**packed["arrays"])
-    learned = {key: np.array(steps, float) for key, steps in packed["formula"]["learned"].items()}
-    return FormulaRecipe(**packed["formula"] | {"learned": learned, "groups": groups if learned else None})
-
-
-def pack_model(kind: str, recipe: Recipe, batch: Batch, totals: Totals) -> Packed:
-    coords = batch.coords or {}
-    header = {
-        "format": "fastreg", "version": VERSION, "kind": kind, "recipe": pack_recipe(recipe),
-        "response": batch.response,
-        "library": batch.library, "chosen": batch.chosen, "axes": [axis.name for axis in batch.axes],
-        "coords": {name: dims for name, (dims, _) in coords.items()},
-    }  # fmt: skip
-    arrays = totals.states.to_arrays() | {"sizes": totals.sizes}
-    arrays |= {f"axis{place}": axis.labels for place, axis in enumerate(batch.axes)}
-    arrays |= {f"coord{place}": np.asarray(values) for place, (_, values) in enumerate(coords.values())}
-    if batch.groups is not None:
+    def put_labels(self, purpose: str, labels: Labels | None) -> Json | None:
+        if labels is None:
+            return None
         import pyarrow as pa
 
         sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, batch.groups.schema) as writer:
-            writer.write_table(batch.groups)
-        arrays["groups"] = np.frombuffer(sink.getvalue().to_pybytes(), np.uint8)
-    if windows := batch.windows:
-        header["windows"] = {name: getattr(windows, name) for name in ("description", "length", "on", "zone")}
-        parts = {"rows": windows.rows, "codes": windows.codes, "times": windows.times}
-        arrays |= {f"window_{name}": values for name, values in parts.items() if values is not None}
-    return Packed(header, arrays)
+        with pa.ipc.new_stream(sink, labels.table.schema) as writer:
+            writer.write_table(labels.table)
+        return {
+            "array": self.put(purpose, np.frombuffer(sink.getvalue().to_pybytes(), np.uint8)),
+            "from_text": labels.from_text,
+        }
 
-
-def unpack_model(packed: Packed) -> tuple[Recipe, Batch, Totals]:
-    (header, arrays), groups, windows = packed, None, None
-    if "groups" in arrays:
+    def get_labels(self, entry: Json | None) -> Labels | None:
+        if entry is None:
+            return None
         import pyarrow as pa
 
-        groups = pa.ipc.open_stream(arrays["groups"].tobytes()).read_all()
-        groups.validate(full=True)
-    if "windows" in header:
-        rows = len(arrays["window_rows"])
-        codes = _checked(arrays, "window_codes", (rows,), np.int32)
-        windows = Windows(
-            rows=arrays["window_rows"], codes=codes, times=arrays.get("window_times"), **header["windows"]
-        )
-    axes = tuple(Axis(name, arrays[f"axis{place}"]) for place, name in enumerate(header["axes"]))
-    coords = {
-        name: (tuple(dims), arrays[f"coord{place}"])
-        for place, (name, dims) in enumerate(header["coords"].items())
+        table = pa.ipc.open_stream(self.arrays[entry["array"]].tobytes()).read_all()
+        table.validate(full=True)
+        return Labels(table, entry["from_text"])
+
+
+def pack_model(packed: Packed, model: Model) -> Json:
+    return {field.name: getattr(model, field.name) for field in fields(model)} | {
+        "na_values": model.na_values.to_json(),
+        "levels": {name: packed.put_labels("levels", each) for name, each in model.levels.items()},
+        "learned": {key: packed.put("learned", state) for key, state in model.learned.items()},
+        "groups": packed.put_labels("learned_groups", model.groups),
     }
-    library = (
-        PANDAS if header["library"] == POLARS and not importlib.util.find_spec(POLARS) else header["library"]
+
+
+def unpack_model(packed: Packed, entry: Json) -> Model:
+    converted: Json = {
+        "na_values": NaValues.from_json(entry["na_values"]),
+        "levels": {name: packed.get_labels(each) for name, each in entry["levels"].items()},
+        "learned": {key: packed.arrays[name].astype(float) for key, name in entry["learned"].items()},
+        "groups": packed.get_labels(entry["groups"]),
+    }
+    return Model(**entry | converted)
+
+
+def pack_batch(packed: Packed, batch: Batch) -> Json:
+    leading = batch.leading
+    entry: Json = {
+        "groups": packed.put_labels("groups", leading.labels),
+        "only": packed.put_labels("only", leading.only),
+        "response": batch.response,
+        "axes": {axis.name: packed.put("axis", axis.labels) for axis in batch.axes},
+        "coords": {
+            name: [dims, packed.put("coord", values)] for name, (dims, values) in (batch.coords or {}).items()
+        },
+        "library": batch.library,
+        "chosen": batch.chosen,
+    }
+    if isinstance(leading, Windows):
+        entry["windows"] = {name: getattr(leading, name) for name in ("description", "length", "on", "zone")}
+        for name in ("rows", "codes", "times"):
+            packed.put(f"window_{name}", getattr(leading, name))
+    return entry
+
+
+def unpack_batch(packed: Packed, entry: Json) -> Batch:
+    leading = Groups(packed.get_labels(entry["groups"]), packed.get_labels(entry["only"]))
+    if "windows" in entry:
+        rows = packed.arrays["window_rows"]
+        codes = packed.get("window_codes", rows.shape, np.int32)
+        leading = Windows(
+            leading.labels,
+            rows=rows,
+            codes=codes,
+            times=packed.arrays.get("window_times"),
+            **entry["windows"],
+        )
+    axes = tuple(Axis(name, packed.arrays[array]) for name, array in entry["axes"].items())
+    coords = {name: (tuple(dims), packed.arrays[array]) for name, (dims, array) in entry["coords"].items()}
+    is_absent = entry["library"] == POLARS and not importlib.util.find_spec(POLARS)
+    return Batch(
+        leading,
+        entry["response"],
+        axes,
+        coords,
+        PANDAS if is_absent else entry["library"],
+        tuple(entry["chosen"]),
     )
-    batch = Batch(groups, axes, header["response"], library, windows, coords, tuple(header["chosen"]))
-    recipe = unpack_recipe(header["recipe"], groups)
-    sizes = _checked(arrays, "sizes", batch.leading_shape or (1,), np.int64)
-    states = States.from_arrays(arrays, len(sizes), len(recipe.predictors), batch.n_responses)
-    return recipe, batch, Totals(groups, states, sizes)
 
 
-def _checked(
-    arrays: dict[str, np.ndarray], name: str, shape: tuple[int, ...], dtype: Any = np.float64
-) -> np.ndarray:
-    """The kernels trust these shapes."""
-    if arrays[name].shape != shape:
-        raise ValueError(f"{name} has shape {arrays[name].shape}, where the model needs {shape}")
-    return np.ascontiguousarray(arrays[name], dtype)
+def pack_totals(packed: Packed, model: Model, batch: Batch, totals: Totals) -> None:
+    packed.arrays.update(totals.states.to_arrays(), sizes=totals.sizes)
+    packed.header.update(
+        model=pack_model(packed, model),
+        batch=pack_batch(packed, batch),
+        ranges={name: packed.put("range", ends) for name, ends in totals.ranges.items()},
+        marked=[
+            [name, repr(code), packed.put("marked", counts)] for (name, code), counts in totals.marked.items()
+        ],
+        sightings=[
+            [name, repr(code), place, packed.put("sighting", np.stack([occurrences, has_neighbours]))]
+            for (name, code), (place, occurrences, has_neighbours) in totals.sightings.items()
+        ],
+    )
 
 
-def pack_fit(core: Core) -> Packed:
-    solution = core.solution
-    totals = Totals(core.batch.groups, solution.states, core.sizes)
-    packed = pack_model("fit", core.recipe, core.batch, totals)
-    if robust := core.robust:
+def unpack_totals(packed: Packed) -> tuple[Model, Batch, Totals]:
+    header = packed.header
+    model = unpack_model(packed, header["model"])
+    batch = unpack_batch(packed, header["batch"])
+    groups = math.prod(batch.leading.shape)
+    responses = batch.n_responses
+    states = States.from_arrays(packed.arrays, groups, len(model.predictors), responses)
+    totals = Totals(batch.leading.labels, states, packed.get("sizes", (groups,), np.int64))
+    totals.ranges = {name: packed.arrays[array] for name, array in header["ranges"].items()}
+    for name, code, array in header["marked"]:
+        totals.marked[name, float(code)] = packed.get(array, (groups, responses), np.int64)
+    for name, code, place, array in header["sightings"]:
+        occurrences, has_neighbours = packed.get(array, (2, responses), np.int64)
+        totals.sightings[name, float(code)] = Sighting(place, occurrences, has_neighbours.astype(bool))
+    return model, batch, totals
+
+
+def pack_fit(result: Result) -> Packed:
+    packed = Packed.of_kind("fit")
+    pack_totals(
+        packed,
+        result.model,
+        result.batch,
+        Totals(None, result.solution.states, result.sizes, ranges=dict(result.ranges)),
+    )
+    packed.put("filled", result.filled)
+    if robust := result.robust:
         packed.header["robust"] = {"kind": robust.kind, "note": robust.note}
         packed.arrays.update(robust_root=robust.root, robust_df=robust.df)
     return packed
 
 
-def unpack_fit(packed: Packed) -> Core:
-    (recipe, batch, totals), robust = unpack_model(packed), None
-    if "robust" in packed.header:
-        fits, terms = math.prod(batch.shape), totals.states.n_predictors + 1
-        name = "robust_root" if "robust_root" in packed.arrays else "robust_relative"
-        make = Robust if name == "robust_root" else Robust.from_version_1
-        matrices = _checked(packed.arrays, name, (fits, terms, terms))
-        described = packed.header["robust"]
-        robust = make(
-            described["kind"], matrices, _checked(packed.arrays, "robust_df", (fits,)), described["note"]
-        )
-    return Core(
-        recipe,
-        batch,
-        totals.states.solve(recipe.intercept),
-        totals.sizes,
-        robust=robust,
+def unpack_fit(packed: Packed) -> Result:
+    model, batch, totals = unpack_totals(packed)
+    result = Result(
+        model, batch, totals.states.solve(model.intercept), totals.sizes.copy, ranges=totals.ranges
     )
-
-
-def _checksum(file: IO[bytes]) -> bytes:
-    """Of all but the file's last bytes, which hold it. Leaves the file there."""
-    digest, left = hashlib.sha256(), file.seek(0, os.SEEK_END) - _CHECKSUM_SIZE
-    file.seek(0)
-    while left > 0 and (block := file.read(min(left, 1 << 22))):
-        digest.update(block)
-        left -= len(block)
-    return digest.hexdigest().encode()
-
-
-def write(path: str | os.PathLike[str], packed: Packed) -> None:
-    with replacing(path) as temporary, open(temporary, "w+b") as file:
-        with zipfile.ZipFile(file, "w") as archive:
-            archive.comment = b"0" * _CHECKSUM_SIZE
-            archive.writestr(
-                zipfile.ZipInfo(_HEADER), json.dumps(packed.header, ensure_ascii=False, indent=1)
-            )
-            for name, values in packed.arrays.items():
-                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, values, allow_pickle=False)
-        file.write(_checksum(file))
-
-
-def read(path: str | os.PathLike[str], unpack: Callable[[Packed], Result]) -> Result:
-    with open(path, "rb") as file:
-        intact = _checksum(file) == file.read()
-        try:
-            with zipfile.ZipFile(file) as archive:
-                if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
-                    raise ValueError("its members are compressed")
-                header = json.loads(archive.read(_HEADER))
-                if header["format"] == "fastreg" and header["version"] > VERSION:
-                    raise _TooNew(
-                        f"{path} has format version {header['version']}, "
-                        "which is newer than this fastreg reads "
-                        f"({VERSION}); upgrade fastreg"
-                    )
-                if not intact or header["format"] != "fastreg":
-                    raise ValueError("its checksum does not match")
-                names = [name for name in archive.namelist() if name.endswith(".npy")]
-                arrays = {
-                    name[:-4]: np.lib.format.read_array(archive.open(name), allow_pickle=False)
-                    for name in names
-                }
-            return unpack(Packed(header, arrays))
-        except _TooNew:
-            raise
-        except Exception as error:  # damage can surface as nearly anything
-            raise ValueError(f"{path} is damaged, or is not a file that fastreg saved ({error})") from error
-
-
-class _TooNew(ValueError):
-    pass
+    if "filled" in packed.arrays:
+        result.filled = packed.get("filled", (batch.size,), bool)
+    if "robust" in packed.header:
+        width = len(model.predictors) + 1
+        root = packed.get("robust_root", (batch.size, width, width))
+        result.robust = Robust(
+            root=root, df=packed.get("robust_df", (batch.size,)), **packed.header["robust"]
+        )
+    return result

@@ -1,28 +1,41 @@
 """Tables of results, in the library of the input frame."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastreg.data.frame import PANDAS, POLARS
+from fastreg.data.labels import Labels
+from fastreg.data.time_units import UNIT_NAMES
 from fastreg.errors import optional
 from fastreg.inference import anova
 from fastreg.inference.distributions import adjust_pvalues
-from fastreg.inputs.frames import PANDAS, POLARS
-from fastreg.inputs.units import UNIT_NAMES
-from fastreg.results import residual_sums, rowwise
+from fastreg.results import by_row, checks
+from fastreg.results.axes import Groups
 from fastreg.results.batch import Batch
-from fastreg.results.core import Core
-from fastreg.results.status import WORDS, Status
+from fastreg.results.result import Result
+from fastreg.results.status import Status, word_for
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+    import xarray as xr
+
+Table = Any  # a pandas, polars or Arrow table, as the input was
+_WORDS = [word_for(status) for status in range(1 << len(Status))]
 
 
 def make_table(
-    library: str, labels: Iterable[tuple[str, Any]], columns: Mapping[str, Any], index: Any = None
-) -> Any:
+    library: str,
+    labels: "Iterable[tuple[str, np.ndarray | pa.Array]]",
+    columns: "Mapping[str, np.ndarray | pa.Array]",
+    index: "pd.Index | None" = None,
+) -> Table:
     """A label that shares its name with a result's column gets a trailing underscore."""
     import pyarrow as pa
 
-    named: dict[str, Any] = {}
+    named = {}
     for name, values in labels:
         while name in columns or name in named:
             name += "_"
@@ -36,15 +49,14 @@ def make_table(
 
         frame = pd.DataFrame({name: _for_pandas(values) for name, values in named.items()}, copy=False)
         return frame if index is None else frame.set_axis(index)
-    table = pa.table(named)
     if library == POLARS:
         import polars as pl
 
-        return pl.from_arrow(table)
-    return table
+        return pl.from_arrow(pa.table(named))
+    return pa.table(named)
 
 
-def _for_pandas(values: Any) -> Any:
+def _for_pandas(values: "np.ndarray | pa.Array") -> "np.ndarray | pd.Series":
     if isinstance(values, np.ndarray):
         return values if values.flags.writeable else values.copy()
     import pandas as pd
@@ -56,111 +68,108 @@ def _for_pandas(values: Any) -> Any:
     return series.copy() if isinstance(series.dtype, np.dtype) else series
 
 
-def words(vocabulary: Sequence[str], picks: np.ndarray) -> Any:
+def _words(vocabulary: Sequence[str], picks: np.ndarray) -> "pa.Array":
     import pyarrow as pa
 
     return pa.array(vocabulary, pa.large_string()).take(picks)
 
 
-def per_fit(batch: Batch, columns: Mapping[str, Any]) -> Any:
-    return make_table(batch.library, batch.labels(np.arange(int(np.prod(batch.shape)))), columns)
+def per_fit(batch: Batch, columns: "Mapping[str, np.ndarray | pa.Array]") -> Table:
+    return make_table(batch.library, batch.columns(np.arange(batch.size)), columns)
 
 
-def per_term(batch: Batch, terms: Sequence[str], columns: Mapping[str, np.ndarray]) -> Any:
-    fits, places = np.divmod(np.arange(int(np.prod(batch.shape)) * len(terms)), len(terms))
-    return make_table(batch.library, batch.labels(fits), {"term": words(terms, places), **columns})
+def per_term(batch: Batch, terms: Sequence[str], columns: Mapping[str, np.ndarray]) -> Table:
+    fits, places = np.divmod(np.arange(batch.size * len(terms)), len(terms))
+    return make_table(batch.library, batch.columns(fits), {"term": _words(terms, places), **columns})
 
 
-def tidy(core: Core, alpha: float, adjust: str | None) -> Any:
-    lower, upper = core.limits(alpha)
+def tidy(result: Result, alpha: float, adjust: str | None) -> Table:
+    lower, upper = result.interval(alpha)
     columns = {
-        "estimate": core.solution.params,
-        "std_error": core.bse,
-        "statistic": core.tvalues,
-        "p_value": core.pvalues,
+        "estimate": result.params,
+        "std_error": result.bse,
+        "statistic": result.tvalues,
+        "p_value": result.pvalues,
         "conf_low": lower,
         "conf_high": upper,
     }
     if adjust is not None:
-        columns["p_adjusted"] = adjust_pvalues(core.pvalues, str(adjust).lower())
-    return per_term(core.batch, core.recipe.terms, columns)
+        columns["p_adjusted"] = adjust_pvalues(result.pvalues, str(adjust).lower())
+    return per_term(result.batch, result.model.terms, columns)
 
 
-def glance(core: Core) -> Any:
-    counts = {"nobs": core.nobs, "n_dropped": core.n_dropped, "status": words(WORDS, core.status)}
-    return per_fit(core.batch, counts | core.scalars())
+def glance(result: Result) -> Table:
+    counts = {"nobs": result.nobs, "n_dropped": result.n_dropped, "status": _words(_WORDS, result.status)}
+    return per_fit(result.batch, counts | result.scalars())
 
 
-def sequential_anova(core: Core) -> Any:
-    spans = core.recipe.spans
-    columns = anova.sequential(core.solution, [width for _, width in spans])
-    return per_term(core.batch, [*(label for label, _ in spans), "Residuals"], columns)
+def sequential_anova(result: Result) -> Table:
+    spans = result.model.spans
+    columns = anova.sequential(result.solution, [width for _, width in spans])
+    return per_term(result.batch, [*(label for label, _ in spans), "Residuals"], columns)
 
 
-def diagnose(core: Core) -> Any:
-    return per_fit(core.batch, residual_sums.check_assumptions(core.solution, core.rows))
+def diagnose(result: Result) -> Table:
+    return per_fit(result.batch, checks.assumptions(result))
 
 
-def augment(core: Core) -> Any:
-    import pyarrow as pa
+def augment(result: Result) -> Table:
+    batch = result.batch
+    rows = by_row.influence(result)
+    responses, length = rows.values["fitted"].shape
+    keys = {} if rows.codes is None else batch.leading.key_columns(np.repeat(rows.codes, responses))
+    names = batch.response_columns(np.tile(np.arange(responses), length)) if batch.axes else {}
+    index = (
+        rows.row_labels if rows.row_labels is None or responses == 1 else rows.row_labels.repeat(responses)
+    )
+    columns = {name: values.T for name, values in rows.values.items()}
+    return make_table(batch.library, [*keys.items(), *names.items()], columns, index)
 
-    (rows, columns), batch = rowwise.influence(core), core.batch
-    responses, length = rows.values.shape[1:]
-    labels = list(batch.response_labels(np.tile(np.arange(responses), length)).items()) if batch.axes else []
-    if batch.groups is not None:
-        codes = np.repeat(batch.windows.codes[rows.codes] if batch.windows else rows.codes, responses)
-        groups = batch.groups.take(pa.array(codes, mask=np.repeat(rows.codes < 0, responses)))
-        labels = [*zip(groups.column_names, groups.columns, strict=True), *labels]
-    index = rows.labels if rows.labels is None or responses == 1 else rows.labels.repeat(responses)
-    return make_table(batch.library, labels, {name: values.T for name, values in columns.items()}, index)
 
-
-def matrices(library: str, groups: Any, names: Sequence[str], values: np.ndarray) -> Any:
+def matrices(library: str, groups: Labels | None, names: Sequence[str], values: np.ndarray) -> Table:
     """Square matrices, one below the other. pandas has the labels in its index."""
     owners, places = np.divmod(np.arange(len(values) * len(names)), len(names))
-    labels = (
-        [] if groups is None else list(zip(groups.column_names, groups.take(owners).columns, strict=True))
-    )
-    labels += [("column", words(names, places))] * (groups is not None or library == PANDAS)
-    table = make_table(library, labels, {name: values[:, :, place] for place, name in enumerate(names)})
+    labels = list(Groups(groups).key_columns(owners).items())
+    if labels or library == PANDAS:
+        labels.append(("column", _words(names, places)))
+    stacked = values.reshape(-1, len(names))
     if library != PANDAS:
-        return table
-    table = table.set_index(list(table.columns[: len(labels)]))
-    return table.rename_axis([*table.index.names[:-1], None])
+        return make_table(library, labels, dict(zip(names, np.asfortranarray(stacked).T, strict=True)))
+    import pandas as pd
+
+    keys = make_table(library, labels, {})
+    index = keys.set_index(list(keys.columns)).index.set_names([*keys.columns[:-1], None])
+    return pd.DataFrame(stacked, index, list(names), copy=False)
 
 
-def to_xarray(core: Core) -> Any:
-    xr, batch = optional("xarray", "to_xarray()"), core.batch
-    taken = {"term", "params", "bse", "tvalues", "pvalues", "nobs", "n_dropped", "status", *core.scalars()}
+def to_xarray(result: Result) -> "xr.Dataset":
+    xr = optional("xarray", "to_xarray()")
+    batch = result.batch
+    by_term = {
+        "params": result.params,
+        "bse": result.bse,
+        "tvalues": result.tvalues,
+        "pvalues": result.pvalues,
+    }
+    by_fit = {"nobs": result.nobs, "n_dropped": result.n_dropped, "status": result.status} | result.scalars()
 
     def free(name: str) -> str:
-        return name + "_" * (name in taken)
+        return f"{name}_" if name in ("term", *by_term, *by_fit) else name
 
-    dims, coords = [free(axis.name) for axis in batch.axes], dict[str, Any](term=core.recipe.terms)
+    dims = [free(axis.name) for axis in batch.axes]
+    coords: dict[str, object] = {"term": result.model.terms}
     coords |= {free(axis.name): axis.labels for axis in batch.axes}
     coords |= {
         free(name): (tuple(map(free, own)), values) for name, (own, values) in (batch.coords or {}).items()
     }
-    if batch.leading_shape:
-        labels = batch.leading_labels(np.arange(batch.shape[0]))
-        dims.insert(0, "row" if batch.windows else free(next(iter(labels))) if len(labels) == 1 else "group")
+    if batch.leading.shape:
+        dims.insert(0, free(batch.leading.dimension))
+        labels = batch.leading.columns(np.arange(batch.shape[0]))
         coords |= {free(name): (dims[0], np.asarray(values)) for name, values in labels.items()}
-    by_term = {
-        "params": core.solution.params,
-        "bse": core.bse,
-        "tvalues": core.tvalues,
-        "pvalues": core.pvalues,
-    }
-    by_fit = {"nobs": core.nobs, "n_dropped": core.n_dropped, "status": core.status} | core.scalars()
     variables = {name: ([*dims, "term"], np.array(batch.shaped(values))) for name, values in by_term.items()}
-    dataset = xr.Dataset(
-        variables | {name: (dims, np.array(batch.shaped(values))) for name, values in by_fit.items()}, coords
-    )
-    flags = {
-        "flag_masks": [flag.value for flag in Status],
-        "flag_meanings": " ".join(str(flag.name) for flag in Status),
-    }
-    dataset["status"].attrs.update(flags)
-    return dataset.assign_attrs(
-        {"time_unit": UNIT_NAMES[core.recipe.time_unit]} if core.recipe.uses_time else {}
-    )
+    variables |= {name: (dims, np.array(batch.shaped(values))) for name, values in by_fit.items()}
+    attrs = {"time_unit": UNIT_NAMES[result.model.time_unit]} if result.model.uses_time else {}
+    dataset = xr.Dataset(variables, coords, attrs)
+    dataset["status"].attrs["flag_masks"] = [flag.value for flag in Status]
+    dataset["status"].attrs["flag_meanings"] = " ".join(str(flag.name) for flag in Status)
+    return dataset

@@ -18,7 +18,7 @@ def columns():
     values[:, 1] += 1e9
     values[:, 2:][random.random((1500, 9)) < np.linspace(0.01, 0.9, 9)] = np.nan
     values[:700, 3], values[700:, 4], values[:700, 5] = np.nan, np.nan, 0.3  # apart; stuck where 4 is
-    values[0, 6], values[0, 7] = 9.97e36, np.nan
+    values[0, 6], values[0, 7] = 8.5e36, np.nan
     values[1, 8], values[1, 9] = np.inf, np.nan
     return pd.DataFrame(values).add_prefix("v")
 

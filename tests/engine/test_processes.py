@@ -33,7 +33,7 @@ def all_bits(_=None):
         fr.ols(Y.reshape(700, -1), X[:700], cov_type="HC3"),
         fr.rolling(Y[:60_000], X[:60_000], window=300),
     ]
-    return [fit._core.solution.states.values.tobytes() + fit.bse.tobytes() for fit in fits] + [
+    return [fit._result.solution.states.values.tobytes() + fit.bse.tobytes() for fit in fits] + [
         fr.cor(Y.reshape(-1, 50)).tobytes()
     ]
 

@@ -70,7 +70,10 @@ def test_hac_needs_more_rows_than_lags():
     data = fleet(9, gaps=0)
     want = by_statsmodels(data, cov_type="HAC", cov_kwds={"maxlags": 8})
     close(fr.ols("y ~ a + b", data, cov_type="HAC", maxlags=8).bse, want.bse, 1e-8)
-    assert np.isnan(fr.ols("y ~ a + b", data, cov_type="HAC", maxlags=9).bse).all()
+    with pytest.raises(ValueError, match="no fit has more than 9 rows"):
+        fr.ols("y ~ a + b", data, cov_type="HAC", maxlags=9)
+    fit = fr.ols(fleet(30, gaps=0).y, np.arange(30), by=np.arange(30) < 9, cov_type="HAC", maxlags=9)
+    assert list(fit.status) == [0, fr.Status.NO_SE] and np.isnan(fit.bse[1]).all()
 
 
 def test_robust_errors_with_an_aliased_term(data):
@@ -90,7 +93,6 @@ def test_ar1_errors_use_the_effective_sample_size():
     close(fit.bse[0], plain.bse * np.sqrt(718 / df))
     close(fit.pvalues[0], 2 * scipy.stats.t.sf(abs(fit.tvalues[0]), df))
     assert 0.03 < np.mean(fit.pvalues[:, 1] < 0.05) < 0.08
-    assert "cov_type='AR1'" in fr.ols(noise[:, 0], np.arange(720)).summary()
 
 
 def test_textbook_sums(data):

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from fixtures import version_1_models
 from support import close, fleet, same
 
 import fastreg as fr
-from fastreg.results import storage
+from fastreg.results import archive, storage
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "version_1"
 MODELS = {
     "formula": lambda data: fr.ols("y + z ~ poly(a, 2) + C(c) + t", data, by="g", weights="w", time_unit="h"),
     "robust": lambda data: fr.ols("y ~ a", data, by=["g", "c"], cov_type="HAC", maxlags=2),
@@ -44,17 +45,46 @@ def test_size_does_not_grow_with_the_rows():
 
 def test_version_1_files_open():
     """Saved from `y ~ x + f` by `g`. In group p, y = 1 + 2x + 3[f = b] ± 1; in q it is twice that."""
-    accumulator = fr.load(FIXTURES / "accumulator-v1.fastreg")
-    for fit in (fr.load(FIXTURES / "fit-v1.fastreg"), accumulator.fit()):
+    accumulator = fr.load(FIXTURES / "accumulator.fastreg")
+    for fit in (fr.load(FIXTURES / "fit.fastreg"), accumulator.fit()):
         close(fit.params, [[1, 2, 3], [2, 4, 6]], 1e-14)
         close(fit.sums.sse, [8, 32], 1e-14)
         close(fit.predict({"g": ["q"], "x": [10], "f": ["b"]}), [48], 1e-14)
     assert accumulator.update({"g": ["r"], "x": [1], "f": ["a"], "y": [1]}).fit().nobs.tolist() == [8, 8, 1]
 
 
+@pytest.mark.parametrize("name", version_1_models.MODELS)
+def test_every_kind_of_version_1_fit_opens_whole(name):
+    make, new = version_1_models.MODELS[name]
+    old, want = fr.load(FIXTURES / f"{name}.fastreg"), make()
+    for fit in (old, pickle.loads(pickle.dumps(old))):
+        same(fit, want, 1e-11)
+        assert (fit.terms, fit.cov_type, repr(fit)) == (want.terms, want.cov_type, repr(want))
+        close(fit.n_dropped, want.n_dropped)
+        close(fit.predict_interval(new), want.predict_interval(new), 1e-9)
+        assert fit.to_xarray().coords.equals(want.to_xarray().coords)
+
+
+@pytest.mark.parametrize("name", version_1_models.STREAMS)
+def test_a_version_1_accumulator_resumes_and_merges(name):
+    start, chunk = version_1_models.STREAMS[name]
+    want = start().update(*chunk(slice(None))).fit()
+    old, unused = (fr.load(FIXTURES / f"{name}{state}.fastreg") for state in ("", "-unused"))
+    same((old + start().update(*chunk(slice(70, None)))).fit(), want)
+    same(old.update(*chunk(slice(70, None))).fit(), want)
+    same(unused.update(*chunk(slice(None))).fit(), want)
+
+
+def test_a_feature_of_a_later_release_is_named(data, tmp_path):
+    packed = storage.pack_fit(fr.ols("y ~ a", data)._result)
+    archive.write(tmp_path / "model", packed._replace(header=packed.header | {"features": ["splines"]}))
+    with pytest.raises(ValueError, match="'splines'.*upgrade"):
+        fr.load(tmp_path / "model")
+
+
 def test_any_damage_is_refused(tmp_path):
     whole, path, generator = (
-        (FIXTURES / "fit-v1.fastreg").read_bytes(),
+        (FIXTURES / "fit.fastreg").read_bytes(),
         tmp_path / "damaged",
         random.Random(0),
     )
@@ -69,9 +99,9 @@ def test_any_damage_is_refused(tmp_path):
 
 
 def test_contents_that_do_not_fit_together_are_refused(data, tmp_path):
-    packed = storage.pack_fit(fr.ols("y ~ a", data, by="g")._core)
+    packed = storage.pack_fit(fr.ols("y ~ a", data, by="g")._result)
     for name in packed.arrays:
-        storage.write(
+        archive.write(
             tmp_path / "model", packed._replace(arrays=packed.arrays | {name: packed.arrays[name][:-9]})
         )
         with pytest.raises(ValueError, match="damaged"):
@@ -80,8 +110,8 @@ def test_contents_that_do_not_fit_together_are_refused(data, tmp_path):
 
 def test_a_newer_version_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "future", "w") as archive:
-        archive.writestr("header.json", json.dumps({"format": "fastreg", "version": 2}))
-    with pytest.raises(ValueError, match="version 2.*upgrade"):
+        archive.writestr("header.json", json.dumps({"format": "fastreg", "version": 3}))
+    with pytest.raises(ValueError, match="version 3.*upgrade"):
         fr.load(tmp_path / "future")
 
 

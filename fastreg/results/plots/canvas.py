@@ -4,12 +4,17 @@ import re
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastreg.errors import optional
 from fastreg.results.formatting import printable
+from fastreg.results.result import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 POINTS, LINE, GUIDE = "#2b6a9b", "#c8372d", "#777777"
 _MOST_POINTS = 4000
@@ -20,12 +25,14 @@ _WIDE_FONT_FILES = re.compile(
 )
 
 
-def new_figure(rows: int, columns: int, size: tuple[float, float], **options: Any) -> tuple[Any, Any]:
+def new_figure(
+    rows: int, columns: int, size: tuple[float, float], sharex: str = "none"
+) -> "tuple[Figure, Any]":
     pyplot = optional("matplotlib.pyplot", "plotting")
-    return pyplot.subplots(rows, columns, figsize=size, layout="constrained", **options)
+    return pyplot.subplots(rows, columns, figsize=size, layout="constrained", sharex=sharex)
 
 
-def plain(text: Any, most: int = 90) -> str:
+def plain(text: object, most: int = 90) -> str:
     """A user's text, which matplotlib must not read as mathematics."""
     return printable(str(text), most).replace("$", r"\$")
 
@@ -35,7 +42,8 @@ def _wide_fonts() -> list[str]:
     """Installed fonts for Korean, Chinese and Japanese, even if they are newer than matplotlib's own list."""
     from matplotlib import font_manager
 
-    manager, names = font_manager.fontManager, []
+    manager = font_manager.fontManager
+    names = []
     for path in sorted(font_manager.findSystemFonts()):
         if _WIDE_FONT_FILES.fullmatch(Path(path).stem):
             with suppress(OSError, RuntimeError):  # an unreadable font must not cost the figure
@@ -46,7 +54,7 @@ def _wide_fonts() -> list[str]:
     return names
 
 
-def finished(figure: Any) -> Any:
+def finished(figure: "Figure") -> "Figure":
     """Wrap long titles, and give the names that need it a font with their script."""
     from matplotlib.text import Text
 
@@ -67,12 +75,13 @@ def cells_of(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return cells, np.linspace(low, high, count + 1)
 
 
-def scatter(axes: Any, x: np.ndarray, y: np.ndarray, size: float = 12, side: int = _CELLS) -> None:
+def scatter(axes: "Axes", x: np.ndarray, y: np.ndarray, size: float = 12, side: int = _CELLS) -> None:
     """The values must be finite. Many are shown as a density on a grid of `side` by `side` cells."""
     if len(x) > _MOST_POINTS:
         from matplotlib import colormaps, colors
 
-        (across, x_edges), (up, y_edges) = cells_of(x, side), cells_of(y, side)
+        across, x_edges = cells_of(x, side)
+        up, y_edges = cells_of(y, side)
         cells = up * side + across
         counts = np.bincount(cells, minlength=side**2)
         # A lone cell is easy to miss, so the points of the emptiest cells are drawn as well.
@@ -89,11 +98,13 @@ def scatter(axes: Any, x: np.ndarray, y: np.ndarray, size: float = 12, side: int
             norm=colors.LogNorm(1, max(counts.max(), 2)),
             rasterized=True,
         )
-        mesh.sticky_edges.x.clear(), mesh.sticky_edges.y.clear()
+        mesh.sticky_edges.x.clear()
+        mesh.sticky_edges.y.clear()
         kept = np.append(
             np.flatnonzero((counts <= rare)[cells]), [x.argmin(), x.argmax(), y.argmin(), y.argmax()]
         )
-        x, y, size = x[kept], y[kept], size / 4
+        x, y = x[kept], y[kept]
+        size /= 4
     axes.scatter(x, y, s=size, color=POINTS, alpha=0.6, linewidths=0)
 
 
@@ -103,9 +114,9 @@ def finite(*columns: np.ndarray) -> np.ndarray | slice:
     return slice(None) if usable.all() else usable
 
 
-def need_one_fit(core: Any, what: str) -> None:
-    if core.batch.shape:
+def need_one_fit(result: Result, what: str) -> None:
+    if result.batch.shape:
         raise ValueError(
-            f"{what} draws one fit, and this is a batch of shape {core.batch.shape}; "
+            f"{what} draws one fit, and this is a batch of shape {result.batch.shape}; "
             "select one with fit[label], or use plot_coef"
         )

@@ -1,62 +1,69 @@
 """One coefficient across a batch: by label, over time, or as a map."""
 
-import dataclasses
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastreg.inputs.series import DURATION, TIME
-from fastreg.inputs.units import UNIT_NAMES
+from fastreg.data.column import DURATION, TIME
+from fastreg.data.time_units import UNIT_NAMES
+from fastreg.results.axes import Groups, Windows
 from fastreg.results.batch import Batch
-from fastreg.results.core import Core
 from fastreg.results.plots.canvas import GUIDE, LINE, POINTS, finished, new_figure, plain
-from fastreg.results.status import WORDS
+from fastreg.results.result import Result
+from fastreg.results.status import word_for
 from fastreg.results.summary import title_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _MOST_LABELS, _MOST_LINES, _MOST_STEPS = 60, 10, 1500
 _MOST_BARS = 400
 
 
-def across_batch(core: Core, term: str | int | None, alpha: float, group: Any) -> Any:
-    batch, terms = core.batch, core.recipe.terms
-    if group is not None and not (batch.windows and batch.groups is not None):
+def across_batch(result: Result, term: str | int | None, alpha: float, group: object) -> "Figure":
+    batch = result.batch
+    terms = result.model.terms
+    if group is not None and not (batch.leading.overlaps and batch.leading.keys):
         raise TypeError("group= is for rolling fits with by=; elsewhere select with fit[label]")
     level = f"{100 * (1 - alpha):g}% intervals"
     if not batch.shape:
-        places = list(range(len(terms))) if term is None else core.find_terms(term)
-        values = np.stack([core.solution.params[:, places], *core.limits(alpha, places)])[:, 0]
+        places = list(range(len(terms))) if term is None else result.find_terms(term)
+        values = np.stack([result.params[:, places], *result.interval(alpha, places)])[:, 0]
         names = [
-            plain(terms[place], 40) + " (no estimate)" * bool(np.isnan(value))
+            plain(terms[place], 40) + (" (no estimate)" if np.isnan(value) else "")
             for place, value in zip(places, values[0], strict=True)
         ]
-        return _labelled(values, names, f"Estimates, with {level}", title_of(core))
-    if term is None and len(core.recipe.predictors) > 1:
-        raise ValueError(f"name the term to plot, such as {core.recipe.predictors[0]!r}")
-    place = core.find_term(-1 if term is None else term)
-    values = np.stack([core.solution.params[:, [place]], *core.limits(alpha, [place])])[:, :, 0]
+        return _labelled(values, names, f"Estimates, with {level}", title_of(result))
+    if term is None and len(result.model.predictors) > 1:
+        raise ValueError(f"name the term to plot, such as {result.model.predictors[0]!r}")
+    place = result.find_term(-1 if term is None else term)
+    values = np.stack([result.params[:, [place]], *result.interval(alpha, [place])])[:, :, 0]
     name = terms[place]
-    if core.recipe.kinds.get(name) in (TIME, DURATION):
-        name += f" (per {UNIT_NAMES[core.recipe.time_unit].split()[0].removesuffix('s')})"
+    if result.model.kinds.get(name) in (TIME, DURATION):
+        name += f" (per {UNIT_NAMES[result.model.time_unit].split()[0].removesuffix('s')})"
     label = f"{name}, with {level}"
-    if batch.windows:
-        return _over_time(batch, values, group, label, title_of(core))
-    if not batch.leading_shape and len(batch.axes) == 2:
-        return _map(batch, values[0], name, title_of(core))
+    if isinstance(batch.leading, Windows):
+        return _over_time(batch, batch.leading, values, group, label, title_of(result))
+    if not batch.leading.shape and len(batch.axes) == 2:
+        return _map(batch, values[0], name, title_of(result))
     if values.shape[1] <= _MOST_LABELS:
-        return _labelled(values, _names(core, np.arange(values.shape[1])), label, title_of(core))
-    return _ranked(core, values, label, title_of(core))
+        return _labelled(values, _names(result, np.arange(values.shape[1])), label, title_of(result))
+    return _ranked(result, values, label, title_of(result))
 
 
-def _names(core: Core, fits: np.ndarray) -> list[str]:
+def _names(result: Result, fits: np.ndarray) -> list[str]:
     """With any flags, so that a broken fit does not look healthy."""
     return [
-        plain(name, 40) + f" ({WORDS[status]})" * bool(status)
-        for name, status in zip(core.batch.names(fits), core.status[fits], strict=True)
+        plain(name, 40) + (f" ({word_for(status)})" if status else "")
+        for name, status in zip(result.batch.names(fits), result.status[fits], strict=True)
     ]
 
 
-def _labelled(values: np.ndarray, names: list[str], label: str, title: str) -> Any:
-    (estimates, lower, upper), places = values, np.arange(len(names))
+def _labelled(values: np.ndarray, names: list[str], label: str, title: str) -> "Figure":
+    estimates, lower, upper = values
+    places = np.arange(len(names))
     figure, axes = new_figure(1, 1, (7.5, min(1.6 + 0.2 * len(names), 14)))
     axes.hlines(places, lower, upper, color=POINTS)
     axes.plot(estimates, places, "o", color=POINTS, markersize=4)
@@ -66,12 +73,12 @@ def _labelled(values: np.ndarray, names: list[str], label: str, title: str) -> A
     return finished(figure)
 
 
-def _mark_zero(draw: Any, limits: tuple[float, float]) -> None:
+def _mark_zero(draw: Callable[..., object], limits: tuple[float, float]) -> None:
     if limits[0] < 0 < limits[1]:
         draw(0, color=GUIDE, linestyle=":", linewidth=1)
 
 
-def _band(axes: Any, x: np.ndarray, values: np.ndarray, **style: Any) -> None:
+def _band(axes: "Axes", x: np.ndarray, values: np.ndarray, color: str | None = None, label: str = "") -> None:
     """A line and its band. Where they are thinned, each stretch keeps its extremes."""
     estimates, lower, upper = values
     line_x = x
@@ -82,23 +89,22 @@ def _band(axes: Any, x: np.ndarray, values: np.ndarray, **style: Any) -> None:
         ).ravel()
         lower, upper = np.fmin.reduceat(lower, starts).repeat(2), np.fmax.reduceat(upper, starts).repeat(2)
         line_x = np.column_stack([x[starts], x[np.append(starts[1:], len(x)) - 1]]).ravel()
-    (line,) = axes.plot(line_x, estimates, linewidth=1.2, **style)
+    (line,) = axes.plot(line_x, estimates, linewidth=1.2, color=color, label=label)
     axes.fill_between(line_x, lower, upper, color=line.get_color(), alpha=0.25, linewidth=0)
 
 
-def _fit_limits(axes: Any, values: np.ndarray) -> None:
+def _fit_limits(axes: "Axes", values: np.ndarray) -> None:
     """Show every estimate given, but let a few enormous intervals run off the edge."""
-    (estimates, lower, upper), limits = (each[np.isfinite(each)] for each in values), axes.get_ylim()
+    estimates, lower, upper = (each[np.isfinite(each)] for each in values)
+    limits = axes.get_ylim()
     if len(lower) and len(upper):
-        low, high = (
-            min(estimates.min(), np.quantile(lower, 0.02)),
-            max(estimates.max(), np.quantile(upper, 0.98)),
-        )
+        low = min(estimates.min(), np.quantile(lower, 0.02))
+        high = max(estimates.max(), np.quantile(upper, 0.98))
         limits = axes.set_ylim(low - (high - low) / 12, high + (high - low) / 12) if low < high else limits
     _mark_zero(axes.axhline, limits)
 
 
-def _ranked(core: Core, values: np.ndarray, label: str, title: str) -> Any:
+def _ranked(result: Result, values: np.ndarray, label: str, title: str) -> "Figure":
     order = np.argsort(values[0])[: np.count_nonzero(~np.isnan(values[0]))]
     figure, axes = new_figure(1, 1, (8, 5))
     ranks = np.arange(1, len(order) + 1)
@@ -113,7 +119,7 @@ def _ranked(core: Core, values: np.ndarray, label: str, title: str) -> Any:
         ("lowest", order[:3], (0.08, 0.03, "left", "bottom")),
         ("highest", order[:-4:-1], (0.92, 0.97, "right", "top")),
     ):
-        names = "\n".join([f"{text}:", *_names(core, fits)])
+        names = "\n".join([f"{text}:", *_names(result, fits)])
         axes.text(
             *corner[:2],
             names,
@@ -127,7 +133,7 @@ def _ranked(core: Core, values: np.ndarray, label: str, title: str) -> Any:
     lacking = values.shape[1] - len(order)
     axes.set(
         xlabel=f"{len(order):,} fits, in order of estimate"
-        + f" ({lacking:,} more have none)" * bool(lacking),
+        + (f" ({lacking:,} more have none)" if lacking else ""),
         ylabel=plain(label),
         title=plain(title),
     )
@@ -135,21 +141,23 @@ def _ranked(core: Core, values: np.ndarray, label: str, title: str) -> Any:
     return finished(figure)
 
 
-def _over_time(batch: Batch, values: np.ndarray, group: Any, label: str, title: str) -> Any:
-    windows, responses = batch.windows, batch.n_responses
-    assert windows is not None
+def _over_time(
+    batch: Batch, windows: Windows, values: np.ndarray, group: object, label: str, title: str
+) -> "Figure":
+    responses = batch.n_responses
     groups = (
-        [batch.find_group(group)]
-        if group is not None
-        else range(1 if batch.groups is None else len(batch.groups))
+        range(1 if windows.labels is None else len(windows.labels))
+        if group is None
+        else [windows.find_group(group)]
     )
     if len(groups) * responses > _MOST_LINES:
         raise ValueError(
             f"that would be {len(groups) * responses:,} lines; choose one with group=, or fit fewer responses"
         )
     figure, axes = new_figure(1, 1, (9, 4.5))
-    times, shown = windows.rows if windows.times is None else windows.times, []
-    names = dataclasses.replace(batch, windows=None)
+    times = windows.rows if windows.times is None else windows.times
+    shown = []
+    names = Batch(Groups(windows.labels), axes=batch.axes)
     for code in groups:
         own = np.flatnonzero((windows.codes == code) & (times == times))
         own = own[np.argsort(times[own], kind="stable")]
@@ -176,7 +184,7 @@ def _over_time(batch: Batch, values: np.ndarray, group: Any, label: str, title: 
     return finished(figure)
 
 
-def _map(batch: Batch, estimates: np.ndarray, term: str, title: str) -> Any:
+def _map(batch: Batch, estimates: np.ndarray, term: str, title: str) -> "Figure":
     figure, axes = new_figure(1, 1, (8, 5))
     up, across = (
         axis.labels if axis.labels.dtype.kind in "fiu" else np.arange(len(axis.labels)) for axis in batch.axes

@@ -1,19 +1,17 @@
 """The points, the fitted line and its two bands."""
 
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastreg.data.column import NUMBER, TIME
+from fastreg.data.frame import as_frame
+from fastreg.data.time_units import NANOSECONDS
 from fastreg.engine.design import Block, Design
+from fastreg.engine.grouping import Grouping
 from fastreg.errors import listing
-from fastreg.inputs.frames import as_frame
-from fastreg.inputs.keys import encode_keys
-from fastreg.inputs.recipe import Chunk
-from fastreg.inputs.series import NUMBER, TIME
-from fastreg.inputs.terms import FormulaRecipe
-from fastreg.inputs.units import NANOSECONDS
-from fastreg.results import prediction
-from fastreg.results.core import Core
+from fastreg.formula.chunk import Chunk, new_chunk
 from fastreg.results.plots.canvas import (
     GUIDE,
     LINE,
@@ -24,84 +22,89 @@ from fastreg.results.plots.canvas import (
     plain,
     scatter,
 )
-from fastreg.results.rows import NO_GROUPS
+from fastreg.results.prediction import Interval, Predictor
+from fastreg.results.result import Result
 from fastreg.results.summary import title_of
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-def fitted_line(core: Core, alpha: float) -> Any:
-    need_one_fit(core, "plot_line()")
-    name, place, scale, offset = _variable(core)
-    x, y = np.concatenate([_points(placed.chunk.design, place) for placed in core.rows()], axis=1)
+
+def fitted_line(result: Result, alpha: float) -> "Figure":
+    need_one_fit(result, "plot_line()")
+    name, place, scale, offset = _variable(result)
+    x, y, weights = np.concatenate([_points(chunk.design, place) for chunk in result.rows()], axis=1)
     if not len(x):
         raise ValueError("this fit has no rows to plot; see its status")
     x = x * scale + offset
     grid = np.linspace(x.min(), x.max(), 800)
-    chunk = _grid_chunk(core, name, grid)
-    mean, single = (
-        prediction.intervals(core, [(chunk, NO_GROUPS)], kind, alpha, 1.0)[0]
-        for kind in ("confidence", "prediction")
-    )
+    chunk = _grid_chunk(result, name, grid)
+    mean = _band(Predictor(result, "confidence", alpha), chunk)
+    single = _band(Predictor(result, "prediction", alpha, np.median(weights)), chunk)
     figure, axes = new_figure(1, 1, (7.5, 5))
-    if core.recipe.kinds.get(name) == TIME:
+    if result.model.kinds.get(name) == TIME:
         from matplotlib import dates
 
-        days = NANOSECONDS[core.recipe.time_unit] / NANOSECONDS["D"]
+        days = NANOSECONDS[result.model.time_unit] / NANOSECONDS["D"]
         x, grid = (values * days + dates.date2num(np.datetime64("1970-01-01")) for values in (x, grid))
         axes.xaxis_date()
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
     scatter(axes, x, y)
     level = f"{100 * (1 - alpha):g}%"
+    at_weight = " at the median weight" if result.model.weights else ""
     axes.plot(grid, mean.fit, color=LINE, label="fit")
     axes.fill_between(
         grid, mean.lower, mean.upper, color=LINE, alpha=0.25, linewidth=0, label=f"{level} confidence"
     )
-    axes.plot(grid, single.lower, color=GUIDE, linestyle="--", linewidth=1, label=f"{level} prediction")
+    axes.plot(
+        grid, single.lower, color=GUIDE, linestyle="--", linewidth=1, label=f"{level} prediction{at_weight}"
+    )
     axes.plot(grid, single.upper, color=GUIDE, linestyle="--", linewidth=1)
-    axes.set(xlabel=plain(name), ylabel=plain(core.batch.response), title=plain(title_of(core)))
+    axes.set(xlabel=plain(name), ylabel=plain(result.batch.response), title=plain(title_of(result)))
     figure.legend(frameon=False, loc="outside lower center", ncols=3)
     return finished(figure)
 
 
-def _variable(core: Core) -> tuple[str, int, float, float]:
+def _band(predictor: Predictor, chunk: Chunk) -> Interval:
+    return predictor.intervals(predictor.at(chunk))
+
+
+def _variable(result: Result) -> tuple[str, int, float, float]:
     """The horizontal variable: its name, and the predictor, scale and offset that give its values."""
-    recipe = core.recipe
-    if len(recipe.predictors) == 1:
-        return recipe.predictors[0], 0, 1.0, 0.0
-    if isinstance(recipe, FormulaRecipe) and not recipe.factors:
-        names = {name for variable in recipe.variables for name in variable.columns}
-        for name in names if len(names) == 1 else ():
-            if name in recipe.predictors:
-                return name, recipe.predictors.index(name), 1.0, 0.0
-            for variable in recipe.variables:
-                if variable.degree and variable.node.arguments[0].value == name:  # its first column is linear
-                    steps = recipe.learned.get(variable.node.key, [[1.0, 0.0]] * 2)
-                    return (
-                        name,
-                        recipe.predictors.index(f"{variable.label}[1]"),
-                        steps[1][0] ** 0.5,
-                        steps[0][1],
-                    )
+    model = result.model
+    if len(model.predictors) == 1:
+        return model.predictors[0], 0, 1.0, 0.0
+    if len(model.numeric_columns) == 1 and not model.factors:
+        (name,) = model.numeric_columns
+        if name in model.plain_predictors:
+            return name, model.plain_predictors[name], 1.0, 0.0
+        for variable in model.variables:
+            if (
+                len(variable.suffixes) > 1 and variable.arguments[0].column == name
+            ):  # its first column is linear
+                (_, mean), (squares, _), *_ = model.learned.get(variable.key, [[1.0, 0.0]] * 2)
+                return name, model.predictors.index(f"{variable.label}[1]"), squares**0.5, mean
     raise ValueError(
         "plot_line needs one term, or terms in one numeric column that include it or its poly(); "
-        f"this model has {listing(recipe.predictors) or 'none'}, so use plot()"
+        f"this model has {listing(model.predictors) or 'none'}, so use plot()"
     )
 
 
 def _points(design: Design, place: int) -> np.ndarray:
+    """The used rows' predictor, response and weight."""
     x, y = (block.floats().ravel() for block in (design.predictor(place), design.responses[0]))
-    used = np.where(design.weights.values > 0, 0.0, np.nan) if design.weights else x
-    return np.stack([x, y])[:, finite(x, y, used)]
+    weights = design.weights.floats() if design.weights else np.ones(len(x))
+    return np.stack([x, y, weights])[:, finite(x, y, np.where(weights > 0, 0.0, np.nan))]
 
 
-def _grid_chunk(core: Core, name: str, grid: np.ndarray) -> Chunk:
-    recipe = core.recipe
-    if len(recipe.predictors) == 1:
-        return Chunk(Design(len(grid), [Block(grid * core.solution.units[0])]), encode_keys([], len(grid)))
-    assert isinstance(recipe, FormulaRecipe)
-    if (kind := recipe.kinds[name]) != NUMBER:
-        grid = (
-            (grid * NANOSECONDS[recipe.time_unit] / 1000)
-            .astype(np.int64)
-            .view("M8[us]" if kind == TIME else "m8[us]")
+def _grid_chunk(result: Result, name: str, grid: np.ndarray) -> Chunk:
+    model = result.model
+    if len(model.predictors) == 1:
+        return Chunk(
+            Design(len(grid), [Block(grid * result.solution.states.units[0])]), Grouping.whole(len(grid))
         )
-    return recipe.chunk(as_frame({name: grid}), fitting=False)
+    kind = model.kinds.get(name, NUMBER)
+    if kind != NUMBER:
+        microseconds = (grid * NANOSECONDS[model.time_unit] / 1000).astype(np.int64)
+        grid = microseconds.view("M8[us]" if kind == TIME else "m8[us]")
+    return new_chunk(replace(model, zoned={}), as_frame({name: grid}), ())

@@ -1,16 +1,20 @@
 """The scatter-plot matrix."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastreg.results.plots.canvas import POINTS, cells_of, finished, finite, new_figure, plain, scatter
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-def scatter_matrix(columns: Mapping[str, np.ndarray], correlations: np.ndarray) -> Any:
+
+def scatter_matrix(columns: Mapping[str, np.ndarray], correlations: np.ndarray) -> "Figure":
     """Points below the diagonal, histograms on it, and correlations above."""
-    names, values, count = list(columns), list(columns.values()), len(columns)
+    names, values = zip(*columns.items(), strict=True)
+    count = len(columns)
     side = min(2.2 * count, 14)
     figure, grid = new_figure(count, count, (side, side), sharex="col")
     for row, column in np.ndindex(count, count):
@@ -30,7 +34,6 @@ def scatter_matrix(columns: Mapping[str, np.ndarray], correlations: np.ndarray) 
         axes.ticklabel_format(useOffset=False)
         axes.locator_params(nbins=4)
         axes.tick_params(labelsize=8, left=column < row, labelleft=column == 0 < row, bottom=column <= row)
-        axes.set(
-            xlabel=plain(names[column], 30) * (row == count - 1), ylabel=plain(names[row], 30) * (column == 0)
-        )
+        axes.set_xlabel(plain(names[column], 30) if row == count - 1 else "")
+        axes.set_ylabel(plain(names[row], 30) if column == 0 else "")
     return finished(figure)

@@ -1,11 +1,10 @@
 """R's four residual panels."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastreg.results import rowwise
-from fastreg.results.core import Core
+from fastreg.results import by_row
 from fastreg.results.plots.canvas import (
     GUIDE,
     LINE,
@@ -18,14 +17,19 @@ from fastreg.results.plots.canvas import (
     plain,
     scatter,
 )
+from fastreg.results.result import Result
 from fastreg.results.summary import title_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _STRETCHES = 30
 
 
-def panels(core: Core) -> Any:
-    need_one_fit(core, "plot()")
-    columns = {name: values[0] for name, values in rowwise.influence(core)[1].items()}
+def panels(result: Result) -> "Figure":
+    need_one_fit(result, "plot()")
+    columns = {name: values[0] for name, values in by_row.influence(result).values.items()}
     fitted, resid, standardised = columns["fitted"], columns["resid"], columns["std_resid"]
     if not np.isfinite(fitted).any():
         raise ValueError("this fit has no residuals to plot; see its status")
@@ -39,17 +43,17 @@ def panels(core: Core) -> Any:
     _panel(third, fitted, root, root)
     third.set(title="Scale-Location", xlabel="Fitted values", ylabel="√|Standardised residuals|")
     _panel(fourth, columns["leverage"], standardised, columns["cooks_d"])
-    _cook_contours(fourth, core.solution.rank[0])
+    _cook_contours(fourth, result.solution.rank[0])
     fourth.set(title="Residuals vs Leverage", xlabel="Leverage", ylabel="Standardised residuals")
     fourth.ticklabel_format(axis="x", scilimits=(-3, 3))
-    figure.suptitle(plain(title_of(core)))
+    figure.suptitle(plain(title_of(result)))
     return finished(figure)
 
 
-def _panel(axes: Any, x: np.ndarray, y: np.ndarray, interest: np.ndarray) -> None:
+def _panel(axes: "Axes", x: np.ndarray, y: np.ndarray, interest: np.ndarray) -> None:
     """Points and their local means, with row numbers on the three most interesting."""
     usable = finite(x, y)
-    rows, x, y, interest = np.arange(len(x))[usable], x[usable], y[usable], interest[usable]
+    rows, x, y, interest = (each[usable] for each in (np.arange(len(x)), x, y, interest))
     scatter(axes, x, y)
     axes.margins(0.06, 0.09)
     if len(x) >= 10:
@@ -60,32 +64,44 @@ def _panel(axes: Any, x: np.ndarray, y: np.ndarray, interest: np.ndarray) -> Non
         # Towards the middle, and spread apart upwards, so that neighbours' numbers do not collide.
         for place, rise in zip(marked[np.argsort(y[marked])], (-8, 0, 8), strict=True):
             shift, side = (4, "left") if x[place] < middle else (-4, "right")
-            style = {"textcoords": "offset points", "ha": side, "va": "center", "fontsize": 8}
-            axes.annotate(str(rows[place]), (x[place], y[place]), (shift, rise), **style)
+            axes.annotate(
+                str(rows[place]),
+                (x[place], y[place]),
+                (shift, rise),
+                textcoords="offset points",
+                ha=side,
+                va="center",
+                fontsize=8,
+            )
 
 
 def _local_means(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Over stretches of equal width, joined where they hold too few points for a steady mean."""
-    cells, least = cells_of(x, _STRETCHES)[0], min(max(3, 1.5 * len(x) ** 0.5), 50)
-    counts, owners, held = np.bincount(cells, minlength=_STRETCHES), np.zeros(_STRETCHES, np.int64), 0
+    cells = cells_of(x, _STRETCHES)[0]
+    least = min(max(3, 1.5 * len(x) ** 0.5), 50)
+    counts = np.bincount(cells, minlength=_STRETCHES)
+    owners = np.zeros(_STRETCHES, np.int64)
+    held = 0
     for cell in range(1, _STRETCHES):
         held += counts[cell - 1]
-        full = min(held, counts[cell:].sum()) >= least
-        owners[cell], held = owners[cell - 1] + full, 0 if full else held
+        owners[cell] = owners[cell - 1]
+        if min(held, counts[cell:].sum()) >= least:
+            owners[cell] += 1
+            held = 0
     across, up = (np.bincount(owners, np.bincount(cells, each, _STRETCHES)) for each in (x, y))
     sizes = np.bincount(owners, counts)
     return across / sizes, up / sizes
 
 
-def _quantiles(axes: Any, values: np.ndarray) -> None:
+def _quantiles(axes: "Axes", values: np.ndarray) -> None:
     from scipy.special import ndtri
 
-    count, values = len(values), np.sort(values)
+    values = np.sort(values)
+    count = len(values)
     if not count:
         return
-    tail = (
-        np.geomspace(1, max(count // 2, 1), 1500).astype(np.int64) - 1
-    )  # every extreme point, and fewer inside
+    # Every extreme point is kept, and fewer inside.
+    tail = np.geomspace(1, max(count // 2, 1), 1500).astype(np.int64) - 1
     kept = np.arange(count) if count <= 3000 else np.unique(np.concatenate([tail, count - 1 - tail]))
     offset = 3 / 8 if count <= 10 else 1 / 2
     axes.scatter(
@@ -100,7 +116,7 @@ def _quantiles(axes: Any, values: np.ndarray) -> None:
     axes.axline((ndtri(0.25), lower), (ndtri(0.75), upper), color=GUIDE, linestyle=":", linewidth=1)
 
 
-def _cook_contours(axes: Any, rank: float) -> None:
+def _cook_contours(axes: "Axes", rank: float) -> None:
     x_limits, y_limits = axes.get_xlim(), axes.get_ylim()
     leverage = np.linspace(max(x_limits[1], 1e-9) / 200, min(max(x_limits[1], 1e-9), 1), 200)
     for distance in (0.5, 1):

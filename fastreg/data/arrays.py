@@ -1,0 +1,236 @@
+"""Arguments that are given as values, and not as column names, gathered into one `Source`."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastreg import limits
+from fastreg.data.adapters import UserData, as_column, is_dask, is_instance
+from fastreg.data.alignment import common_index, row_labels
+from fastreg.data.column import Column
+from fastreg.data.frame import PANDAS, PREDICTORS, Frame, as_frame, is_frame, library_of, repeatable
+from fastreg.data.source import Axis, Source
+from fastreg.errors import unknown
+from fastreg.files import Role
+from fastreg.na_values import NaValues
+
+_NAMED = {
+    "pandas": ("Series", "Index"),
+    "polars": ("Series",),
+    "xarray": ("DataArray",),
+    "dask.dataframe": ("Series",),
+}
+
+
+def name_of(values: UserData) -> str | None:
+    if type(values) is np.ndarray:
+        return None
+    named = any(is_instance(values, library, *classes) for library, classes in _NAMED.items())
+    return str(values.name) if named and values.name not in (None, "") else None
+
+
+def _is_table(values: UserData) -> bool:
+    return is_frame(values) or is_instance(values, "dask.dataframe", "DataFrame")
+
+
+def member_names(columns: Sequence[Column]) -> list[str]:
+    return [name for column in columns for name in column.names or [column.name]]
+
+
+class Arrays:
+    """Collects a call's arrays under names. Rows run along the first axis of each."""
+
+    def __init__(self, na_values: NaValues) -> None:
+        self.columns: dict[str, list[Column]] = {}
+        self._na_values = na_values
+        self._labelled: dict[str, UserData] = {}  # the arguments whose row labels must agree
+        self._library: str | None = None
+
+    def _column(self, values: UserData, default: str, argument: str | None = None) -> Column:
+        if isinstance(values, str):
+            raise TypeError(
+                f"{default}={values!r} names a column, which needs a formula; with arrays, pass the values"
+            )
+        if type(values) is not np.ndarray:
+            self._labelled[argument or default] = values
+        name = name_of(values) or default
+        if is_dask(values):
+            from fastreg.data.dask_source import dask_column
+
+            return dask_column(values, name)
+        column = as_column(values, name, self._na_values.words(name) if self._na_values else ())
+        if getattr(column.values, "ndim", 1) == 0:
+            raise ValueError(f"{default} must be an array with a value for each row, not one value")
+        return column
+
+    def _table_columns(self, table: UserData, argument: str, wanted: Sequence[str] = ()) -> list[Column]:
+        """A frame's columns. Some may come as one wide column, unless they are `wanted` by name."""
+        if isinstance(table, dict) or is_dask(table):
+            labels = {str(label): label for label in (table if isinstance(table, dict) else table.columns)}
+            if is_dask(table) or any(map(is_dask, table.values())):
+                names = wanted or labels
+                return [
+                    self._column(table[labels[name]], name, f"{argument}[{name}]")._replace(name=name)
+                    for name in names
+                ]
+            self._labelled |= {
+                f"{argument}[{name}]": table[labels[name]] for name in wanted or labels if name in labels
+            }
+        table = repeatable(table)
+        self._labelled[argument] = table
+        self._library = self._library or library_of(table)
+        frame = as_frame(table, wanted, self._na_values)
+        return [frame[name] for name in wanted] if wanted else frame.take(frame.names)
+
+    def add_responses(self, name: str, y: UserData, axis: int | str | None = None) -> tuple[Axis, ...]:
+        """Returns the responses' axes, other than that of the rows."""
+        if _is_table(y):
+            if axis not in (None, 0, -2):
+                raise ValueError(f"axis={axis!r} does not apply to a frame, whose rows are the first axis")
+            self.columns[name] = self._table_columns(y, "y")
+            if not self.columns[name]:
+                raise ValueError("y has no columns")
+            return (Axis("response", np.array(member_names(self.columns[name]))),)
+        if is_instance(y, "polars", "Series"):
+            self._library = library_of(y)
+        column = self._column(y, "y")
+        shape = column.shape
+        if axis is None and len(shape) > 2:
+            raise ValueError(f"y has shape {shape}; say which axis holds the rows with axis=")
+        is_number = isinstance(axis, int | np.integer) and not isinstance(axis, bool)
+        if axis is not None and not (is_number and -len(shape) <= int(axis) < len(shape)):
+            raise ValueError(f"axis={axis!r} is not one of the {len(shape)} axes of y")
+        rows_axis = int(axis or 0) % len(shape)
+        if rows_axis:
+            column = column._replace(values=np.moveaxis(column.values, rows_axis, 0))
+        self.columns[name] = [column]
+        others = [place for place in range(len(shape)) if place != rows_axis]
+        return tuple(
+            Axis("response" if len(others) == 1 else f"dim_{place}", np.arange(shape[place]))
+            for place in others
+        )
+
+    def add_predictors(self, x: UserData, wanted: Sequence[str] = ()) -> list[str]:
+        """Returns their names. From a frame, only those are taken that are `wanted`, if any are."""
+        if _is_table(x):
+            columns = self._table_columns(x, "x", wanted)
+        else:
+            column = self._column(x, "x")
+            if len(column.shape) > 2:
+                raise ValueError(f"x must be (rows,) or (rows, predictors), but its shape is {column.shape}")
+            limits.check_terms(math.prod(column.shape[1:]))
+            names = [f"x{number + 1}" for number in range(column.shape[1])] if column.shape[1:] else []
+            columns = [column._replace(names=names)] if column.shape[1:] != (0,) else []
+        if columns:
+            self.columns[PREDICTORS] = columns
+        names = member_names(columns)
+        limits.check_terms(len(names))
+        return names
+
+    def rename_predictors(self, names: Sequence[str]) -> None:
+        """Give the predictors a model's names, by position."""
+        left = iter(names)
+        for place, column in enumerate(self.columns.get(PREDICTORS, ())):
+            own = [next(left) for _ in column.names or [column.name]]
+            self.columns[PREDICTORS][place] = (
+                column._replace(names=own) if column.names else column._replace(name=own[0])
+            )
+
+    def add(self, argument: str, values: UserData, default: str | None = None) -> str | None:
+        """One column, such as the weights. Returns the name that it goes by."""
+        if values is None:
+            return None
+        column = self._column(values, argument)
+        return self._add_named(column._replace(name=name_of(values) or default or argument))
+
+    def add_as(self, name: str, values: UserData, shown: str) -> None:
+        """One column or wide column, which messages and `na_values` know as `shown`."""
+        self.columns[name] = [self._column(values, shown)._replace(name=shown)]
+
+    def _add_named(self, column: Column) -> str:
+        name = column.name
+        while name in self.columns:  # a key may share a predictor's name and not its values
+            name += "_"
+        self.columns[name] = [column]
+        return name
+
+    def add_keys(self, by: UserData, names: Sequence[str] = ()) -> list[str]:
+        """Returns their names. They take a model's `names` by position, unless they have those already."""
+        keys = self._keys(by)
+        if len(keys) != len(names):
+            return [self._add_named(key) for key in keys]
+        if {key.name for key in keys} != set(names):
+            keys = [key._replace(name=name) for key, name in zip(keys, names, strict=True)]
+        self.columns |= {key.name: [key] for key in keys}
+        return list(names)
+
+    def _keys(self, by: UserData) -> list[Column]:
+        """One key or several: in a frame, a list, the columns of a matrix, or a tuple for each row."""
+        if by is None:
+            return []
+        if _is_table(by):
+            by = repeatable(by)
+            names = list(map(str, by.columns)) if is_dask(by) else as_frame(by).names
+            return self._table_columns(by, "by", names)
+        listed = isinstance(by, list | tuple) and len(by) > 0
+        if listed and len(by) == self.rows and all(isinstance(each, tuple) for each in by):
+            by = list(zip(*by, strict=True))
+        elif isinstance(by, np.ndarray) and by.ndim == 2 and len(by) == self.rows:
+            by = list(by.T)
+        elif not (listed and np.ndim(by[0]) and not isinstance(by[0], str | bytes)):
+            return [self._column(by, "by" if isinstance(by, str) else "group", "by")]
+        keys = [self._column(each, f"group{place + 1}", f"by[{place}]") for place, each in enumerate(by)]
+        if len({key.name for key in keys}) < len(keys):
+            keys = [key._replace(name=f"group{place + 1}") for place, key in enumerate(keys)]
+        return keys
+
+    @property
+    def rows(self) -> int:
+        return len(next(iter(self.columns.values()))[0].values)
+
+    def check_na_names(self) -> None:
+        known = [
+            name for columns in self.columns.values() for each in columns for name in (each.name, *each.names)
+        ]
+        for name in set(self._na_values.by_column).difference(known):
+            raise ValueError("na_values names an " + unknown("column", name, known))
+
+    def source(self) -> Source:
+        first, *others = (column for columns in self.columns.values() for column in columns)
+        for column in others:
+            if len(column.values) != len(first.values):
+                raise ValueError(
+                    f"{first.name!r} has {len(first.values):,} rows but {column.name!r} has "
+                    f"{len(column.values):,}; rows run along the first axis, or along axis= for y"
+                )
+        index = common_index(self._labelled) if self._labelled else None
+        if any(is_dask(column.values) for column in (first, *others)):
+            source = self._dask_source()
+        else:
+            frame = Frame(list(self.columns), self.columns.__getitem__, self.rows, self._na_values, index)
+            source = Source(frame, self._na_values)
+        source.library = self._library or PANDAS
+        source.select(dict.fromkeys(self.columns, Role.TERM))
+        return source
+
+    def _dask_source(self) -> Source:
+        from fastreg.data.dask_source import ROW_LABELS, DaskSource, dask_column
+
+        lazy = {
+            name: each
+            for name, each in self._labelled.items()
+            if is_instance(each, "dask.dataframe", "Series")
+        }
+        # Columns of one frame are one expression, and need no comparing.
+        lazy = dict({each.index.optimize()._name: (name, each) for name, each in lazy.items()}.values())
+        indexes = [(name, row_labels(each)) for name, each in self._labelled.items()]
+        known = [
+            Column(name, as_column(index, name).as_numpy() if index.dtype.kind == "M" else index.to_numpy())
+            for name, index in indexes
+            if index is not None
+        ]
+        if not lazy or len(lazy) + len(known) < 2:
+            return DaskSource(self.columns, self._na_values)
+        labels = [dask_column(each.index.to_series(), name) for name, each in lazy.items()]
+        return DaskSource(self.columns | {ROW_LABELS: labels + known[:1]}, self._na_values)

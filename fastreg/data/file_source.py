@@ -1,0 +1,84 @@
+"""Files as a `Source`."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from fastreg.data.adapters import UserData, from_arrow
+from fastreg.data.frame import Frame, frame_of
+from fastreg.data.source import Outcome, Source, changed
+from fastreg.engine.threads import stream
+from fastreg.files import FilePart, Role, Scan, scan
+from fastreg.na_values import NaValues
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def is_file(data: UserData) -> bool:
+    paths = data if isinstance(data, list | tuple) and data else [data]
+    return isinstance(data, Scan) or all(isinstance(path, str | os.PathLike) for path in paths)
+
+
+class FileSource(Source):
+    """Text, Parquet or workbook files, decoded a few chunks at a time."""
+
+    in_memory = False
+
+    def __init__(self, data: UserData, na_values: NaValues) -> None:
+        files = (data if isinstance(data, Scan) else scan(data)).with_na_values(na_values)
+        super().__init__(files, files.options.na_values)
+        self.pads_with_blanks = not files.options.skip_ragged  # whose rows come as blanks, to be counted
+        self._files = files
+        self._first: Frame | None = None
+
+    def names(self, wanted: Sequence[str] = ()) -> list[str]:
+        return self._files.columns(wanted)
+
+    def present(self, wanted: Sequence[str]) -> list[str]:
+        names = self.names(wanted)
+        return [name for name in wanted if name in names]
+
+    def numeric_names(self) -> list[str]:
+        return self._files.numeric_columns()
+
+    def select(self, roles: Mapping[str, Role]) -> None:
+        self.roles = roles
+        self.text_keys = [name for name in roles if self._files.stores_as_text(name)]
+        self._fingerprint = self._files.fingerprint()
+
+    def _frame_of(self, table: "pa.Table") -> Frame:
+        columns = {name: [from_arrow(table[name], name, name not in self.text_keys)] for name in self.roles}
+        return frame_of(columns, len(table))
+
+    def sample(self) -> Frame:
+        if self._first is None:  # kept for the next pass, so that a small file is decoded once
+            self._first = self._frame_of(next(iter(self._files.parts(self.roles))).decode())
+        return self._first
+
+    def read(self, work: Callable[[Frame], Outcome]) -> Iterator[Outcome]:
+        if self._files.fingerprint() != self._fingerprint:
+            raise changed()
+        return self.map(work)
+
+    def map(self, work: Callable[[Frame], Outcome]) -> Iterator[Outcome]:
+        decoded = {} if self._first is None else {0: self._first}
+        self._first = None
+
+        def decode_and_work(numbered: tuple[int, FilePart]) -> tuple[Outcome, int]:
+            number, part = numbered
+            frame = decoded.pop(number) if number in decoded else self._frame_of(part.decode())
+            return work(frame), part.nbytes
+
+        outcomes = stream(decode_and_work, enumerate(self._files.parts(self.roles)))
+        if not (sys.stderr and sys.stderr.isatty()):
+            yield from (outcome for outcome, _ in outcomes)
+            return
+        from tqdm import tqdm
+
+        total = self._files.total_bytes()
+        with tqdm(desc="reading", total=total, unit="B", unit_scale=True, delay=1, leave=False) as bar:
+            for outcome, size in outcomes:
+                bar.update(size)
+                yield outcome

@@ -1,0 +1,140 @@
+"""`Source`: rows that can be read again and again, in the same chunks."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from fastreg.data.adapters import UserData, from_arrow, is_instance
+from fastreg.data.column import NUMBER, TEXT
+from fastreg.data.frame import Frame, as_frame, frame_of, library_of, repeatable
+from fastreg.data.text import holds_labels
+from fastreg.errors import unknown
+from fastreg.files import Role
+from fastreg.na_values import NO_CODES, NaValues
+
+Outcome = TypeVar("Outcome")
+
+
+class Axis(NamedTuple):
+    """One axis of responses."""
+
+    name: str
+    labels: np.ndarray
+
+
+def changed() -> ValueError:
+    return ValueError(
+        "the data has changed since it was fitted, so results for its rows cannot be given; fit it again"
+    )
+
+
+class Source:
+    """One frame in memory. A source of another kind overrides how columns are listed and chunks are read."""
+
+    in_memory = True
+    checks_itself = False  # it notices changed rows on its own
+    pads_with_blanks = False  # a row with no values at all may be layout, and not data
+    text_keys: Collection[str] = ()  # columns whose labels come as text, whatever they mean
+
+    def __init__(self, data: UserData, na_values: NaValues = NO_CODES) -> None:
+        self._data = repeatable(data)
+        self.na_values = na_values
+        self.library = library_of(self._data)
+        self.roles: Mapping[str, Role] = {}
+
+    def names(self, wanted: Sequence[str] = ()) -> Sequence[str]:
+        """All the columns. Those that are wanted help to find a file's header."""
+        return self._header().names
+
+    def present(self, wanted: Sequence[str]) -> list[str]:
+        """Those of some columns that the source has, in its index too."""
+        header = self._header(wanted)
+        return [name for name in wanted if name in header]
+
+    def numeric_names(self) -> list[str]:
+        header = self._header()
+        if is_instance(self._data, "pandas", "DataFrame"):
+            plain = [dtype.kind in "fiu" for dtype in self._data.dtypes]
+        elif is_instance(self._data, "polars", "DataFrame"):
+            plain = [dtype.is_numeric() for dtype in self._data.dtypes]
+        else:
+            plain = [False] * len(header.names)
+        return [
+            name
+            for name, known in zip(header.names, plain, strict=True)
+            if known or self._is_numeric(header, name)
+        ]
+
+    def _is_numeric(self, header: Frame, name: str) -> bool:
+        """A sensor's readings count even if a stray word has made text of them."""
+        try:
+            if header[name].kind != TEXT:
+                return header[name].kind == NUMBER
+            if holds_labels(header.encoded(name)[0], header.rows, name, self.na_values):
+                return False
+        except (TypeError, ValueError):  # mixed or nested values, or labels that look like numbers
+            return False
+        return header[name].decoded().kind == NUMBER
+
+    def _header(self, wanted: Collection[str] = ()) -> Frame:
+        if isinstance(self._data, Frame):
+            return self._data
+        if is_instance(self._data, "polars", "LazyFrame"):
+            return as_frame(self._data.clear())
+        return as_frame(self._data, wanted, self.na_values)
+
+    def select(self, roles: Mapping[str, Role]) -> None:
+        """Say which columns will be read, and what for."""
+        self.roles = roles
+        self._frame = (
+            self._data if isinstance(self._data, Frame) else as_frame(self._data, roles, self.na_values)
+        )
+
+    def check_names(self, names: Sequence[str]) -> None:
+        for name in set(names).difference(self.present(names)) if names else ():
+            raise ValueError(unknown("column", name, self.names()))
+
+    def sample(self) -> Frame:
+        """Some rows, or made-up ones, with the right types."""
+        return self._frame
+
+    def shared(self) -> "Source":
+        """The source without its wide columns, for a pass that needs only the others."""
+        return self
+
+    def map(self, work: Callable[[Frame], Outcome]) -> Iterator[Outcome]:
+        """Work on each chunk, in parallel where there are several. Outcomes come in order."""
+        yield work(self._frame)
+
+    def read(self, work: Callable[[Frame], Outcome]) -> Iterator[Outcome]:
+        """As `map`, for outcomes that are as large as the chunks or point into them."""
+        return self.map(work)
+
+    def reduce(
+        self, work: Callable[[Frame], Outcome], merge: Callable[[Iterable[Outcome]], Outcome]
+    ) -> list[Outcome]:
+        """The merged outcome of all chunks, for each block of responses that is read on its own."""
+        return [merge(self.map(work))]
+
+    def loaded(self) -> "Source":
+        """The selected columns in memory, for work that needs all rows at once."""
+        if self.in_memory:
+            return self
+        import pyarrow as pa
+
+        def as_table(frame: Frame) -> pa.Table:
+            return pa.table({name: frame[name].values for name in self.roles})
+
+        table = pa.concat_tables(self.read(as_table), promote_options="permissive")
+        columns = {
+            name: [from_arrow(table[name], name, self.roles[name] is Role.TERM)] for name in self.roles
+        }
+        return self._holding(frame_of(columns, len(table)))
+
+    def _holding(self, frame: Frame) -> "Source":
+        source = Source(frame, self.na_values)
+        source.select(self.roles)
+        source.library = self.library
+        source.text_keys = self.text_keys
+        return source

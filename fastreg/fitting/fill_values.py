@@ -1,0 +1,269 @@
+"""Finding codes for "no reading", such as -999, among the readings.
+
+A code is a fill value if no other value of its column comes within half its size. It is then the lowest or
+the highest value of its fit, and the states hold those, so clean data takes no further pass.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg import thresholds
+from fastreg.data.column import NUMBER
+from fastreg.data.frame import RESPONSES
+from fastreg.engine.design import Block, Design, columns_of
+from fastreg.engine.fill_codes import is_fill_code
+from fastreg.engine.grouping import Grouping
+from fastreg.engine.states import States
+from fastreg.formula.chunk import Chunk
+from fastreg.formula.model import Model
+
+Mark = tuple[str, float]  # a column's name, or RESPONSES for each fit's own response, and a value in it
+Ranges = Mapping[str, np.ndarray]  # the lowest and highest value of each hidden column
+_SURE_FROM = 100  # a smaller code, such as 99, is an everyday number unless it repeats
+
+
+class Sighting(NamedTuple):
+    """What is known of one code in one column. The arrays have an entry for each response."""
+
+    place: int | None  # of a plain predictor in the design
+    occurrences: np.ndarray
+    has_neighbours: np.ndarray
+
+    def checked_against(self, mark: Mark, states: States, ranges: Ranges) -> "Sighting":
+        """With the neighbours that the extremes of other rows show."""
+        if self.has_neighbours.all():
+            return self
+        near = _has_neighbours(_extremes(mark[0], self.place, states, ranges), mark[1])
+        return self._replace(has_neighbours=self.has_neighbours | near)
+
+    def merged(self, other: "Sighting") -> "Sighting":
+        return Sighting(
+            self.place, self.occurrences + other.occurrences, self.has_neighbours | other.has_neighbours
+        )
+
+    def confirmed(self, mark: Mark, states: States, ranges: Ranges) -> np.ndarray:
+        """For which responses the code is a fill value, once all rows are in."""
+        name, code = mark
+        suspected = _isolated(code, self.occurrences, self.has_neighbours)
+        if not suspected.any():
+            return suspected
+        # In a small chunk a reading can look isolated, though it lies within the range of all the rows.
+        ends = _extremes(name, self.place, states, ranges)
+        return suspected & (_suspicious(ends) & (ends / code >= 1)).any(axis=0)
+
+
+def _isolated(code: float, occurrences: np.ndarray, has_neighbours: np.ndarray) -> np.ndarray:
+    return ~has_neighbours & (occurrences >= (1 if abs(code) >= _SURE_FROM else 2))
+
+
+def _suspicious(ends: np.ndarray) -> np.ndarray:
+    """An infinity may hide a code."""
+    return is_fill_code(ends) | np.isinf(ends)
+
+
+def _has_neighbours(values: np.ndarray, code: float) -> np.ndarray:
+    """For each column. Another code is no neighbour."""
+    low, high = sorted([np.float64(code / 2), np.float64(code * 1.5)])
+    near = (values >= low) & (values <= high) & (values != code)
+    near[near] = ~is_fill_code(values[near])
+    return np.asarray(near.any(axis=0))
+
+
+def _extremes(name: str, place: int | None, states: States, ranges: Ranges) -> np.ndarray:
+    """Shaped (value, response), or (value, 1) for a column that the responses share."""
+    if name in ranges:
+        return ranges[name].reshape(2, -1)
+    shared, responses = states.extremes()
+    return responses if place is None else shared[:, place, None]
+
+
+def ranges_of(model: Model, chunk: Chunk) -> dict[str, np.ndarray]:
+    if not chunk.hidden:
+        return {}
+    rows = chunk.design.rows
+    ends = States.of(Design(rows, [], chunk.hidden), Grouping.whole(rows)).extremes()[1]
+    parts = np.split(ends, np.cumsum([block.width for block in chunk.hidden])[:-1], axis=1)
+    return {
+        name: part if block.values.ndim > 1 else part[:, 0]
+        for name, block, part in zip(model.hidden_columns, chunk.hidden, parts, strict=True)
+    }
+
+
+def _shared_columns(model: Model, chunk: Chunk) -> Iterator[tuple[str, int | None, Block]]:
+    """The columns of numbers other than the responses, unless the user vouches for them."""
+    design = chunk.design
+    plain = {name: place for name, place in model.plain_predictors.items() if name not in model.kinds}
+    blocks = columns_of(design.predictors, list(plain.values()))
+    found = [(name, place, block) for (name, place), block in zip(plain.items(), blocks, strict=True)]
+    hidden = [(name, None, block) for name, block in zip(model.hidden_columns, chunk.hidden, strict=False)]
+    return (each for each in (*found, *hidden) if not model.na_values.trusts(each[0]))
+
+
+def _open_to_doubt(model: Model, chunk: Chunk) -> np.ndarray:
+    """Which responses are plain numbers that the user does not vouch for."""
+    trusts = model.na_values.trusts
+    doubts = []
+    for column, block in zip(chunk.responses, chunk.design.responses, strict=True):
+        if column is None or block.unit != 1 or column.decoded().kind != NUMBER:
+            doubts += [False] * block.width
+        elif column.names and column.name not in model.na_values.by_column:
+            doubts += [not trusts(name) for name in column.names]
+        else:
+            doubts += [not trusts(column.name)] * block.width
+    return np.array(doubts, bool)
+
+
+def sightings_in(model: Model, chunk: Chunk, states: States, ranges: Ranges) -> dict[Mark, Sighting]:
+    if not (states.may_hold_fill or any(_suspicious(ends).any() for ends in ranges.values())):
+        return {}
+    shared_ends, response_ends = states.extremes()
+    response_ends = np.where(_open_to_doubt(model, chunk), response_ends, np.nan)
+    found = {
+        (RESPONSES, code): Sighting(None, *counts)
+        for code, *counts in _codes_in(chunk.design.responses, response_ends)
+    }
+    for name, place, block in _shared_columns(model, chunk):
+        ends = ranges[name].reshape(2, -1) if place is None else shared_ends[:, place, None]
+        reads_it = _responses_reading(model, name, states.n_responses)
+        for code, occurrences, near in _codes_in([block], ends):
+            found[name, code] = Sighting(place, occurrences * reads_it, near | ~reads_it)
+    return found
+
+
+def _responses_reading(model: Model, name: str, count: int) -> np.ndarray:
+    if name in model.numeric_columns or name == model.weights or len(model.responses) == 1:
+        return np.ones(count, bool)
+    return np.array([not isinstance(each, str) and name in each.columns for each in model.responses])
+
+
+def _codes_in(blocks: Sequence[Block], ends: np.ndarray) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
+    """Each code that `ends` point to, with its count in each column and whether it has neighbours there."""
+    is_code = is_fill_code(ends)
+    settled = set()
+    for code in np.unique(ends[is_code]).tolist():
+        # Where the code is a reading, as a humidity of 99 is, the first rows nearly always show that.
+        suspects = np.flatnonzero((ends == code).any(axis=0))
+        near = _has_neighbours(ends, code)
+        near[suspects] |= _has_neighbours(
+            _values(blocks, suspects, slice(thresholds.ROWS_FOR_NEIGHBOURS)), code
+        )
+        occurrences = np.zeros(len(near), np.int64)
+        if len(suspects := suspects[~near[suspects]]):
+            values = _values(blocks, suspects, slice(None))
+            occurrences[suspects] = np.count_nonzero(values == code, axis=0)
+            near[suspects] = _has_neighbours(values, code)
+        settled.add(code)
+        is_code &= (ends != code) | ~near
+        yield code, occurrences, near
+    # One range for many groups shows only the outermost of several codes.
+    if ends.shape[1] == 1 and (is_code | np.isinf(ends)).any():
+        values = _values(blocks, np.zeros(1, np.int64), slice(None))
+        for code in set(np.unique(values[is_fill_code(values)]).tolist()) - settled:
+            yield code, np.count_nonzero(values == code, axis=0), _has_neighbours(values, code)
+
+
+def _values(blocks: Sequence[Block], wanted: np.ndarray, rows: slice) -> np.ndarray:
+    """Some of the blocks' columns, which ascend, side by side."""
+    parts = []
+    start = 0
+    for block in blocks:
+        own = wanted[np.searchsorted(wanted, start) : np.searchsorted(wanted, start + block.width)] - start
+        start += block.width
+        if len(own):
+            values = block.values[rows]
+            values = (
+                values[:, None] if values.ndim == 1 else values[:, *np.unravel_index(own, values.shape[1:])]
+            )
+            parts.append(Block(values).floats() if values.dtype == np.int64 else values)
+    return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
+def rows_holding(model: Model, chunk: Chunk, mark: Mark) -> Design:
+    """The design in which each fit uses just those of its rows that hold a code."""
+    name, code = mark
+    design = chunk.design
+
+    def where_coded(source: Block) -> Block:
+        return Block(np.where(source.values == np.float64(code), np.float32(1), np.float32(math.nan)))
+
+    if name == RESPONSES:
+        return Design(
+            design.rows, design.predictors, list(map(where_coded, design.responses)), design.weights
+        )
+    coded = where_coded(
+        next(block for each, _, block in _shared_columns(model, chunk) if each == name)
+    ).values
+    if coded.ndim > 1:
+        responses = Block(coded.reshape(design.rows, -1) * design.responses[0].values)
+        return Design(design.rows, design.predictors, [responses], design.weights)
+    weights = Block(coded * design.weights.values if design.weights else coded)
+    return Design(design.rows, design.predictors, design.responses, weights)
+
+
+def without_infinities(design: Design) -> Design:
+    def finite(block: Block) -> Block:
+        infinite = np.isinf(block.values)
+        return replace(block, values=np.where(infinite, math.nan, block.values)) if infinite.any() else block
+
+    weights = design.weights and finite(design.weights)
+    return Design(
+        design.rows, list(map(finite, design.predictors)), list(map(finite, design.responses)), weights
+    )
+
+
+def in_new_rows(model: Model, chunk: Chunk) -> Iterator[tuple[Mark, int | None, np.ndarray]]:
+    """The codes that are isolated among rows to predict, each with its column's place and its rows."""
+    rows = chunk.design.rows
+    blocks = [block for block in (*chunk.design.predictors, *chunk.hidden) if block.levels is None]
+    if not blocks or not States.of(Design(rows, [], blocks), Grouping.whole(rows)).may_hold_fill:
+        return
+    for name, place, block in _shared_columns(model, chunk):
+        values = block.floats()
+        ends = np.array([[np.fmin.reduce(values)], [np.fmax.reduce(values)]])
+        for code, occurrences, near in _codes_in([block], ends):
+            if _isolated(code, occurrences, near).any():
+                yield (name, code), place, values == code
+
+
+def was_reached(
+    mark: Mark, place: int | None, states: States, filled: np.ndarray | None, ranges: Ranges
+) -> bool:
+    """Whether the fitted readings of a column come within half a code's size, or go beyond it."""
+    if filled is not None:
+        states = states.select()
+        states.clear(filled)
+    ends = (
+        _extremes(mark[0], place, states, ranges) if place is not None or mark[0] in ranges else np.empty(0)
+    )
+    return bool((np.isfinite(ends) & (ends / mark[1] >= 0.5)).any())
+
+
+def advice(marks: Sequence[Mark]) -> str:
+    """What a warning says of some fill values."""
+    codes: dict[str, list[str]] = {}
+    for name, code in marks:
+        codes.setdefault(name, []).append(_spelled(code))
+    shown = list(codes.items())[:3]
+    found = ", ".join(f"{name!r} holds {' and '.join(own[:4])}" for name, own in shown)
+    more = f" (and {len(codes) - len(shown):,} more columns)" if len(codes) > len(shown) else ""
+    listed = ", ".join(list(dict.fromkeys(code for own in codes.values() for code in own))[:8])
+    return (
+        f"{found}{more}, far from all other values, like a code for 'no reading'; "
+        f"pass na_values=[{listed}] to drop it, or na_values=[] to keep it as a number"
+    )
+
+
+def _spelled(code: float) -> str:
+    """As it was written, before any rounding to float32."""
+    is_whole = code.is_integer() and abs(code) < 2**63
+    return (
+        str(int(code))
+        if is_whole
+        else str(np.float32(code))
+        if float(np.float32(code)) == code
+        else repr(code)
+    )

@@ -1,0 +1,116 @@
+"""The first pass over a source, and reading its rows again."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from fastreg.data.frame import Frame
+from fastreg.data.labels import Labels
+from fastreg.data.source import Source, changed
+from fastreg.engine.design import Design
+from fastreg.engine.grouping import Grouping
+from fastreg.engine.states import States
+from fastreg.fitting.totals import Totals, merged, side_by_side
+from fastreg.formula.chunk import Chunk, fitting_chunk
+from fastreg.formula.model import Model
+
+# The chunks behind a fit, with their groups' positions in the batch, checked against what the fit saw.
+Rows = Callable[[], Iterator[Chunk]]
+
+
+def no_rows() -> Iterator[Chunk]:
+    raise ValueError(
+        "this fit holds none of its rows, as it came from an Accumulator or was saved; "
+        "use predict(data), or fit the data with ols"
+    )
+
+
+def whole_chunk(model: Model, source: Source) -> Chunk:
+    """All the rows at once."""
+    chunk = fitting_chunk(model, source.loaded().sample())._replace(is_whole=True)
+    if chunk.labels is None:
+        return chunk
+    labels, grouping = chunk.labels, chunk.grouping
+    if source.text_keys:
+        labels, moves = labels.sorted(source.text_keys)
+        grouping = Grouping(grouping.rows, grouping.count, codes=grouping.recoded(moves.codes))
+    return chunk._replace(labels=labels, grouping=grouping, positions=np.arange(grouping.count))
+
+
+def gather(model: Model, source: Source, keep_finite: bool = False) -> tuple[Totals, Rows, Rows]:
+    """The totals of all rows, and two ways to read them again: checked, and for use within the same call."""
+    if source.in_memory:
+        chunk = whole_chunk(model, source)
+        totals = Totals.of(model, chunk, keep_finite)
+        return totals, held_rows(chunk, totals.digests[0]), lambda: iter([chunk])
+    strips = source.reduce(
+        partial(_totals_of, model, keep_finite), partial(merged, text_keys=source.text_keys)
+    )
+    totals = side_by_side(strips)
+    labels = totals.labels
+    if source.pads_with_blanks and labels and labels.missing()[-1] and not _has_rows(totals, len(labels) - 1):
+        named = np.arange(len(labels) - 1)
+        totals = totals.take(named, labels.take(named))
+    rows = partial(
+        _read_again, model, source, totals.labels, None if source.checks_itself else totals.digests
+    )
+    return totals, rows, rows
+
+
+def _has_rows(totals: Totals, group: int) -> bool:
+    used = totals.states.counts.reshape(len(totals.sizes), -1)[group]
+    return bool(used.any()) or any(counts[group].any() for counts in totals.marked.values())
+
+
+def _totals_of(model: Model, keep_finite: bool, frame: Frame) -> Totals:
+    return Totals.of(model, fitting_chunk(model, frame), keep_finite).counted()
+
+
+def held_rows(chunk: Chunk, digest: int, grouping: Grouping | None = None) -> Rows:
+    """Rows in memory, which gave this digest when they were summed by `grouping`, or by their own."""
+    times = Design(chunk.design.rows, chunk.times) if chunk.times else None
+    if times:
+        _ = times.table
+
+    def read() -> Iterator[Chunk]:
+        if chunk.design.has_moved() or (times and times.has_moved()):
+            raise changed()
+        if States.of(chunk.design, grouping or chunk.grouping).digest != digest:
+            raise changed()
+        yield chunk
+
+    return read
+
+
+def _read_again(
+    model: Model, source: Source, labels: Labels | None, digests: tuple[int, ...] | None
+) -> Iterator[Chunk]:
+    def with_digest(frame: Frame) -> tuple[Chunk, int | None]:
+        chunk = fitting_chunk(model, frame)
+        return chunk, None if digests is None else States.of(chunk.design, chunk.grouping).digest
+
+    expected = iter(digests or ())
+    for chunk, digest in source.read(with_digest):
+        if digest != next(expected, None):
+            raise changed()
+        if labels is not None and chunk.labels is not None:
+            chunk = chunk._replace(positions=labels.find(chunk.labels))
+        yield chunk
+    if next(expected, None) is not None:
+        raise changed()
+
+
+def of_group(rows: Rows, position: int) -> Rows:
+    """The rows of the fits at one position of the leading axis."""
+
+    def read() -> Iterator[Chunk]:
+        for chunk in rows():
+            found = np.flatnonzero(chunk.positions == position)
+            yield chunk.take(chunk.grouping.rows_of(found[0]) if len(found) else found)
+
+    return read
+
+
+def of_responses(rows: Rows, responses: np.ndarray) -> Rows:
+    return lambda: (chunk._replace(design=chunk.design.with_responses(responses)) for chunk in rows())

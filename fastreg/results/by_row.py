@@ -1,0 +1,62 @@
+"""Results with a value for each row: fitted values, residuals and influence."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fastreg.engine.evaluate import evaluate
+from fastreg.inference import diagnostics
+from fastreg.results.result import Result
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class RowValues(NamedTuple):
+    """Quantities of some rows, each shaped (response, row)."""
+
+    values: dict[str, np.ndarray]
+    codes: np.ndarray | None  # each row's position along the batch's leading axis, or -1
+    row_labels: "pd.Index | None" = None
+
+    def of_fits(self, result: Result, flat: np.ndarray) -> np.ndarray:
+        """A statistic of each fit, laid out like a quantity."""
+        table = flat.reshape(-1, result.batch.n_responses)
+        if self.codes is None:
+            return table.T
+        return np.vstack([table, np.full(table.shape[1], np.nan)])[self.codes].T
+
+
+def joined(parts: Iterable[RowValues]) -> RowValues:
+    first, *others = parts = list(parts)
+    if not others:
+        return first
+    values = {name: np.concatenate([part.values[name] for part in parts], axis=1) for name in first.values}
+    return RowValues(values, None if first.codes is None else np.concatenate([part.codes for part in parts]))
+
+
+def own_rows(result: Result, wanted: Sequence[str]) -> RowValues:
+    """Quantities of the fitted rows: "fitted", "resid", "leverage" or "weight"."""
+    return joined(
+        RowValues(
+            evaluate(chunk.design, codes := chunk.codes, result.solution, wanted)[0], codes, chunk.row_labels
+        )
+        for chunk in result.rows()
+    )
+
+
+def rows_first(result: Result, values: np.ndarray) -> np.ndarray:
+    return values.T.reshape(values.shape[1], *result.batch.response_shape)
+
+
+def influence(result: Result) -> RowValues:
+    """The columns of `augment`."""
+    rows = own_rows(result, ["fitted", "resid", "leverage", "weight"])
+    fitted, resid, leverage, weights = rows.values.values()
+    solution = result.solution
+    of_fits = [rows.of_fits(result, each) for each in (solution.sigma, solution.df_resid, solution.rank)]
+    weighted = (resid * np.sqrt(weights), leverage * weights) if result.model.weights else (resid, leverage)
+    return rows._replace(
+        values={"fitted": fitted, "resid": resid} | diagnostics.influence(*weighted, *of_fits)
+    )

@@ -1,0 +1,30 @@
+"""The checks of a fit's assumptions, over its rows in the order of time."""
+
+import math
+
+import numpy as np
+
+from fastreg.fitting.time_order import TimeOrder
+from fastreg.inference import diagnostics
+from fastreg.results.result import Result
+
+
+def _time_order(result: Result) -> TimeOrder:
+    return TimeOrder(result.rows(), math.prod(result.batch.leading.shape))
+
+
+def _of_series_only(result: Result, order: TimeOrder, statistics: np.ndarray) -> np.ndarray:
+    return np.where(
+        np.repeat(order.unsorted | order.interleaved, result.batch.n_responses), np.nan, statistics
+    )
+
+
+def durbin_watson(result: Result) -> np.ndarray:
+    order = _time_order(result)
+    return _of_series_only(result, order, diagnostics.durbin_watson(result.solution, order))
+
+
+def assumptions(result: Result) -> dict[str, np.ndarray]:
+    order = _time_order(result)
+    columns = diagnostics.check_assumptions(result.solution, order)
+    return columns | {"durbin_watson": _of_series_only(result, order, columns["durbin_watson"])}

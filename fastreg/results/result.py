@@ -1,0 +1,222 @@
+"""`Result`: everything that a `Fit` holds, and the statistics that several of its views share."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from fastreg.engine.grouping import fits_of
+from fastreg.engine.solution import Solution
+from fastreg.engine.states import States
+from fastreg.errors import unknown
+from fastreg.fitting import passes
+from fastreg.fitting.passes import Rows, no_rows
+from fastreg.formula.model import Model
+from fastreg.inference import classical, covariance, distributions
+from fastreg.inference.covariance import Robust
+from fastreg.lazy import lazy
+from fastreg.results import baselines
+from fastreg.results.batch import Batch
+from fastreg.results.status import Status
+
+
+def _frozen(values: np.ndarray) -> np.ndarray:
+    values.setflags(write=False)
+    return values
+
+
+@dataclass(eq=False)
+class Result:
+    """Arrays are flat, with one row for each fit."""
+
+    model: Model
+    batch: Batch
+    solution: Solution
+    count_rows: Callable[[], np.ndarray]  # at each position of the leading axis, used or not
+    rows: Rows = no_rows
+    robust: Robust | None = None
+    filled: np.ndarray | None = None  # the fits that a fill value touches, whose states are void
+    ranges: Mapping[str, np.ndarray] = field(default_factory=dict)  # of the model's hidden columns
+
+    def select(self, label: object) -> "Result":
+        """The fits at a label of the batch's first axis."""
+        if not self.batch.shape:
+            raise TypeError(
+                "this is a single fit, with nothing to select; for a coefficient, use .params or .tidy()"
+            )
+        states = None
+        if self.batch.leading.shape:
+            position = self.batch.leading.find(label)
+            responses = np.arange(self.batch.n_responses)
+            fits = fits_of(np.array([position]), len(responses))
+            rows = passes.of_group(self.rows, position)
+            batch = self.batch.at_position(position)
+            result = replace(
+                self, model=self.model.of_group(position), count_rows=self.sizes[[position]].copy
+            )
+            if not self.solution.has_states:  # one window's sums are quicker to find than all windows'
+                states = partial(_states_of, rows)
+        else:
+            batch, responses = self.batch.at_response(label)
+            fits = responses
+            rows = passes.of_responses(self.rows, responses)
+            result = replace(self)
+        result.batch = batch
+        result.rows = rows
+        result.solution = self.solution.take(fits, responses, states)
+        result.robust = self.robust and self.robust.take(fits)
+        result.filled = None if self.filled is None else self.filled[fits]
+        result.rebased = [(coefficients, mask[fits]) for coefficients, mask in self.rebased]
+        return result
+
+    def find_terms(self, name: str | int) -> list[int]:
+        """The coefficients that a position, a coefficient's name or a factor's name stands for."""
+        terms = self.model.terms
+        if isinstance(name, bool) or not isinstance(name, str | int | np.integer):
+            raise TypeError(f"a term is given by its name or its position, not as {name!r:.60}")
+        if not isinstance(name, str):
+            if not -len(terms) <= name < len(terms):
+                raise ValueError(f"there is no term {name}; the model has {len(terms)}")
+            return [int(name) % len(terms)]
+        if terms.count(name) > 1:
+            raise ValueError(f"several terms are named {name!r}; give the position of one")
+        known = {term: [place] for place, term in enumerate(terms)}
+        start = int(self.model.intercept)
+        for label, width in self.model.spans:
+            known.setdefault(label, list(range(start, start + width)))
+            start += width
+        matches = [name] if name in known else [term for term in known if _bare(term) == _bare(name)]
+        if len(matches) != 1:
+            raise ValueError(unknown("term", name, known))
+        return known[matches[0]]
+
+    def find_term(self, name: str | int) -> int:
+        places = self.find_terms(name)
+        if len(places) > 1:
+            raise ValueError(
+                f"{name!r} has {len(places)} coefficients; "
+                f"name one, such as {self.model.terms[places[0]]!r}, or use f_test"
+            )
+        return places[0]
+
+    @lazy
+    def rebased(self) -> baselines.Rebased:
+        """A fit on its own has its levels from its own rows, and is then as R's."""
+        shares_terms = self.model.levels and (
+            self.batch.shape or self.batch.chosen or self.model.parsed.several_responses
+        )
+        return baselines.rebased(self.model, self.solution) if shares_terms else []
+
+    def meaningful(self, by_term: np.ndarray) -> np.ndarray:
+        """With NaN for the coefficients that lack their baseline."""
+        for _, mask in self.rebased:
+            by_term = _frozen(np.where(mask, np.nan, by_term))
+        return by_term
+
+    @lazy
+    def sizes(self) -> np.ndarray:
+        return self.count_rows()
+
+    @property
+    def nobs(self) -> np.ndarray:
+        return self.solution.nobs
+
+    @property
+    def n_dropped(self) -> np.ndarray:
+        return np.repeat(self.sizes, self.batch.n_responses) - self.nobs
+
+    @lazy
+    def status(self) -> np.ndarray:
+        status = self.solution.status
+        if self.robust is not None:
+            lost = (np.isnan(self.bse) & ~np.isnan(self.meaningful(self.solution.errors))).any(axis=1)
+            status = np.where(lost, status | Status.NO_SE.value, status)
+        if self.filled is not None:
+            status = np.where(self.filled, np.int32(Status.FILL_VALUE), status)
+        return _frozen(status)
+
+    @property
+    def df(self) -> np.ndarray:
+        """The degrees of freedom for t and F."""
+        return self.solution.df_resid if self.robust is None else self.robust.df
+
+    @lazy
+    def params(self) -> np.ndarray:
+        return self.meaningful(self.solution.params)
+
+    @lazy
+    def bse(self) -> np.ndarray:
+        if self.robust is None:
+            return self.meaningful(self.solution.errors)
+        return self.meaningful(_frozen(covariance.errors(self.solution, self.robust)))
+
+    @property
+    @classical.quietly
+    def tvalues(self) -> np.ndarray:
+        return np.where(classical.rounding_noise(self.solution), np.nan, self.params / self.bse)
+
+    @lazy
+    def pvalues(self) -> np.ndarray:
+        return _frozen(distributions.t_pvalue(self.tvalues, self.df[:, None]))
+
+    def interval(
+        self, alpha: float, terms: Sequence[int] | slice = slice(None), alternative: str = "two-sided"
+    ) -> tuple[np.ndarray, np.ndarray]:
+        critical = distributions.t_critical(self.df, distributions.tail_of(alpha, alternative))
+        return distributions.interval(
+            self.params[:, terms], critical[:, None] * self.bse[:, terms], alternative
+        )
+
+    def covariance(self) -> np.ndarray:
+        matrices = covariance.covariance(self.solution, self.robust)
+        lacking = np.isnan(self.bse)
+        return np.where(lacking[:, :, None] | lacking[:, None, :], np.nan, matrices)
+
+    @lazy
+    def fvalue(self) -> np.ndarray:
+        if self.robust is None:
+            return self.solution.fvalue
+        slopes = list(range(self.model.intercept, len(self.model.terms)))
+        return _frozen(covariance.wald(self.solution, self.robust, slopes)[0])
+
+    @lazy
+    def f_pvalue(self) -> np.ndarray:
+        return _frozen(distributions.f_pvalue(self.fvalue, self.solution.df_model, self.df))
+
+    @lazy
+    def llf(self) -> np.ndarray:
+        return _frozen(classical.log_likelihood(self.solution, self.model.weights is not None))
+
+    @property
+    def aic(self) -> np.ndarray:
+        return 2 * self.solution.rank - 2 * self.llf
+
+    @property
+    @classical.quietly
+    def bic(self) -> np.ndarray:
+        return np.log(self.nobs) * self.solution.rank - 2 * self.llf
+
+    def scalars(self) -> dict[str, np.ndarray]:
+        solution = self.solution
+        return {
+            "df_model": solution.df_model,
+            "df_resid": solution.df_resid,
+            "rsquared": solution.rsquared,
+            "rsquared_adj": classical.rsquared_adj(solution),
+            "sigma": solution.sigma,
+            "fvalue": self.fvalue,
+            "f_pvalue": self.f_pvalue,
+            "llf": self.llf,
+            "aic": self.aic,
+            "bic": self.bic,
+        }
+
+
+def _states_of(rows: Rows) -> States:
+    chunk = next(rows())
+    return States.of(chunk.design, chunk.grouping)
+
+
+def _bare(term: str) -> str:
+    return "".join(term.split()).replace("`", "").replace("**", "^")

@@ -1,0 +1,67 @@
+"""From totals to a `Result`, with the one warning for all that was wrong."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from fastreg.data.frame import RESPONSES
+from fastreg.engine.states import States
+from fastreg.fitting import fill_values
+from fastreg.fitting.fill_values import Mark
+from fastreg.fitting.totals import Totals
+from fastreg.results.batch import Batch
+from fastreg.results.result import Result
+from fastreg.results.status import Status, warn_of_flags
+
+_NO_SE = (
+    "a standard error is NaN where too few clusters or independent rows are left, a row has leverage 1, "
+    "times repeat, or a spike elsewhere swamps it"
+)
+
+
+def touched_by_fills(
+    totals: Totals, batch: Batch, count: Callable[[Mark], np.ndarray] | None = None
+) -> tuple[np.ndarray | None, list[str]]:
+    """The fits that use a fill value, if any do, and what to say of that.
+
+    `count` gives the rows of each fit that hold a code, for fits that are not the totals' own.
+    """
+    filled = None
+    named = []
+    for mark, responses in totals.fill_marks().items() if totals.sightings else ():
+        counts = totals.marked[mark] if count is None else count(mark).reshape(-1, len(responses))
+        touched = (counts > 0) & responses
+        if not touched.any():
+            continue
+        filled = touched if filled is None else filled | touched
+        name, code = mark
+        if name == RESPONSES and batch.response_names is not None:
+            named += [(str(each), code) for each in batch.response_names[touched.any(axis=0)]]
+        else:
+            named.append((batch.response if name == RESPONSES else name, code))
+    return (None, []) if filled is None else (filled.ravel(), [fill_values.advice(named)])
+
+
+def usable_states(totals: Totals, filled: np.ndarray | None) -> States:
+    return totals.states if filled is None else totals.states.voided(filled)
+
+
+def ranges_of_readings(totals: Totals) -> Mapping[str, np.ndarray]:
+    """The ranges of the hidden columns that all responses share, with NaN for an end that is a fill value."""
+    ranges = {name: ends for name, ends in totals.ranges.items() if ends.ndim == 1}
+    for name, code in totals.fill_marks() if ranges else ():
+        if name in ranges:
+            ranges[name] = np.where(ranges[name] == code, np.nan, ranges[name])
+    return ranges
+
+
+def warn_of(result: Result, undefined: int, causes: list[str], expected: np.ndarray | None = None) -> None:
+    """The `expected` fits are windows that are still filling."""
+    if not (result.solution.flagged or result.robust or undefined or causes):
+        return
+    status = result.status if expected is None else np.where(expected, 0, result.status)
+    if (status & Status.NO_SE.value).any():
+        causes = [*causes, _NO_SE]
+    if result.rebased and status.any():
+        causes = [*causes, "coefficients that compare with a factor's baseline are NaN in fits that lack it"]
+    warn_of_flags(status, undefined, causes)

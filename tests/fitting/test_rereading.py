@@ -1,0 +1,73 @@
+"""A second pass notices changed rows, and nothing else."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from routes import STREAMED
+from support import close, same
+
+import fastreg as fr
+from fastreg.engine.states import States
+
+
+@pytest.mark.parametrize("source", STREAMED)
+def test_a_level_with_no_usable_row_is_no_change(data, source, tmp_path):
+    data = data.assign(y=data.y.mask(data.g == "s3"))
+    fit, want = (
+        fr.ols("y ~ a + g", each, cov_type="HC3") for each in (STREAMED[source](data, tmp_path), data)
+    )
+    same(fit, want, 1e-9)
+    close(fit.resid, want.resid, 1e-8)
+
+
+def test_a_level_in_rows_without_a_cluster_gets_no_term(data):
+    fit = fr.ols("y ~ g", data.assign(c=data.c.mask(data.g == "s0")), cov_type="cluster", cluster="c")
+    assert fit.terms[1] == "g[T.s2]" and fit.status == 0
+
+
+def test_workers_of_other_processors_are_no_change(data, monkeypatch):
+    fit, of = fr.ols("y ~ log(a)", dd.from_pandas(data, 3), by="g"), States.of
+
+    def with_another_digest(*arguments):
+        states = of(*arguments)
+        states.digest += 1
+        return states
+
+    want = fr.ols("y ~ log(a)", data, by="g").resid
+    monkeypatch.setattr(States, "of", with_another_digest)
+    close(fit.resid, want, 1e-8)
+
+
+@pytest.mark.parametrize("column", ["a", "g"])
+def test_a_dask_frame_that_comes_out_differently(data, column):
+    changed = []
+
+    def part(frame):
+        return frame.assign(**{column: frame[column].to_numpy()[::-1]}) if changed else frame
+
+    fit = fr.ols("y ~ a", dd.from_pandas(data, 3).map_partitions(part), by="g")
+    changed.append(True)
+    with pytest.raises(ValueError, match="changed"):
+        _ = fit.resid
+
+
+@pytest.mark.parametrize("rows", [100, 100_000])
+@pytest.mark.parametrize("resized", ["y", "x", "on"])
+@pytest.mark.parametrize("size", [3, 5_000_000])
+def test_a_resized_input_is_noticed_before_it_is_read(rows, resized, size):
+    given = {name: np.sin(np.arange(rows) * step) for name, step in (("y", 1), ("x", 2), ("on", 3))}
+    options = given if resized == "on" else {"y": given["y"], "x": given["x"]}
+    fits = [fr.ols(**options), fr.ols(**options, by=np.arange(rows) % 2)[0]]
+    given[resized].resize(size, refcheck=False)
+    for fit in fits:
+        with pytest.raises(ValueError, match="changed"):
+            fit.diagnose()
+
+
+def test_replacing_a_frames_column_is_no_change():
+    data = pd.DataFrame({"x": np.arange(9.0), "y": np.arange(9.0) ** 2})
+    fit = fr.ols("y ~ x", data)
+    want = fit.resid
+    data["y"] = 0.0
+    close(fit.resid, want, 0)
