@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from fastreg.files.spelling import LOOSE_DATE
 
-_starts_as_value = re.compile(rf"[<>≤≥~=(\s]*[-+−]?[$€£¥₩]? ?[.,]?\d|{LOOSE_DATE}", re.I).match
+_holds_value = re.compile(rf"[<>≤≥~=(\s]*[-+−]?[$€£¥₩]? ?[.,]?\d|.*\d\.\d|{LOOSE_DATE}", re.I).match
 # -200 among dates, 0000-00-00, 9999-99-99, 99:99, and the 1.#QNAN of old C libraries.
 _is_placeholder = re.compile(r"-\d+|0+([-/.: ]0+)*|9{2,}([-/: ]9+)*|9999-12-31.*|-?1\.#\w+").fullmatch
 
@@ -29,7 +29,7 @@ class BadCell(Exception):
 
     def advice(self) -> str:
         """The cure in a file. A value that holds a reading is never said to be missing."""
-        if _starts_as_value(self.value) and not _is_placeholder(self.value):
+        if _holds_value(self.value) and not _is_placeholder(self.value):
             return self.cure
         return f"pass na_values=[{self.shown}] if it means missing, or {self.cure}"
 

@@ -76,7 +76,7 @@ def _why_no_number(value: str, mark: str) -> tuple[str, str]:
     if re.match(r"[<>≤≥]=? ?[-+−.,\d]", value):
         return "is a limit and not a reading", "replace such values with the numbers that you want fitted"
     if re.match(LOOSE_NUMBER, value, re.I) or re.fullmatch(r"[-+−]?\d[\d.,]* ?[^\d#]+\d?", value):
-        return "is a number with a unit or symbol", "remove that from the column's values"
+        return "is a number with a unit or symbol", "write the column's values as plain numbers"
     return "is not a number", "correct it"
 
 

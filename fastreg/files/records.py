@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+NUL = 0
 PADDING = " \t\r\n\xa0\x1a\ufeff"  # \x1a ends a DOS file, and \ufeff starts a file that was appended
 
 
@@ -16,27 +17,37 @@ class Record(NamedTuple):
     is_torn: bool  # NULs part two pieces of text, as when a logger restarts in the middle of a row
 
 
-def records(lines: Sequence[bytes], delimiter: str) -> Iterator[Record]:
-    """The rows, those of bare separators included. A line with nothing on it is no row."""
-    texts = (line.replace(b"\0", b"").decode().removeprefix("\ufeff") for line in lines)
-    if delimiter == " ":
-        texts = (text.replace("\t", " ").strip(PADDING) + "\n" for text in texts)
-    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
-    tear = re.compile(rb"[^\0]\0+[^\0\s\"%s]" % re.escape(delimiter.encode()))
-    line = 0
+def records(lines: Sequence[bytes], delimiter: str, start: int = 0) -> Iterator[Record]:
+    """The rows from line `start` on, those of bare separators too. A line with nothing on it is no row."""
+    texts = (line.replace(b"\0", b"").decode().removeprefix("\ufeff") for line in lines[start:])
+    is_aligned = delimiter == " "
+    reader = csv.reader(
+        map(_aligned, texts) if is_aligned else texts, delimiter=delimiter, skipinitialspace=True
+    )
+    line = start
     for row in reader:
+        end = start + reader.line_num
         cells = [cell.strip(PADDING) for cell in row]
-        if delimiter == " " and cells[:1] == ["#"]:  # the mark of a comment is no column
+        if is_aligned and cells[:1] == ["#"]:
             cells = _without_comment_mark(cells)
-        raw = lines[reader.line_num - 1]
-        if len(cells) > 1 or any(cells) or b'"' in raw:
-            is_ended = raw.endswith((b"\n", b"\r"))
+        raw = lines[end - 1]
+        if NUL not in raw:
+            is_ended = raw[-1] in b"\r\n"
             is_torn = False
-            if b"\0" in raw:
-                is_ended = is_ended and b"\0" not in raw.rstrip()[-1:]
-                is_torn = tear.search(raw) is not None
-            yield Record(line, reader.line_num, cells, is_ended, is_torn)
-        line = reader.line_num
+        else:
+            is_ended = raw[-1] in b"\r\n" and raw.rstrip()[-1] != NUL
+            is_torn = bool(re.search(rb'[^\0]\0+[^\0\s"%s]' % re.escape(delimiter.encode()), raw))
+        if len(cells) > 1 or any(cells) or b'"' in raw:
+            yield Record(line, end, cells, is_ended, is_torn)
+        line = end
+
+
+def _aligned(text: str) -> str:
+    """A line of columns aligned with spaces or tabs. A lone quote in a comment opens no field."""
+    text = text.replace("\t", " ").strip(PADDING)
+    if text.startswith("#") and text.count('"') % 2:
+        text = text.replace('"', "")
+    return text + "\n"
 
 
 def _without_comment_mark(cells: list[str]) -> list[str]:

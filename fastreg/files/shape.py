@@ -1,12 +1,13 @@
 """Which records below a header are data, and which of those have their fields in the right places."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
-from statistics import multimode
+from functools import cached_property
 
 from fastreg.files.header import Header
 from fastreg.files.records import Record
-from fastreg.files.top import filled_width, is_value
+from fastreg.files.top import filled_width, is_moment, is_value
 
 
 class RowShape:
@@ -22,16 +23,24 @@ class RowShape:
             _without_numbers(cells) for cells in above if len(cells) < self.named and cells[0][:1].isalpha()
         }
         self.first_rows = [row for row in header.below if not self.is_no_row(row)]
-        whole = [row.cells for row in self.first_rows if row.is_ended] or [header.names]
-        self._widest = max(map(len, whole))
-        full = [cells for cells in whole if len(cells) >= self.named]
-        self._common_width = min(map(len, full), default=self.named)
-        last_cells = [cells[self.named - 1] for cells in full if len(cells) == self._common_width]
-        self._last_contents = set(map(_content, last_cells))
-        self._starts_with_values = 2 * sum(1 for cells in whole if is_value(cells[0])) > len(whole)
-        # The width that Arrow is asked to parse; 0 if no row shows one.
-        widths = [len(row.cells) for row in self.first_rows if not self.fault(row)]
-        self.usual_width = min(multimode(width for width in widths if self._is_regular(width)), default=0)
+        self._whole = [row.cells for row in self.first_rows if row.is_ended] or [header.names]
+        widths = Counter(map(len, self._whole))
+        self._widest = max(widths)
+        self._common_width = min((width for width in widths if width >= self.named), default=self.named)
+        # Arrow may parse rows of this width, as they need no look at their cells. 0 if there are none.
+        trusted = [width for width in widths if min(self.named, self._widest) <= width <= self._common_width]
+        self.usual_width = max(trusted, key=widths.__getitem__, default=0)
+
+    @cached_property
+    def _last_contents(self) -> set[str]:
+        return {_content(cells[self.named - 1]) for cells in self._whole if len(cells) == self._common_width}
+
+    @cached_property
+    def _first_labels(self) -> set[str]:
+        """The words that start rows. Empty if most rows start with a value."""
+        firsts = [cells[0] for cells in self._whole if len(cells) > 1]
+        words = [first for first in firsts if not is_value(first)]
+        return set(words) if 2 * len(words) >= len(firsts) else set()
 
     def is_no_row(self, record: Record) -> bool:
         """Whether a record is a comment, or repeats the titles, header or units after a restart."""
@@ -58,14 +67,16 @@ class RowShape:
             return f"{counts} and no line end, so the row is cut"
         if self.header.delimiter == " ":
             return f"{counts}, and spaces do not show which are left out"
-        is_word = cells[0] not in self.header.missing and not is_value(cells[0])
-        if self._widest == 1 or self._starts_with_values and is_word:
+        if self._widest == 1 or self._is_remark(cells):
             return f"{counts}, and it does not look like data"
         return None
 
-    def _is_regular(self, width: int) -> bool:
-        """Whether every row of this width can be trusted without a look at its cells."""
-        return min(self.named, self._widest) <= width <= self._common_width
+    def _is_remark(self, cells: list[str]) -> bool:
+        """Whether a short row starts with a word where others have values, or is a new word and no more."""
+        first = cells[0]
+        if first in self.header.missing or is_value(first) or is_moment(first):
+            return False
+        return not self._first_labels or len(cells) == 1 and first not in self._first_labels
 
     def _has_spare_fields(self, cells: list[str]) -> bool:
         """Whether the fields past the last name are unnamed columns, or plainly trailing separators."""

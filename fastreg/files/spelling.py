@@ -76,4 +76,4 @@ _BASE_UNIT = (
     r"|yr|mo|dy|mn|nmi|mi|kts?|TS|RN|Smp|Avg|Min|Max|Tot|Std|WVc)(?:\^?-?[123]|[²³])?"
 )
 _COMPOUND_UNIT = rf"%?{_BASE_UNIT}(?:[ /*·.]{_BASE_UNIT}){{0,2}}"
-UNIT = rf"\[.*\]|\(.*\)|{_COMPOUND_UNIT}|[#1]/\w+|Vx10\S+|(?i:yyyy.*|hh:mm.*)"
+UNIT = rf"\[.*\]|\(.*\)|{_COMPOUND_UNIT}|[#1]/\w+|Vx10\S+|\d+[sdn]|(?i:yyyy.*|hh:mm.*)"

@@ -141,12 +141,20 @@ class TextTable:
                 raise self.stream.error(block.offset, record.line, f"{fault}; {cure}")
 
     def _check_names(self) -> None:
-        """Refuses names that fit none of the first rows, for which `skip_ragged` would drop everything."""
-        rows = [row for row in self.shape.first_rows if row.is_ended or len(row.cells) > self.shape.named]
-        if rows and all(map(self.shape.fault, rows)):
-            raise self.stream.error(0, rows[0].line, f"{self.shape.fault(rows[0])}; {self._names_cure()}")
-        if rows and self.options.names and (widest := max(len(row.cells) for row in rows)) < self.shape.named:
-            raise ValueError(f"{self.stream.file}: names= has {self.shape.named} names for {widest} field(s)")
+        """Refuses names that do not fit most of the first rows, which `skip_ragged` must not hide."""
+        rows = self.shape.first_rows
+        if self.options.skip_footer:
+            rows = rows[: -self.options.skip_footer]
+        rows = [row for row in rows if row.is_ended or len(row.cells) > self.shape.named]
+        faulty = [row for row in rows if self.shape.fault(row)]
+        if 2 * len(faulty) > len(rows):
+            raise self.stream.error(0, faulty[0].line, f"{self.shape.fault(faulty[0])}; {self._names_cure()}")
+        if rows and self.options.names:
+            widest = max(len(row.cells) for row in rows)
+            if widest < self.shape.named:
+                raise ValueError(
+                    f"{self.stream.file}: names= has {self.shape.named} names for {widest} field(s)"
+                )
 
     def _names_cure(self) -> str:
         header_line = f" and header_line={self.header.line}" if self.header.line else ""

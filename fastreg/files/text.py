@@ -113,6 +113,8 @@ class _DecimalMark:
     def _in_first_rows(self, positions: Collection[int]) -> str | None:
         rows = [row.cells for row in self.table.shape.first_rows]
         cells = [row[i] for row in rows for i in positions if i < len(row)]
+        if self.usual and "," not in "".join(cells):  # nothing here speaks against the usual mark
+            return None
         return self._among(pa.array(cells, pa.string()))
 
     def _among(self, text: pa.Array) -> str | None:

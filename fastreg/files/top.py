@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from enum import IntEnum
 from itertools import islice
@@ -45,7 +45,7 @@ class Top:
         self.delimiter = delimiter
         self.missing = missing
         self.starts_at_header = starts_at_header
-        self.rows = list(self._filled_rows(first, len(lines)))
+        self.rows = self._filled_rows(first, len(lines))
         # Titles come first, so the later rows show the table's shape.
         self.body = [row.cells for row in self.rows[len(self.rows) // 2 :][-SHAPE_ROWS:]]
         votes: Counter[int] = Counter()
@@ -57,7 +57,7 @@ class Top:
 
     def titles(self) -> list[Record]:
         """The rows above line `first`."""
-        return list(self._filled_rows(0, self.first))
+        return self._filled_rows(0, self.first)
 
     def headers_with(self, wanted: Collection[str]) -> list[int]:
         """The best row with all the wanted names, then any rival that could be the header too."""
@@ -138,11 +138,12 @@ class Top:
             and not any(map(is_moment, labels))
         )
 
-    def _filled_rows(self, start: int, stop: int) -> Iterator[Record]:
-        rows = (row for row in records(self.lines[start:stop], self.delimiter) if any(row.cells))
+    def _filled_rows(self, start: int, stop: int) -> list[Record]:
+        rows: list[Record] = []
+        filled = (row for row in records(self.lines[:stop], self.delimiter, start) if any(row.cells))
         with suppress(csv.Error):  # the wrong delimiter can leave a quote open
-            for row in islice(rows, TOP_ROWS):
-                yield row._replace(line=row.line + start, end=row.end + start)
+            rows.extend(islice(filled, TOP_ROWS))
+        return rows
 
     def _candidates(self) -> Iterable[int]:
         """The rows that could be the header. One that repeats an earlier row is no new candidate."""

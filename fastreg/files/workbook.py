@@ -46,7 +46,10 @@ def _sheets(path: str, only: str | None, decimal: str, version: tuple[int, int])
                 and sheet.typ == calamine.SheetTypeEnum.WorkSheet
             ]
             return {
-                name: _as_text(book.get_sheet_by_name(name).to_python(skip_empty_area=False), decimal)
+                name: _as_text(
+                    book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False),
+                    decimal,
+                )
                 for name in ([only] if only else visible)
             }
     except calamine.CalamineError as error:

@@ -35,8 +35,9 @@ SAVED = {
     "aligned, with decimal commas": "  x    y\n  1,5  10\n  2    20,25\n  3    30\n",
     "aligned by numpy": "# " + PLAIN.replace(",", " "),
     "aligned, with a rule": "Site A, 2024\n\nx    y\n---------\n" + ROWS.replace(",", "   "),
+    "field formats": "# Gauge 7\nx\ty\n14n\t14n\n" + ROWS.replace(",", "\t"),
     "buoy": "#x   y\n#yr  degT\n" + ROWS.replace(",", "  "),
-    "agency comments": "# Means of x, y and z\n#\n# data_fields: x y\n" + ROWS.replace(",", " "),
+    "agency comments": '# Means of x, y and "z\n#\n# data_fields: x y\n' + ROWS.replace(",", " "),
     "row names from R": '"x" "y"\n"1" 1.5 10\n"2" 2 20.25\n"3" 3 30\n',
     "words as row names": '"x";"y"\n"Fiat 128";1,5;10\n"Volvo";2;20,25\n"Lotus";3;30\n',
     "header again": PLAIN.replace("2,", "Restart\n\nx,y\n2,").replace("x,y", "Restart\nx,y", 1),
@@ -106,6 +107,7 @@ def test_a_header_alone_is_refused(content, write, read):
         ('"x","y","note"\n"1",5,0,\n"2",6,1,\n', "names="),
         ("x y z\n1 2 3\n4   6\n7 8 9\n", "line 3: 2 field.*spaces"),
         ("x y Wind speed\n1 2 3\n4 5 6\n", "names="),
+        ("g,x,y\na,1,2\na\nb,3,4\nExported today\n", "line 5: .*does not look like data"),
         ("x,y,z\n1,2,3\n4,5\n6,7", "line 4: .*cut"),
         ("z,y,x\n1,2,3\n4,5,6\nCount,2\n", "line 4: .*does not look like data"),
         ("x,y\n" + ROWS * 100 + "y,x\n" + ROWS, "line 302: .*another header"),
@@ -128,7 +130,7 @@ def test_skip_ragged_is_advised_only_for_a_few_rows(write, read):
         read(write("x,y\n" + "1,2\n3,4,5\n" * 20))
     assert "skip_ragged=" not in str(error.value)
     with pytest.raises(ValueError, match="names="):
-        read(write("x,y\n" + "3,4,5\n" * 20), skip_ragged=True)
+        read(write("x,y\n1,2\n" + "3,4,5\n" * 20), skip_ragged=True)
 
 
 def test_rows_may_omit_their_last_fields(write, read):
