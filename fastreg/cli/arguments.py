@@ -56,6 +56,7 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
         metavar="A,B",
         help="column names for a file with no header",
     )
+    add("--sheet", help="the sheet of a workbook (default: the one that has the columns)")
     add("--filename", metavar="COLUMN", help="add a column with each file's name")
     add("--date-format", metavar="FORMAT", help="strptime codes for unusual dates")
     add("--dayfirst", action=argparse.BooleanOptionalAction, help="whether 01/02/2024 is in February")

@@ -21,7 +21,7 @@ from fastreg.results.prediction import Predictor
 # Messages name options as Python spells them.
 _OPTION = re.compile(
     r"\b(encoding|delimiter|decimal|thousands|na_values|date_format|dayfirst|header_line|unit_lines|skip_footer"
-    r"|skip_ragged|names|filename|by|on|weights|time_unit|cov_type|maxlags|cluster|columns)"
+    r"|skip_ragged|names|filename|sheet|by|on|weights|time_unit|cov_type|maxlags|cluster|columns)"
     r"=(True|False|\[[^\]]*\]|'[^']*'|\"[^\"]*\"|\d+|\.\.\.)?"
 )
 # An option that only shapes some outputs needs one of them.

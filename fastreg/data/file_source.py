@@ -47,9 +47,13 @@ class FileSource(Source):
         self.roles = roles
         self.text_keys = [name for name in roles if self._files.stores_as_text(name)]
         self._fingerprint = self._files.fingerprint()
+        if self.na_values.by_column:
+            self.na_values = self._files.na_values_of(list(roles))
 
     def _frame_of(self, table: "pa.Table") -> Frame:
-        columns = {name: [from_arrow(table[name], name, name not in self.text_keys)] for name in self.roles}
+        columns = {
+            name: [from_arrow(table[name], name, not role.is_label)] for name, role in self.roles.items()
+        }
         return frame_of(columns, len(table))
 
     def sample(self) -> Frame:

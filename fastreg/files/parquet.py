@@ -76,9 +76,6 @@ class ParquetReader(Reader):
         self, roles: Mapping[str, Role], kinds: dict[str, Kind]
     ) -> Iterator[tuple[File, FilePart]]:
         types = self._common_types(roles)
-        for name, stored in types.items():
-            if roles[name] is Role.NUMBER and _is_text(_value_type(stored)) and name not in kinds:
-                raise ValueError(f"{self.first}: column {name!r} is stored as text; store it as numbers")
         terms = [name for name, role in roles.items() if role is Role.TERM and name not in kinds]
         levels = {
             name: self._levels(name, types[name])

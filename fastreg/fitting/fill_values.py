@@ -245,7 +245,7 @@ def was_reached(
 def advice(marks: Sequence[Mark]) -> str:
     """What a warning says of some fill values."""
     codes: dict[str, list[str]] = {}
-    for name, code in marks:
+    for name, code in sorted(marks, key=lambda mark: abs(mark[1])):
         codes.setdefault(name, []).append(_spelled(code))
     shown = list(codes.items())[:3]
     found = ", ".join(f"{name!r} holds {' and '.join(own[:4])}" for name, own in shown)

@@ -39,12 +39,12 @@ class Totals:
         grouping = chunk.grouping
         states = States.of(chunk.design, grouping)
         marked = {}
-        if keep_finite and states.may_hold_fill and any(np.isinf(ends).any() for ends in states.extremes()):
+        ranges = fill_values.ranges_of(model, chunk)
+        if keep_finite and states.may_hold_fill and _holds_infinity(*states.extremes(), *ranges.values()):
             chunk = chunk._replace(design=fill_values.without_infinities(chunk.design))
             with_infinities = states.counts
             states = States.of(chunk.design, grouping)
             marked[INFINITE] = (with_infinities - states.counts).reshape(-1, states.n_responses)
-        ranges = fill_values.ranges_of(model, chunk)
         if model.weights in ranges:
             check_lowest_weight(model.weights, ranges[model.weights][0])
         elif model.weights and chunk.design.weights:  # they are a predictor too
@@ -170,6 +170,10 @@ class Totals:
         return {
             mark: responses for mark, responses in found.items() if responses.any() and mark in self.marked
         }
+
+
+def _holds_infinity(*extremes: np.ndarray) -> bool:
+    return any(np.isinf(ends).any() for ends in extremes)
 
 
 def _padded(values: np.ndarray, length: int) -> np.ndarray:

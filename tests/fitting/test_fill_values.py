@@ -82,7 +82,7 @@ def test_only_the_fits_that_use_it_are_flagged(data, source, formula, column, to
     for copy in (fit, pickle.loads(pickle.dumps(fit))):
         assert filled(copy) == touched and np.isnan(copy.predict(gappy)[data.g == "s2", 1]).all()
         same(copy, want["s1"], 1e-9, at=1)
-        assert copy["s2"]["z"].status == FILL
+        assert copy["s2"].status[1] == FILL
     same(fitted(na_values={column: [9999]}), want, 1e-9)
 
 
