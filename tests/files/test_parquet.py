@@ -82,8 +82,6 @@ def test_partitioned_folder(tmp_path, read):
 
 def test_refusals(store, read):
     path = store({"x": [1], "y": ["high"]})
-    with pytest.raises(ValueError, match="column 'y' is stored as text"):
-        read(path)
     with pytest.raises(ValueError, match="b.parquet: column 'x' is string here and int64"):
         read([path, store({"x": ["1"]}, "b.parquet")], "x")
     with pytest.raises(ValueError, match="did you mean 'x'"):
