@@ -63,6 +63,9 @@ RANKS_IN_MEMORY = 1 << 22
 
 # Frames and formulas
 WIDE_FRAME = 16  # columns; from so many on, a frame's are read as blocks
+MOST_STACKED_ROWS = (
+    8192  # shorter columns of a wide frame are copied side by side, which spares work for each
+)
 KEY_SAMPLE = 1 << 17
 ROWS_FOR_THREADS = 1 << 15  # to convert columns side by side
 VALUES_A_PIECE = 1 << 16  # of a computed term, so that its steps stay in cache

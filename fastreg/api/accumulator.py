@@ -50,7 +50,7 @@ class _Settled(NamedTuple):
     def joined(self, other: "_Settled") -> "_Settled":
         """For both sets of rows, which must be of the same model."""
         model = self.model
-        if other.model is not model:
+        if other.model is not model or self.batch.axes or other.batch.axes:
             _refuse_difference(self._outline(), other._outline())
             _refuse_difference({"by": list(model.by)}, {"by": list(other.model.by)})
             model = _with_types_of(model, other.model)
@@ -143,8 +143,9 @@ class Accumulator:
         if model is start:
             model = bind_columns(model, source)
         else:
-            source.select(model.roles(settled=BLANK not in model.kinds.values()))
-            if BLANK not in model.kinds.values():
+            is_settled = BLANK not in model.kinds.values()
+            source.select(model.roles if is_settled else model.open_roles)
+            if is_settled:
                 return model, source
         found = with_kinds(model, source, note_blanks=True)
         found = found if self._settled is None else _with_types_of(model, found)

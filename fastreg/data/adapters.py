@@ -4,7 +4,7 @@ import datetime
 import importlib
 import sys
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,18 +19,20 @@ if TYPE_CHECKING:
 UserData = Any  # an array, column, frame, cube or path of any library, as a user hands it over
 
 
-def is_instance(value: object, library: str, *classes: str) -> bool:
+def is_instance(value: UserData, library: str, *classes: str) -> bool:
     """`isinstance`, without importing a library that the user has not."""
-    return library in sys.modules and isinstance(value, _classes(library, classes))
+    return _is_subclass(value.__class__, library, classes)
 
 
-@cache
-def _classes(library: str, names: tuple[str, ...]) -> tuple[type, ...]:
-    return tuple(getattr(importlib.import_module(library), name) for name in names)
+@lru_cache(1024)
+def _is_subclass(kind: type, library: str, classes: tuple[str, ...]) -> bool:
+    if library not in sys.modules:
+        return False
+    return issubclass(kind, tuple(getattr(importlib.import_module(library), name) for name in classes))
 
 
-def is_dask(data: object) -> bool:
-    return hasattr(data, "__dask_graph__") and data.__dask_graph__() is not None
+def is_dask(data: UserData) -> bool:
+    return hasattr(type(data), "__dask_graph__") and data.__dask_graph__() is not None
 
 
 def as_column(values: UserData, name: str, missing_words: Sequence[str] = ()) -> Column:
@@ -144,11 +146,11 @@ def _exact_times(objects: "np.ndarray | pd.Series", array: "pa.Array", name: str
 
 
 def _from_pandas(values: "pd.Series | pd.Index", name: str, missing_words: Sequence[str]) -> Column:
-    import pandas as pd
-
     dtype = values.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return as_column(values.to_numpy(), name)
+    import pandas as pd
+
     if isinstance(dtype, pd.PeriodDtype):
         return as_column(pd.PeriodIndex(values).to_timestamp(), name)
     if isinstance(dtype, pd.SparseDtype):
@@ -161,11 +163,12 @@ def _from_pandas(values: "pd.Series | pd.Index", name: str, missing_words: Seque
 
 
 def _from_polars(values: "pl.Series", name: str) -> Column:
+    dtype = values.dtype
+    is_plain = dtype.is_float() or (dtype.is_integer() and "128" not in type(dtype).__name__)
+    if is_plain and values.n_chunks() == 1 and not values.null_count():
+        return Column(name, values.to_numpy())
     import polars as pl
 
-    dtype = values.dtype
-    if dtype.is_float() and values.n_chunks() == 1 and not values.null_count():
-        return Column(name, values.to_numpy())
     if str(dtype) in ("Int128", "UInt128"):  # which Arrow lacks
         largest = max(abs(int(str(each or 0))) for each in (values.min(), values.max()))
         if largest >= 10**38:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from fastreg.data.adapters import UserData, is_instance
 
 if TYPE_CHECKING:
@@ -27,12 +29,15 @@ def misaligned(first: str, second: str) -> ValueError:
 
 def common_index(inputs: Mapping[str, UserData]) -> "pd.Index | None":
     """The index of the pandas inputs, once all that have labels are seen to agree."""
-    indexes = {name: index for name, each in inputs.items() if (index := row_labels(each)) is not None}
+    labelled = {name: each for name, each in inputs.items() if type(each) is not np.ndarray}
+    indexes = {name: index for name, each in labelled.items() if (index := row_labels(each)) is not None}
+    if not indexes:
+        return None
     of_pandas = [name for name in indexes if not hasattr(inputs[name], "dims")]
     of_xarray = [name for name in indexes if name not in of_pandas]
     # Beside coordinates, an index that only counts the rows says nothing against them.
-    labelled = [name for name in of_pandas[:1] if not only_counts(indexes[name])] + of_xarray
-    for names in (of_pandas, labelled):
+    with_coordinates = [name for name in of_pandas[:1] if not only_counts(indexes[name])] + of_xarray
+    for names in (of_pandas, with_coordinates):
         for name in names[1:]:
             first = indexes[names[0]]
             if len(indexes[name]) == len(first) and not indexes[name].equals(first):

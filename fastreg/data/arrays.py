@@ -9,11 +9,12 @@ from fastreg import limits
 from fastreg.data.adapters import UserData, as_column, is_dask, is_instance
 from fastreg.data.alignment import common_index, row_labels
 from fastreg.data.column import Column
-from fastreg.data.frame import PANDAS, PREDICTORS, Frame, as_frame, is_frame, library_of, repeatable
+from fastreg.data.frame import PANDAS, POLARS, PREDICTORS, Frame
+from fastreg.data.libraries import as_frame, is_frame, repeatable
 from fastreg.data.source import Axis, Source
 from fastreg.errors import unknown
 from fastreg.files import Role
-from fastreg.na_values import NaValues
+from fastreg.na_values import NO_CODES, NaValues
 
 _NAMED = {
     "pandas": ("Series", "Index"),
@@ -59,7 +60,7 @@ class Arrays:
             from fastreg.data.dask_source import dask_column
 
             return dask_column(values, name)
-        column = as_column(values, name, self._na_values.words(name) if self._na_values else ())
+        column = as_column(values, name, () if self._na_values is NO_CODES else self._na_values.words(name))
         if getattr(column.values, "ndim", 1) == 0:
             raise ValueError(f"{default} must be an array with a value for each row, not one value")
         return column
@@ -79,8 +80,8 @@ class Arrays:
             }
         table = repeatable(table)
         self._labelled[argument] = table
-        self._library = self._library or library_of(table)
         frame = as_frame(table, wanted, self._na_values)
+        self._library = self._library or frame.library
         return [frame[name] for name in wanted] if wanted else frame.take(frame.names)
 
     def add_responses(self, name: str, y: UserData, axis: int | str | None = None) -> tuple[Axis, ...]:
@@ -93,7 +94,7 @@ class Arrays:
                 raise ValueError("y has no columns")
             return (Axis("response", np.array(member_names(self.columns[name]))),)
         if is_instance(y, "polars", "Series"):
-            self._library = library_of(y)
+            self._library = POLARS
         column = self._column(y, "y")
         shape = column.shape
         if axis is None and len(shape) > 2:
@@ -190,6 +191,8 @@ class Arrays:
         return len(next(iter(self.columns.values()))[0].values)
 
     def check_na_names(self) -> None:
+        if not self._na_values.by_column:
+            return
         known = [
             name for columns in self.columns.values() for each in columns for name in (each.name, *each.names)
         ]
@@ -208,10 +211,11 @@ class Arrays:
         if any(is_dask(column.values) for column in (first, *others)):
             source = self._dask_source()
         else:
-            frame = Frame(list(self.columns), self.columns.__getitem__, self.rows, self._na_values, index)
+            frame = Frame.of(self.columns, self.rows, self._na_values)
+            frame.index = index
             source = Source(frame, self._na_values)
-        source.library = self._library or PANDAS
         source.select(dict.fromkeys(self.columns, Role.TERM))
+        source.library = self._library or PANDAS
         return source
 
     def _dask_source(self) -> Source:

@@ -22,6 +22,7 @@ CATEGORY = "categories"
 BLANK = "no values"
 
 _NUMPY_KINDS = {"b": FLAG, "M": TIME, "m": DURATION}
+_FLOAT64 = np.dtype(np.float64)
 _FLOAT16_ROUNDING = 2.0**-10
 
 
@@ -82,6 +83,8 @@ class Column(NamedTuple):
 
     def block(self, time_unit: str = "D") -> Block:
         """The values as numbers, in place if the kernels can read them so."""
+        if type(self.values) is np.ndarray and self.values.dtype is _FLOAT64:
+            return Block(self.values)
         values = self.as_numpy()
         block = _numeric_block(np.asarray(values), time_unit, self.name)
         if type(values) is np.ndarray or not np.ma.is_masked(values):

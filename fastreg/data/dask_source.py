@@ -13,7 +13,8 @@ from fastreg import thresholds
 from fastreg.data.adapters import UserData, as_column, is_dask
 from fastreg.data.alignment import misaligned
 from fastreg.data.column import CATEGORY, TEXT, Column
-from fastreg.data.frame import Frame, as_frame, frame_of
+from fastreg.data.frame import Frame
+from fastreg.data.libraries import as_frame
 from fastreg.data.source import Outcome, Source, changed
 from fastreg.engine.checksum import checksum
 from fastreg.engine.threads import single_threaded, thread_count
@@ -64,7 +65,7 @@ class DaskSource(Source):
     def _header(self, wanted: Collection[str] = ()) -> Frame:
         if not isinstance(self._data, Mapping):
             return as_frame(self._data._meta_nonempty)
-        return frame_of(_mapped(self._data, _like), 1)
+        return Frame.of(_mapped(self._data, _like), 1)
 
     def select(self, roles: Mapping[str, Role]) -> None:
         self.check_names(list(roles))
@@ -87,7 +88,7 @@ class DaskSource(Source):
         if any(is_dask(column.values) for columns in narrow.values() for column in columns):
             source: Source = DaskSource(narrow, self.na_values)
         else:
-            source = Source(frame_of(narrow, len(next(iter(self._data.values()))[0].values), self.na_values))
+            source = Source(Frame.of(narrow, len(next(iter(self._data.values()))[0].values), self.na_values))
         source.select({name: role for name, role in self.roles.items() if name in narrow})
         return source
 
@@ -249,4 +250,4 @@ def _frame_of_columns(na_values: NaValues, block: Columns) -> Frame:
         return found._replace(names=column.names, zone=column.zone or found.zone)
 
     columns = {name: list(map(converted, own)) for name, own in block.items() if name != ROW_LABELS}
-    return frame_of(columns, len(next(iter(block.values()))[0].values), na_values)
+    return Frame.of(columns, len(next(iter(block.values()))[0].values), na_values)

@@ -5,8 +5,9 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from fastreg.data.adapters import UserData, from_arrow
-from fastreg.data.frame import Frame, frame_of
+from fastreg.data.adapters import UserData
+from fastreg.data.frame import Frame
+from fastreg.data.libraries import ArrowFrame
 from fastreg.data.source import Outcome, Source, changed
 from fastreg.engine.threads import stream
 from fastreg.files import FilePart, Role, Scan, scan
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
 
 
 def is_file(data: UserData) -> bool:
-    paths = data if isinstance(data, list | tuple) and data else [data]
-    return isinstance(data, Scan) or all(isinstance(path, str | os.PathLike) for path in paths)
+    if isinstance(data, (list, tuple)):
+        return bool(data) and all(isinstance(path, (str, os.PathLike)) for path in data)
+    return isinstance(data, (str, Scan)) or hasattr(type(data), "__fspath__")
 
 
 class FileSource(Source):
@@ -46,15 +48,13 @@ class FileSource(Source):
     def select(self, roles: Mapping[str, Role]) -> None:
         self.roles = roles
         self.text_keys = [name for name in roles if self._files.stores_as_text(name)]
+        self._labels = [name for name, role in roles.items() if role.is_label]
         self._fingerprint = self._files.fingerprint()
         if self.na_values.by_column:
             self.na_values = self._files.na_values_of(list(roles))
 
     def _frame_of(self, table: "pa.Table") -> Frame:
-        columns = {
-            name: [from_arrow(table[name], name, not role.is_label)] for name, role in self.roles.items()
-        }
-        return frame_of(columns, len(table))
+        return ArrowFrame(table, encoded_here=self._labels)
 
     def sample(self) -> Frame:
         if self._first is None:  # kept for the next pass, so that a small file is decoded once

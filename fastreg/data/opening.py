@@ -2,7 +2,7 @@
 
 from fastreg.data.adapters import UserData, is_dask, is_instance
 from fastreg.data.file_source import FileSource, is_file
-from fastreg.data.frame import is_frame
+from fastreg.data.libraries import is_frame
 from fastreg.data.source import Source
 from fastreg.na_values import NaValues
 

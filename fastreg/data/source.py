@@ -5,9 +5,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from fastreg.data.adapters import UserData, from_arrow, is_instance
+from fastreg.data.adapters import UserData, is_instance
 from fastreg.data.column import NUMBER, TEXT
-from fastreg.data.frame import Frame, as_frame, frame_of, library_of, repeatable
+from fastreg.data.frame import PANDAS, Frame
+from fastreg.data.libraries import ArrowFrame, as_frame, is_eager, repeatable
 from fastreg.data.text import holds_labels
 from fastreg.errors import unknown
 from fastreg.files import Role
@@ -38,9 +39,10 @@ class Source:
     text_keys: Collection[str] = ()  # columns whose labels come as text, whatever they mean
 
     def __init__(self, data: UserData, na_values: NaValues = NO_CODES) -> None:
-        self._data = repeatable(data)
+        data = repeatable(data)
+        self._data: UserData = as_frame(data, (), na_values) if is_eager(data) else data
         self.na_values = na_values
-        self.library = library_of(self._data)
+        self.library = PANDAS
         self.roles: Mapping[str, Role] = {}
 
     def names(self, wanted: Sequence[str] = ()) -> Sequence[str]:
@@ -54,17 +56,8 @@ class Source:
 
     def numeric_names(self) -> list[str]:
         header = self._header()
-        if is_instance(self._data, "pandas", "DataFrame"):
-            plain = [dtype.kind in "fiu" for dtype in self._data.dtypes]
-        elif is_instance(self._data, "polars", "DataFrame"):
-            plain = [dtype.is_numeric() for dtype in self._data.dtypes]
-        else:
-            plain = [False] * len(header.names)
-        return [
-            name
-            for name, known in zip(header.names, plain, strict=True)
-            if known or self._is_numeric(header, name)
-        ]
+        known = zip(header.names, header.numbers(), strict=True)
+        return [name for name, is_number in known if is_number or self._is_numeric(header, name)]
 
     def _is_numeric(self, header: Frame, name: str) -> bool:
         """A sensor's readings count even if a stray word has made text of them."""
@@ -90,9 +83,10 @@ class Source:
         self._frame = (
             self._data if isinstance(self._data, Frame) else as_frame(self._data, roles, self.na_values)
         )
+        self.library = self._frame.library
 
     def check_names(self, names: Sequence[str]) -> None:
-        for name in set(names).difference(self.present(names)) if names else ():
+        for name in set(names).difference(self.present(names)):
             raise ValueError(unknown("column", name, self.names()))
 
     def sample(self) -> Frame:
@@ -127,10 +121,9 @@ class Source:
             return pa.table({name: frame[name].values for name in self.roles})
 
         table = pa.concat_tables(self.read(as_table), promote_options="permissive")
-        columns = {
-            name: [from_arrow(table[name], name, self.roles[name] is Role.TERM)] for name in self.roles
-        }
-        return self._holding(frame_of(columns, len(table)))
+        return self._holding(
+            ArrowFrame(table, encoded_here=[name for name, role in self.roles.items() if role.is_label])
+        )
 
     def _holding(self, frame: Frame) -> "Source":
         source = Source(frame, self.na_values)

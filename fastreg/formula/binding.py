@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +12,13 @@ import numpy as np
 from fastreg.data.adapters import UserData, as_column, is_dask, is_instance
 from fastreg.data.arrays import Arrays, name_of
 from fastreg.data.cube import Coordinates, Cube, is_cube, variable_of
-from fastreg.data.frame import PREDICTORS, RESPONSES, is_row, repeatable
+from fastreg.data.frame import PREDICTORS, RESPONSES
+from fastreg.data.libraries import is_row, repeatable
 from fastreg.data.opening import has_columns, open_source
 from fastreg.data.source import Axis, Source
 from fastreg.data.time_units import time_unit_of
 from fastreg.files import Role
-from fastreg.formula.model import Model, formula_of_arrays
-from fastreg.formula.parser import parse_formula
+from fastreg.formula.model import Model, formula_of_arrays, new_model
 from fastreg.formula.tokens import FormulaError
 from fastreg.na_values import NO_CODES, NaValues
 
@@ -45,7 +46,7 @@ class Responses(NamedTuple):
 
 def bind(y: UserData, x: UserData, options: Options) -> tuple[Model, Source, Responses]:
     """The model has learned nothing yet. The source has its columns selected."""
-    if not isinstance(options.intercept, bool | np.bool_ | int):
+    if not isinstance(options.intercept, (int, np.bool_)):
         raise TypeError(f"intercept must be True or False, not {options.intercept!r:.60}")
     if is_cube(y) or (isinstance(y, str) and is_cube(x)):
         model, source, responses = _bind_cube(y, x, options)
@@ -82,12 +83,11 @@ def formula_model(formula: str, options: Options) -> Model:
         raise TypeError(
             "intercept= and axis= are for arrays; in a formula, write 'y ~ 0 + x' for no intercept"
         )
-    parse_formula(formula)
-    for option in ("weights", "cluster", "on"):
-        column_names(option, getattr(options, option))
-    return Model(
-        formula,
-        by=column_names("by", options.by, several=True),
+    if not (options.weights is options.cluster is options.on is None):
+        for option in ("weights", "cluster", "on"):
+            column_names(option, getattr(options, option))
+    return new_model(formula).having(
+        by=tuple(column_names("by", options.by, several=True)),
         weights=options.weights,
         cluster=options.cluster,
         on=options.on,
@@ -103,15 +103,17 @@ def bind_columns(model: Model, source: Source) -> Model:
         reserved = [*model.by, *filter(None, (model.weights, model.cluster, model.on))]
         available = source.names([*formula.columns, *reserved])
         dot = formula.dot_columns(source.numeric_names() if formula.dot_responses else available, reserved)
-        model = replace(model, dot=dot)
-    roles = model.roles()
+        model = model.having(dot=tuple(dot))
+    roles = model.open_roles
     # A misspelt name is a mistake even where it is not read, as in `y ~ . - tmep`.
     unread = [name for name in (*formula.columns, *model.na_values.by_column) if name not in roles]
-    source.check_names([name for name in unread if name != PREDICTORS])
+    if unread := [name for name in unread if name != PREDICTORS]:
+        source.check_names(unread)
     source.select(roles)
     return model if source.na_values is model.na_values else replace(model, na_values=source.na_values)
 
 
+@lru_cache(64)
 def responses_of(model: Model) -> Responses:
     labels = model.response_labels
     return Responses(labels[0], (Axis("response", np.array(labels)),) if len(labels) > 1 else ())
@@ -131,9 +133,8 @@ def _with_backtick_advice(error: FormulaError, formula: str, source: Source) -> 
 
 def _with_options(model: Model, arrays: Arrays, options: Options) -> tuple[Model, Source]:
     """Add the options' values to the arrays, and their names to the model."""
-    model = replace(
-        model,
-        by=arrays.add_keys(options.by),
+    model = model.having(
+        by=tuple(arrays.add_keys(options.by)),
         weights=arrays.add("weights", options.weights),
         cluster=arrays.add("cluster", options.cluster),
         on=arrays.add("on", options.on, "time"),
@@ -158,7 +159,7 @@ def _bind_arrays(y: UserData, x: UserData, options: Options) -> tuple[Model, Sou
     if not (named or flat) and "x" in options.na_values.by_column:  # which stands for each of its columns
         codes = dict.fromkeys(names, options.na_values.by_column["x"])
         options = options._replace(na_values=options.na_values | NaValues(None, codes))
-    model = Model(formula_of_arrays(names, bool(options.intercept)), [RESPONSES], names, named, flat)
+    model = new_model(formula_of_arrays(names, bool(options.intercept)), tuple(names), named, flat)
     return *_with_options(model, arrays, options), Responses(arrays.columns[RESPONSES][0].name, axes)
 
 
@@ -174,7 +175,7 @@ def _bind_cube(y: UserData, x: UserData, options: Options) -> tuple[Model, Sourc
     elif isinstance(x, str):
         holder = y.rename(None).to_dataset(name=RESPONSES)
         right_side = f"`{x}`" if x in y.coords and not x.isidentifier() else x
-        model = Model(f"`{RESPONSES}` ~ {right_side}{'' if options.intercept else ' + 0'}")
+        model = new_model(f"`{RESPONSES}` ~ {right_side}{'' if options.intercept else ' + 0'}")
     else:
         holder, model = y, None
 
@@ -216,7 +217,7 @@ def bind_new_rows(
     Besides the model's own columns it has the `needed` ones, and the `optional` ones that are there.
     For a model of arrays, `given` may have the values of "by" and of the needed ones.
     """
-    roles = dict(needed) | model.roles(fitting=False)
+    roles = dict(needed) | model.new_roles
     if model.named and is_row(new, model.names or roles):
         new = new.to_dict()
     if model.names is not None and (given or not (model.named and has_columns(new))):

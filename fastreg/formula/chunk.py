@@ -71,14 +71,10 @@ def fitting_chunk(model: Model, frame: Frame) -> Chunk:
     predictors = builder.predictors()
     read_from, responses = builder.responses()
     clusters = frame.labelled(model.cluster) if model.cluster else None
-    if model.on or model.names is None:
+    if model.on or not model.is_plain:
         times = [builder.block(name, checked=not model.on) for name in model.time_columns]
     else:
-        times = (
-            columns_of(predictors, [model.plain_predictors[name] for name in model.time_columns])
-            if model.kinds
-            else []
-        )
+        times = [columns_of(predictors, [model.plain_predictors[name]])[0] for name in model.time_columns]
     hidden = [builder.block(name, checked=name != model.weights) for name in model.hidden_columns]
     design = Design(frame.rows, predictors, responses, weights_of(model, frame))
     return Chunk(
@@ -147,17 +143,20 @@ class Builder:
         self.undefined = 0
 
     def _converted(self, columns: Sequence[Column], checked: bool = True) -> list[Block]:
+        model = self._model
+
         def convert(column: Column) -> Block:
             column = column.decoded()
             if checked:
-                self._model.check_kind(column)
-            return column.block(self._model.time_unit)
+                model.check_kind(column)
+            return column.block(model.time_unit)
 
-        return (
-            run(convert, columns)
-            if self._frame.rows > thresholds.ROWS_FOR_THREADS
-            else list(map(convert, columns))
-        )
+        is_long = self._frame.rows > thresholds.ROWS_FOR_THREADS
+        if is_long and not all(
+            type(each.values) is np.ndarray and each.values.itemsize == 8 for each in columns
+        ):
+            return run(convert, columns)
+        return list(map(convert, columns))
 
     def block(self, name: str, checked: bool = True) -> Block:
         if name not in self._blocks:
@@ -172,10 +171,9 @@ class Builder:
 
     def predictors(self) -> list[Block]:
         model = self._model
-        if model.names is not None:
-            return self._converted(
-                self._frame.take([PREDICTORS] if PREDICTORS in self._frame else model.names)
-            )
+        if model.is_plain:
+            names = [PREDICTORS] if PREDICTORS in self._frame else model.numeric_columns
+            return self._converted(self._frame.take(names))
         columns = [self._frame[name] for name in model.numeric_columns]
         self._blocks.update(zip(model.numeric_columns, self._converted(columns), strict=True))
         # With a single coarse column, as in `x + I(x^2)`, all terms share its rounding, so that is no noise.

@@ -57,10 +57,12 @@ def with_kinds(model: Model, source: Source, note_blanks: bool = False) -> Model
     """
     frame = source.sample()
     as_numbers = [PREDICTORS] if PREDICTORS in frame else model.numeric_columns
-    bare = {each.column for each in model.variables if not each.as_factor} if model.names is None else set()
+    bare = model.bare_columns
     kinds = {}
     zoned = {}
     for column in [*frame.take(as_numbers), *frame.take(model.response_columns)]:
+        if type(column.values) is np.ndarray and column.values.dtype.kind in "fiu" and not note_blanks:
+            continue
         if column.name not in bare or (column.kind == TEXT and not _is_factor(model, source, column)):
             column = _real(source, column).decoded() if column.kind == TEXT else column.decoded()
         if note_blanks and source.in_memory and column.kind == NUMBER and column.is_blank:
@@ -73,7 +75,11 @@ def with_kinds(model: Model, source: Source, note_blanks: bool = False) -> Model
         names = [name for name in variable.columns if name in zoned]
         for name in names[1:]:
             check_same_zone(name, zoned[name], zoned[names[0]])
-    return replace(model, kinds=kinds, zoned=zoned) if kinds or model.kinds else model
+    return (
+        model.having(kinds=tuple(kinds.items()), zoned=tuple(zoned.items()))
+        if kinds or model.kinds
+        else model
+    )
 
 
 def _real(source: Source, column: Column) -> Column:

@@ -2,15 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg import limits
 from fastreg.data.column import BLANK, CATEGORY, DURATION, FLAG, NUMBER, TEXT, TIME, Column, check_same_zone
-from fastreg.data.frame import PREDICTORS
+from fastreg.data.frame import PREDICTORS, RESPONSES
 from fastreg.data.labels import Labels
 from fastreg.files import Role
 from fastreg.formula.expressions import Expression
@@ -201,6 +202,11 @@ class Model:
         }
 
     @lazy
+    def is_plain(self) -> bool:
+        """Whether every predictor is a column as it stands."""
+        return self.names is not None or len(self.plain_predictors) == len(self.predictors)
+
+    @lazy
     def hidden_columns(self) -> list[str]:
         """The columns of numbers that reach the design only through computed terms, responses or weights.
 
@@ -221,20 +227,42 @@ class Model:
     def uses_time(self) -> bool:
         return any(kind in (TIME, DURATION) for kind in self.kinds.values())
 
-    def roles(self, fitting: bool = True, settled: bool = False) -> dict[str, Role]:
-        """The columns to read, and what for. Until its kind is settled, a bare term may be of any kind."""
-        roles = dict.fromkeys([self.cluster] if fitting and self.cluster else [], Role.LEVEL)
-        roles |= dict.fromkeys((each.columns[0] for each in self.factors), Role.LEVEL)
-        roles |= dict.fromkeys(self.by, Role.KEY)
-        roles |= dict.fromkeys(self.numeric_columns, Role.NUMBER)
-        if not fitting:
-            return roles
-        if self.names is None and not settled:
-            computed = {name for each in self.variables if each.column is None for name in each.columns}
-            roles |= {name: Role.TERM for name in self.numeric_columns if name not in computed}
+    @lazy
+    def new_roles(self) -> dict[str, Role]:
+        """The columns that rows to predict must have, and what for."""
+        roles = dict.fromkeys((each.columns[0] for each in self.factors), Role.LEVEL)
+        return roles | dict.fromkeys(self.by, Role.KEY) | dict.fromkeys(self.numeric_columns, Role.NUMBER)
+
+    @lazy
+    def roles(self) -> dict[str, Role]:
+        """The columns that rows to fit must have, once their kinds are known."""
+        roles = dict.fromkeys([self.cluster] if self.cluster else [], Role.LEVEL) | self.new_roles
         return roles | dict.fromkeys(
             [*self.response_columns, *filter(None, (self.weights, self.on))], Role.NUMBER
         )
+
+    @lazy
+    def bare_columns(self) -> set[str | None]:
+        """Those that are variables as they stand, and so may turn out to be factors."""
+        return {each.column for each in self.variables if not each.as_factor} if self.names is None else set()
+
+    @lazy
+    def open_roles(self) -> dict[str, Role]:
+        """As `roles`, while a column that only stands bare may be of any kind."""
+        computed = [name for each in self.variables if each.column is None for name in each.columns]
+        numbers = {*computed, *self.response_columns, self.weights, self.on}
+        return self.roles | {
+            name: Role.TERM
+            for name in self.numeric_columns
+            if name in self.bare_columns and name not in numbers
+        }
+
+    def having(self, **changes: Hashable) -> "Model":
+        """As `replace`, but the same object for the same changes, so that what it derives is found once.
+
+        Mappings are given as tuples of their items.
+        """
+        return _varied(self, tuple(changes.items()))
 
     def of_group(self, group: int) -> "Model":
         return replace(
@@ -252,6 +280,25 @@ class Model:
                 check_same_kind(name, kind, known)
                 if name in self.zoned:
                     check_same_zone(name, column.zone is not None, self.zoned[name])
+
+
+@lru_cache(64)
+def new_model(
+    formula: str, names: tuple[str, ...] | None = None, named: bool = True, flat: bool = False
+) -> Model:
+    """A formula's model, or with `names` that of arrays. It has no options yet."""
+    parse_formula(formula)
+    return Model(formula, () if names is None else (RESPONSES,), names, named, flat)
+
+
+@lru_cache(256)
+def _varied(model: Model, changes: tuple[tuple[str, Any], ...]) -> Model:
+    fields: dict[str, Any] = dict(changes)
+    fields.update({name: dict(fields[name]) for name in fields.keys() & {"kinds", "zoned"}})
+    return replace(model, **fields)
+    return replace(
+        model, **fields | {name: dict(fields[name]) for name in fields.keys() & {"kinds", "zoned"}}
+    )
 
 
 def width_of(term: Sequence[Coding]) -> int:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 LabelColumns = dict[str, "np.ndarray | pa.Array | pa.ChunkedArray"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Groups:
     """A position for each group. Without labels there is one position, and the batch has no leading axis."""
 
@@ -91,7 +91,7 @@ class Groups:
         return chunk.codes, None
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Windows(Groups):
     """A position for each window of a rolling fit. The arrays say where each ends."""
 

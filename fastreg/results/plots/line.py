@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastreg.data.column import NUMBER, TIME
-from fastreg.data.frame import as_frame
+from fastreg.data.libraries import as_frame
 from fastreg.data.time_units import NANOSECONDS
 from fastreg.engine.design import Block, Design
 from fastreg.engine.grouping import Grouping

@@ -1,0 +1,236 @@
+"""The `Frame` of each library, and telling which one some data is of."""
+
+import contextlib
+import itertools
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastreg import thresholds
+from fastreg.data.adapters import UserData, from_arrow, is_instance
+from fastreg.data.alignment import common_index
+from fastreg.data.column import Column
+from fastreg.data.frame import ARROW, POLARS, Frame
+from fastreg.errors import unknown
+from fastreg.na_values import NO_CODES, NaValues
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
+    import xarray as xr
+
+
+def _wide_column(values: np.ndarray, names: Sequence[str]) -> Column:
+    return Column("(columns)", values, names=names)
+
+
+class PandasFrame(Frame):
+    """The levels of its index count as columns too."""
+
+    def __init__(self, data: "pd.DataFrame", na_values: NaValues) -> None:
+        self._labels = np.asarray(data.columns, object).tolist()
+        super().__init__(list(map(str, self._labels)), len(data), na_values)
+        self._data = data
+        self.index = data.index
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.places or name in self._data.index.names
+
+    def _values(self, name: str) -> "pd.Series | pd.Index":
+        if name in self.places:
+            return self._data[self._labels[self.places[name]]]
+        return self._data.index.get_level_values(name)
+
+    def numbers(self) -> list[bool]:
+        return [dtype.kind in "fiu" for dtype in self._data.dtypes.to_numpy()]
+
+    def _wide(self, names: Sequence[str]) -> list[Column] | None:
+        """A wide column for each run of neighbours of one dtype, which often is one array already."""
+        chosen = np.fromiter(map(self.places.__getitem__, names), np.int64, len(names))
+        dtypes = self._data.dtypes.to_numpy()[chosen]
+        if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in set(dtypes)):
+            return None
+        cuts = np.flatnonzero((np.diff(chosen) != 1) | (dtypes[1:] != dtypes[:-1])) + 1
+        runs = list(itertools.pairwise([0, *cuts, len(names)]))
+        if 4 * len(runs) > len(names) or (
+            self.rows > thresholds.MOST_STACKED_ROWS and self._is_scattered(chosen[-1])
+        ):
+            return None
+        return [
+            _wide_column(self._data.iloc[:, chosen[start] : chosen[end - 1] + 1].to_numpy(), names[start:end])
+            for start, end in runs
+        ]
+
+    def _is_scattered(self, place: int) -> bool:
+        """Whether a column and the one before it lie in separate arrays, which only a copy can join."""
+        pair = self._data.iloc[:1, max(place - 1, 0) : place + 1]
+        return not np.may_share_memory(pair.to_numpy(), pair.iloc[:, 0].to_numpy())
+
+
+class PolarsFrame(Frame):
+    """A `DataFrame`. A `LazyFrame` is collected first."""
+
+    library = POLARS
+
+    def __init__(self, data: "pl.DataFrame", na_values: NaValues) -> None:
+        super().__init__(data.columns, data.height, na_values)
+        self._data = data
+
+    def _values(self, name: str) -> "pl.Series":
+        return self._data.get_column(name)
+
+    def numbers(self) -> list[bool]:
+        return [dtype.is_numeric() for dtype in self._data.dtypes]
+
+    def _wide(self, names: Sequence[str]) -> list[Column] | None:
+        if self.rows > thresholds.MOST_STACKED_ROWS:
+            return None
+        chosen = self._data[list(names)]
+        dtypes = chosen.dtypes
+        alike = dtypes[0].is_float() and len(set(map(type, dtypes))) == 1
+        return [_wide_column(chosen.to_numpy(), names)] if alike else None
+
+
+class ArrowFrame(Frame):
+    """A table. Dictionaries of the `encoded_here` columns were made in reading it, and declare no order."""
+
+    library = ARROW
+
+    def __init__(
+        self, data: "pa.Table", na_values: NaValues = NO_CODES, encoded_here: Collection[str] = ()
+    ) -> None:
+        super().__init__(data.column_names, len(data), na_values)
+        self._data = data
+        self._encoded_here = encoded_here
+
+    def _column(self, name: str) -> Column:
+        return from_arrow(self._data.column(name), name, name not in self._encoded_here)
+
+    def numbers(self) -> list[bool]:
+        from pyarrow.types import is_floating
+
+        return list(map(is_floating, self._data.schema.types))
+
+    def _wide(self, names: Sequence[str]) -> list[Column] | None:
+        import pyarrow as pa
+
+        if not 0 < self.rows <= thresholds.MOST_STACKED_ROWS:
+            return None
+        chosen = self._data.select(list(names))
+        types = chosen.schema.types
+        if types[0] not in (pa.float64(), pa.float32()) or len({each.id for each in types}) > 1:
+            return None
+        (batch,) = chosen.combine_chunks().to_batches()
+        return [_wide_column(batch.to_tensor(null_to_nan=True, row_major=False).to_numpy(), names)]
+
+
+class MappingFrame(Frame):
+    """A dict of columns, where one value stands for all rows. Only the `wanted` must be of one length."""
+
+    def __init__(
+        self, data: Mapping[UserData, UserData], wanted: Collection[str], na_values: NaValues
+    ) -> None:
+        self._named = named = {str(label): values for label, values in data.items()}
+        used = {name: named[name] for name in wanted if name in named} or named
+        rows = next((len(values) for values in used.values() if not _is_scalar(values)), 1)
+        super().__init__(list(named) if len(named) == len(data) else list(map(str, data)), rows, na_values)
+        self.index = common_index(used) if wanted else None
+
+    def _values(self, name: str) -> UserData:
+        values = self._named[name]
+        return [values] * self.rows if _is_scalar(values) else values
+
+    def numbers(self) -> list[bool]:
+        return [type(each) is np.ndarray and each.dtype.kind in "fiu" for each in self._named.values()]
+
+    def _wide(self, names: Sequence[str]) -> list[Column] | None:
+        arrays = [self._named[name] for name in names]
+        if self.rows > thresholds.MOST_STACKED_ROWS or set(map(type, arrays)) != {np.ndarray}:
+            return None
+        forms = {(each.shape, each.dtype.char) for each in arrays}
+        alike = forms in ({((self.rows,), "d")}, {((self.rows,), "f")})
+        return [_wide_column(np.array(arrays).T, names)] if alike else None
+
+
+def _is_scalar(value: object) -> bool:
+    if type(value) is np.ndarray:
+        return not value.ndim
+    return isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
+
+
+def as_frame(data: UserData, wanted: Collection[str] = (), na_values: NaValues = NO_CODES) -> Frame:
+    """`wanted` names the columns that will be read, if that is known."""
+    if isinstance(data, dict):
+        return MappingFrame(data, wanted, na_values)
+    if is_instance(data, "polars", "DataFrame"):
+        return PolarsFrame(data, na_values)
+    if is_instance(data, "pandas", "DataFrame"):
+        return PandasFrame(data, na_values)
+    if is_instance(data, "pyarrow", "Table"):
+        return ArrowFrame(data, na_values)
+    if is_instance(data, "polars", "LazyFrame"):
+        known = data.collect_schema().names()
+        for name in set(wanted).difference(known):
+            raise ValueError(unknown("column", name, known))
+        return PolarsFrame(data.select(list(wanted) or known).collect(), na_values)
+    if is_instance(data, "xarray", "Dataset", "DataArray"):
+        return MappingFrame(_variables(data, wanted), wanted, na_values)
+    if isinstance(data, Mapping):
+        return MappingFrame(data, wanted, na_values)
+    if is_frame(data):
+        return MappingFrame({name: data[name] for name in data.dtype.names}, wanted, na_values)
+    raise TypeError(
+        f"data must be a pandas, polars, Arrow or Dask frame, a dict of arrays or a path, "
+        f"not {type(data).__name__}"
+    )
+
+
+def _variables(cube: "xr.Dataset | xr.DataArray", wanted: Collection[str]) -> "dict[str, xr.DataArray]":
+    """An xarray object's variables, and any wanted parts of its dates, named "time.month" or "month"."""
+    found = {str(name): cube[name] for name in (*cube.coords, *cube.dims, *getattr(cube, "data_vars", ()))}
+    for name in set(wanted) - set(found):
+        for spelling in [name, *(f"{dimension}.{name}" for dimension in cube.dims)]:
+            with contextlib.suppress(KeyError, AttributeError):
+                found.setdefault(name, cube[spelling])
+    return found
+
+
+def is_eager(data: UserData) -> bool:
+    """Whether this is a pandas, polars or Arrow frame in memory."""
+    return (
+        is_instance(data, "polars", "DataFrame")
+        or is_instance(data, "pandas", "DataFrame")
+        or is_instance(data, "pyarrow", "Table")
+    )
+
+
+def is_frame(data: UserData) -> bool:
+    """Whether this has named columns, in memory or in an Arrow stream."""
+    if isinstance(data, np.ndarray):
+        return data.dtype.names is not None
+    if isinstance(data, dict) or is_eager(data) or is_instance(data, "polars", "LazyFrame"):
+        return True
+    is_column = hasattr(data, "dtype") or is_instance(data, "pyarrow", "ChunkedArray")
+    return isinstance(data, Mapping) or (hasattr(data, "__arrow_c_stream__") and not is_column)
+
+
+def is_row(data: UserData, names: Iterable[str]) -> bool:
+    """Whether this is one row of a pandas frame that has these columns."""
+    return (
+        is_instance(data, "pandas", "Series")
+        and data.index.dtype.kind == "O"
+        and set(names) <= set(data.index)
+    )
+
+
+def repeatable(data: UserData) -> UserData:
+    """An Arrow stream may be good for one reading only, so it becomes a table. All else stays as it is."""
+    if not hasattr(type(data), "__arrow_c_stream__") or is_eager(data) or not is_frame(data):
+        return data
+    if is_instance(data, "polars", "LazyFrame"):
+        return data
+    import pyarrow as pa
+
+    return pa.table(data)
