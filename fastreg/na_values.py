@@ -8,11 +8,14 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 Code = str | float
 NaValuesLike = Code | Iterable[Code] | Mapping[str, Code | Iterable[Code]] | None
 
 # "-200,-999", "99;999" or "9,99,999". One comma or space before a digit may be a decimal or thousands mark.
 _SEVERAL_NUMBERS = re.compile(r"\s*[-+]?[\d.]+(\s*[,; ]\s*[-+][\d.]|\s*;\s*\d|, \d|([, ][\d.]+){2}).*")
+_FLOAT32_LIMIT = 3.40282356e38  # below this, a number rounds to a finite float32
 _GROUPED = re.compile(r"[-+]?\d{1,3}( \d{3})+(,\d+)?|[-+]?\d{1,3}(,\d{3})+")
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
 
@@ -51,12 +54,19 @@ class NaValues:
         return _joined(self.everywhere or (), self.by_column.get(column, ()))
 
     def numbers(self, column: str) -> list[float]:
-        """The column's codes that are numbers, or are text that spells one."""
+        """The column's codes that are numbers, or are text that spells one.
+
+        A fraction or a huge number comes with its float32 rounding too, which data keeps once it is widened.
+        """
         numbers = []
         for code in self.codes(column):
             with suppress(ValueError):
                 numbers.append(float(code))
-        return [number for number in numbers if not math.isnan(number)]
+        numbers = [number for number in numbers if not math.isnan(number)]
+        inexact = [
+            each for each in numbers if abs(each) < _FLOAT32_LIMIT and (each % 1 or abs(each) >= 2**63)
+        ]
+        return list(dict.fromkeys([*numbers, *np.array(inexact, np.float32).tolist()]))
 
     def words(self, column: str) -> list[str]:
         """The column's codes as text would spell them."""

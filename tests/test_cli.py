@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -119,3 +120,38 @@ def test_a_mistake_gives_one_line_and_no_output(arguments, words, folder, capsys
     shown = capsys.readouterr()
     assert words in shown.err and shown.err.count("\n") == 1 and not shown.out
     assert [path.name for path in folder.iterdir()] == ["in.csv"]
+
+
+@pytest.mark.parametrize(
+    ("codes", "nobs"),
+    [
+        (["-200,-77"], 4),
+        (["[-200, -77]"], 4),
+        (["x=-200"], 5),
+        (["y=-200", "x=-77"], 5),
+        (["-200,0"], None),
+        (["x:-200"], None),
+    ],
+)
+def test_lists_of_codes(codes, nobs, tmp_path, capsys):
+    (tmp_path / "in.csv").write_text("x,y\n0,1\n1,3\n2,2\n3,5\n-200,4\n-77,4\n")
+    options = [word for code in codes for word in ("--na-values", code)]
+    status = main(["fit", "y ~ x", str(tmp_path / "in.csv"), *options, "--glance", "-"])
+    assert status == 1 if nobs is None else capsys.readouterr().out.splitlines()[1].startswith(f"{nobs},")
+
+
+def test_options_without_effect_are_refused(folder, capsys):
+    assert main(["fit", "y ~ a", "in.csv", "--adjust", "bh"]) == 1 and "--out" in capsys.readouterr().err
+    with pytest.raises(SystemExit):
+        main(["fit", "y ~ a", "in.csv", "--weights", "w", "--weights", "c"])
+
+
+def test_a_kept_na_stays(tmp_path, capsys):
+    (tmp_path / "in.csv").write_text("k,x,y,w\nNA,0,1,1\nFR,1,3,2\n,2,2,4\n")
+    path, model = str(tmp_path / "in.csv"), str(tmp_path / "model")
+    main(["fit", "y ~ x", path, "--weights", "w", "--save", model])
+    capsys.readouterr()
+    assert main(["predict", model, path, "--keep", "k", "--interval", "prediction"]) == 0
+    table = pd.read_csv(io.StringIO(capsys.readouterr().out), keep_default_na=False)
+    assert list(table.k) == ["NA", "FR", ""]
+    close(table.se, fr.load(model).predict_interval({"x": [0, 1, 2]}, "prediction", weights=[1, 2, 4]).se)

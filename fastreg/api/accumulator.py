@@ -264,8 +264,9 @@ class Accumulator:
 def _declared(name: str, values: Sequence[object]) -> Labels:
     if isinstance(values, str):
         raise TypeError(f"levels= takes a list for each factor, as in {{{name!r}: [{values!r}, ...]}}")
-    levels = Labels.of_values(name, list(dict.fromkeys(values)))
-    return levels.take(np.flatnonzero(~levels.missing()))
+    levels = Labels.of_values(name, list(values))
+    firsts = np.sort(np.unique(levels.find(levels), return_index=True)[1])
+    return levels.take(firsts[~levels.missing()[firsts]])
 
 
 def _refuse_difference(own: Mapping[str, object], other: Mapping[str, object]) -> None:

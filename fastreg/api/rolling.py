@@ -99,16 +99,16 @@ def rolling(
     full = length if isinstance(length, int) else 1
     solution, filling = solve_windows(chunk.design, layout, model.intercept, full, least, filled)
     filled = None if filled is None else filled & (solution.nobs > 0)
-    windowed = chunk._replace(
-        grouping=layout.grouping, labels=None, positions=np.arange(len(layout.rows)), times=()
-    )
+    windowed = chunk._replace(grouping=layout.grouping, labels=None, positions=np.arange(len(layout.rows)))
     rows = passes.held_rows(windowed, totals.digests[0], chunk.grouping)
 
     def find_states() -> States:
         return window_states(next(rows()).design, layout, solution)
 
     solution.find_states_with(find_states)
-    robust = standard_errors.KINDS[kind](Request(model, solution, lambda: iter([windowed]), maxlags or 0))
+    robust = standard_errors.KINDS[kind](
+        Request(model, solution, lambda: iter([windowed._replace(times=())]), maxlags or 0)
+    )
     result = Result(
         model,
         batch,

@@ -28,8 +28,25 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
 
 
+class _Once(argparse.Action):
+    """Refuses an option's second value, which would otherwise replace the first."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option: str | None = None,
+    ) -> None:
+        if getattr(namespace, self.dest, self.default) not in (self.default, values):
+            parser.error(f"{option} takes one value, and was given twice")
+        setattr(namespace, self.dest, values)
+
+
 def _command(commands: argparse._SubParsersAction, name: str, purpose: str) -> argparse.ArgumentParser:
-    return commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+    command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+    command.register("action", None, _Once)
+    return command
 
 
 def _add_reading(command: argparse.ArgumentParser) -> None:
@@ -79,6 +96,9 @@ def scan_of(arguments: argparse.Namespace) -> fastreg.Scan:
 
 def _na_values_in(text: str, decimal: str | None) -> NaValues:
     column, _, listed = text.rpartition("=")
+    listed = listed.removeprefix("[").removesuffix("]")
+    if re.fullmatch(r"[^\W\d][^:]*: *[-+]?[\d.,+-]+", listed):
+        raise ValueError(f"for one column's codes, write --na-values {listed.replace(':', '=')}")
     if re.fullmatch(r"[-+]?\d+,\d+", listed) and decimal == ",":
         listed = listed.replace(",", ".")
     elif decimal is None and re.search(r"(^|,)[-+]?\d+,(0\d*|\d)(,|$)", listed):  # such as -200,0 or 999,9
@@ -86,7 +106,7 @@ def _na_values_in(text: str, decimal: str | None) -> NaValues:
             f"--na-values {text} could be a list or a number with a decimal comma; "
             "repeat the option for each code, and write a fraction with a point"
         )
-    codes = [code for code in listed.split(",") if code]
+    codes = [code.strip() for code in listed.split(",") if code]
     return NaValues.of({column: codes} if column else codes)
 
 

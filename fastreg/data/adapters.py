@@ -114,12 +114,14 @@ def _from_objects(values: "np.ndarray | pd.Series", name: str, missing_words: Se
 
     if isinstance(values, np.ndarray) and values.dtype.kind in "ST":
         values = np.char.decode(values) if values.dtype.kind == "S" else values.astype(object)
-    if missing_words and values.dtype == object:
-        kept = [None if isinstance(each, str) and each.strip() in missing_words else each for each in values]
-        values = np.array(kept, object)
     try:
         array = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError) as error:
+        if missing_words:
+            kept = [
+                None if isinstance(each, str) and each.strip() in missing_words else each for each in values
+            ]
+            return _from_objects(np.array(kept, object), name, ())
         raise TypeError(
             f"{name!r} mixes values of several types, or holds integers beyond 64 bits; "
             f"convert it to one type, or list its stray words in na_values= ({error})"

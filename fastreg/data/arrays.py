@@ -36,7 +36,7 @@ def _is_table(values: UserData) -> bool:
 
 
 def member_names(columns: Sequence[Column]) -> list[str]:
-    return [name for column in columns for name in column.names or [column.name]]
+    return [name for column in columns for name in (column.names if len(column.shape) > 1 else [column.name])]
 
 
 class Arrays:
@@ -105,6 +105,8 @@ class Arrays:
         rows_axis = int(axis or 0) % len(shape)
         if rows_axis:
             column = column._replace(values=np.moveaxis(column.values, rows_axis, 0))
+        if rows_axis == 1 and isinstance(y, (list, tuple)) and row_labels(y[0]) is not None:
+            self._labelled |= {f"y[{place}]": each for place, each in enumerate(y)}
         self.columns[name] = [column]
         others = [place for place in range(len(shape)) if place != rows_axis]
         return tuple(
@@ -122,7 +124,7 @@ class Arrays:
                 raise ValueError(f"x must be (rows,) or (rows, predictors), but its shape is {column.shape}")
             limits.check_terms(math.prod(column.shape[1:]))
             names = [f"x{number + 1}" for number in range(column.shape[1])] if column.shape[1:] else []
-            columns = [column._replace(names=names)] if column.shape[1:] != (0,) else []
+            columns = [column._replace(names=names)]
         if columns:
             self.columns[PREDICTORS] = columns
         names = member_names(columns)
@@ -133,9 +135,9 @@ class Arrays:
         """Give the predictors a model's names, by position."""
         left = iter(names)
         for place, column in enumerate(self.columns.get(PREDICTORS, ())):
-            own = [next(left) for _ in column.names or [column.name]]
+            own = [next(left) for _ in member_names([column])]
             self.columns[PREDICTORS][place] = (
-                column._replace(names=own) if column.names else column._replace(name=own[0])
+                column._replace(names=own) if len(column.shape) > 1 else column._replace(name=own[0])
             )
 
     def add(self, argument: str, values: UserData, default: str | None = None) -> str | None:

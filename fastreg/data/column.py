@@ -34,6 +34,7 @@ class Column(NamedTuple):
     declared: bool = True  # the order of an Arrow dictionary is the user's, and no accident of encoding
     names: Sequence[str] = ()  # of a wide column's members, if they have names
     zone: str | None = None  # of timestamps, which are held in UTC
+    had_words: bool = False  # `na_values` made some of its text missing
 
     @property
     def shape(self) -> tuple[int, ...]:

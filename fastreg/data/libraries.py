@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastreg import thresholds
-from fastreg.data.adapters import UserData, from_arrow, is_instance
+from fastreg.data.adapters import UserData, from_arrow, is_dask, is_instance
 from fastreg.data.alignment import common_index
 from fastreg.data.column import Column
 from fastreg.data.frame import ARROW, POLARS, Frame
@@ -133,6 +133,7 @@ class MappingFrame(Frame):
         self, data: Mapping[UserData, UserData], wanted: Collection[str], na_values: NaValues
     ) -> None:
         self._named = named = {str(label): values for label, values in data.items()}
+        named.update({name: named[name].compute() for name in wanted if is_dask(named.get(name))})
         used = {name: named[name] for name in wanted if name in named} or named
         rows = next((len(values) for values in used.values() if not _is_scalar(values)), 1)
         super().__init__(list(named) if len(named) == len(data) else list(map(str, data)), rows, na_values)

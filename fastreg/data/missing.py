@@ -1,46 +1,57 @@
 """Applying `na_values` to a column in memory. Files apply them as they are read."""
 
+import re
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastreg.data.column import CATEGORY, NUMBER, TEXT, Column
+from fastreg.data.column import NUMBER, TEXT, TIME, Column
 from fastreg.na_values import NaValues
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?")
 
 
 def without_codes(column: Column, na_values: NaValues) -> Column:
     """The column with its codes as missing values. It is copied only if it holds one."""
     values = column.values
     if not isinstance(values, np.ndarray):
-        if column.kind not in (NUMBER, TEXT, CATEGORY) or not na_values.codes(column.name):
+        if not (na_values.codes(column.name) and values.num_chunks):
             return column
         import pyarrow as pa
 
-        chunks = [_nulled(chunk, na_values, column.name) for chunk in values.chunks]
-        return column.holding(pa.chunked_array(chunks)) if chunks else column
-    if column.kind != NUMBER:
+        kept = pa.chunked_array([_nulled(chunk, na_values, column.name) for chunk in values.chunks])
+        return column.holding(kept)._replace(
+            had_words=column.kind == TEXT and kept.null_count > values.null_count
+        )
+    if column.kind == TIME:
+        coded = np.isin(values, _dates(na_values.words(column.name)))
+    elif column.kind == NUMBER:
+        coded = _among(values, na_values.numbers(column.name))
+    else:
         return column
-    coded = _among(values, na_values.numbers(column.name))
     for place, name in enumerate(column.names if na_values.by_column else ()):
         if name in na_values.by_column:
             coded[:, place] |= _among(values[:, place], na_values.numbers(name))
     return column._replace(values=np.ma.masked_where(coded, values, copy=False)) if coded.any() else column
 
 
+def _dates(words: list[str]) -> np.ndarray:
+    return np.array([word for word in words if _ISO_DATE.fullmatch(word)], "M8[s]")
+
+
 @np.errstate(over="ignore")
 def _among(values: np.ndarray, codes: list[float]) -> np.ndarray:
-    """A code also matches its float32 rounding, which data keeps after it is widened to float64."""
+    """Narrow floats are compared in their own precision, and integers exactly."""
     values = np.asarray(values)
     found = np.zeros(values.shape, bool)
     for code in codes:
-        exact = code.is_integer() and abs(code) < 2**63
-        rounded = float(np.float32(code))
-        for spelling in {int(code)} if exact else {code, rounded if np.isfinite(rounded) else code}:
-            if values.dtype.kind != "f" or np.isfinite(values.dtype.type(spelling)) == np.isfinite(code):
-                found |= values == spelling
+        if values.dtype.kind != "f":
+            found |= values == (int(code) if code.is_integer() else code)
+        elif np.isfinite(values.dtype.type(code)) == np.isfinite(code):
+            found |= values == code
     return found
 
 
@@ -59,6 +70,9 @@ def _nulled(values: "pa.Array", na_values: NaValues, name: str) -> "pa.Array":
     elif kind == NUMBER:
         numbers = values if pa.types.is_floating(values.type) else values.cast(pa.float64(), safe=False)
         coded = _among(numbers.to_numpy(zero_copy_only=False), na_values.numbers(name))
+    elif kind == TIME:
+        local = pc.local_timestamp(values) if getattr(values.type, "tz", None) else values
+        coded = np.isin(local.to_numpy(zero_copy_only=False), _dates(na_values.words(name)))
     else:
         return values
     return pc.if_else(coded, None, values)

@@ -64,7 +64,7 @@ class Source:
         try:
             if header[name].kind != TEXT:
                 return header[name].kind == NUMBER
-            if holds_labels(header.encoded(name)[0], header.rows, name, self.na_values):
+            if holds_labels(header.encoded(name)[0], header.rows, name, header[name].had_words):
                 return False
         except (TypeError, ValueError):  # mixed or nested values, or labels that look like numbers
             return False

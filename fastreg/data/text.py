@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from fastreg import files
-from fastreg.na_values import NaValues
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -12,7 +11,11 @@ _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf)$"
 _LIKE_A_NUMBER = rf"{_NUMBER}|^[-+]?\d[\d.,]*$"  # with a decimal comma or grouped digits too
 _WHOLE = r"^-?\d{1,18}$"
 _ZERO_PADDED = r"^0\d+$"
+_WITH_A_UNIT = r"^[<>]?[-+]?\d+[.,]\d+\D*$"
+_CLOCK = r"^\d\d?:\d\d(:00)?$"
 _FEW_LABELS = 20
+_FEW_FRACTIONS = 4
+_HOURS_A_DAY = 24
 
 
 def _cleaned(text: "pa.ChunkedArray") -> "pa.ChunkedArray":
@@ -35,27 +38,36 @@ def _other_than(text: "pa.Array", pattern: str) -> "pa.Array":
     return text.filter(pc.invert(pc.match_substring_regex(text, pattern)))
 
 
-def holds_labels(distinct: "pa.Array", rows: int, name: str, na_values: NaValues) -> bool:
-    """Whether text with these distinct values names things, and does not spell readings or dates."""
-    given = len(distinct) - distinct.null_count
-    distinct = _cleaned(distinct).drop_null()
-    if not len(distinct):
+def holds_labels(distinct: "pa.Array", rows: int, name: str, had_words: bool = False) -> bool:
+    """Whether text with these distinct values names things, and does not spell readings or dates.
+
+    `had_words` says that `na_values` took stray words out of it.
+    """
+    import pyarrow as pa
+
+    distinct = _cleaned(distinct).drop_null().unique()
+    is_few = len(distinct) < _FEW_LABELS
+    if not len(distinct) or len(_matching(distinct, _ZERO_PADDED)):
         return True
     if files.looks_like_dates(distinct):
-        return False
-    numbers = len(_matching(distinct, _LIKE_A_NUMBER))
-    if 2 * numbers <= len(distinct) or len(_matching(distinct, _ZERO_PADDED)):
+        return len(distinct) <= _HOURS_A_DAY and len(_matching(distinct, _CLOCK)) == len(distinct)
+    numbers = len(_matching(distinct, _LIKE_A_NUMBER if is_few else f"{_LIKE_A_NUMBER}|{_WITH_A_UNIT}"))
+    if 2 * numbers <= len(distinct):
         return True
-    # A stray word is reported when the column is parsed, unless the user has listed it already.
-    has_codes = len(na_values.numbers(name)) < len(na_values.codes(name))
-    if numbers < given or has_codes or 3 * numbers > rows:
+    # A stray word is reported when the column is parsed.
+    if len(_other_than(distinct, _NUMBER)) or had_words:
         return False
-    if numbers >= _FEW_LABELS and len(_matching(distinct, _WHOLE)) == numbers:
-        raise ValueError(
-            f"{name!r} holds whole numbers as text, which could be labels or readings; "
-            f"write C({name}) for a factor, or convert the column to numbers"
-        )
-    return numbers < _FEW_LABELS
+    are_whole = len(_matching(distinct, _WHOLE)) == numbers
+    if is_few and len(distinct.cast(pa.float64()).unique()) < numbers:  # as versions 1.1 and 1.10 are
+        return True
+    if 2 * numbers > rows or not (are_whole or is_few):
+        return False
+    if is_few and (are_whole or numbers <= _FEW_FRACTIONS):
+        return True
+    raise ValueError(
+        f"{name!r} holds numbers as text, which could be labels or readings; "
+        f"write C({name}) for a factor, or I({name}) for a slope"
+    )
 
 
 def parse_text(values: "pa.ChunkedArray", name: str) -> "pa.ChunkedArray":

@@ -109,6 +109,8 @@ class TextStream(NamedTuple):
         if wide := UTF16_START.match(start):
             encoding = "utf-16" if wide["bom"] else f"utf-16-{wide.lastgroup}"
             examples = f"probably encoding={encoding!r}"
+        elif start.startswith(b"\x1f\x8b"):
+            return ValueError(f"{self.file} is compressed with gzip; add .gz to its name")
         elif BINARY_START.match(start):
             return ValueError(
                 f"{self.file} is a binary file, not text, Parquet or a workbook; open it with the library "

@@ -14,7 +14,7 @@ class Record(NamedTuple):
     end: int  # the line after it
     cells: list[str]  # trimmed
     is_ended: bool  # by a line end, with no NUL before it
-    is_torn: bool  # NULs part two pieces of text, as when a logger restarts in the middle of a row
+    is_torn: bool  # NULs cut its text short, as when a logger loses power in the middle of a row
 
 
 def records(lines: Sequence[bytes], delimiter: str, start: int = 0) -> Iterator[Record]:
@@ -36,7 +36,7 @@ def records(lines: Sequence[bytes], delimiter: str, start: int = 0) -> Iterator[
             is_torn = False
         else:
             is_ended = raw[-1] in b"\r\n" and raw.rstrip()[-1] != NUL
-            is_torn = bool(re.search(rb'[^\0]\0+[^\0\s"%s]' % re.escape(delimiter.encode()), raw))
+            is_torn = bool(re.search(rb'[^\0]\0+([^\0\s"%s]|\Z)' % re.escape(delimiter.encode()), raw))
         if len(cells) > 1 or any(cells) or b'"' in raw:
             yield Record(line, end, cells, is_ended, is_torn)
         line = end

@@ -89,8 +89,8 @@ def check_series(model: Model, kind: str, unsorted: bool | np.bool_, interleaved
             f"and a stream cannot be sorted; sort it, or load it into memory; {pooled}"
         )
     raise ValueError(
-        f"{kind} errors need one series, but many rows share their {name!r}, as pooled sensors do; "
-        f"{pooled}; for one series, name a column that orders it with on="
+        f"{kind} errors need one series, but many rows repeat or overlap in {name!r}, as pooled sensors do; "
+        f"{pooled}; for one series, sort it, or name a column that orders it with on="
     )
 
 

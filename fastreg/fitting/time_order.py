@@ -12,6 +12,7 @@ from fastreg.formula.chunk import Chunk
 Placed = tuple[Design, Grouping, np.ndarray]
 
 _FEW_REPEATS = 0.05  # a logger writes the odd time twice; sensors that are pooled repeat most of theirs
+_FEW_JUMPS = 0.25  # of the steps from row to row, when whole stretches change places
 _LONG_RUN = 8  # rows; shuffled times ascend for two at a time
 
 
@@ -89,9 +90,29 @@ class TimeOrder:
         by_time = _rows_by_group(grouping, timed[np.argsort(times[timed], kind="stable")]).order
         self._rows[positions] = sizes = ends - starts
         self._repeats[positions] = _count_stalls(times[by_time], starts, ends)[1]
-        self._in_runs[positions] = in_runs = self.pooled[positions] & (sizes >= _LONG_RUN * (stalls + 1))
+        has_long_runs = sizes >= _LONG_RUN * (stalls + 1)
+        self._in_runs[positions] = in_runs = has_long_runs & self.pooled[positions]
+        # Long runs that sorting would shuffle together are sensors whose clocks differ, or one series sorted
+        # by something else. There is no telling which.
+        steps = np.empty(grouping.rows, np.int64)
+        steps[rows] = np.arange(len(rows))
+        jumps = _count_in_segments(np.diff(steps[by_time]) != 1, starts, ends)
+        overlapping = has_long_runs & ~in_runs & (jumps > _FEW_JUMPS * sizes)
+        self._repeats[positions[overlapping]] = sizes[overlapping]
         order = np.where(np.repeat(in_runs, sizes), rows, by_time)
         return Grouping(grouping.rows, grouping.count, segments=Segments(order, starts, ends))
+
+
+def falls_within(chunk: Chunk) -> np.ndarray:
+    """Whether the time falls anywhere within each of the chunk's groups, which may overlap."""
+    times, has_time = times_of(chunk)
+    order, starts, ends = chunk.grouping.segments
+    order = order if len(order) else np.arange(len(times))
+    timed = np.flatnonzero(has_time[order])
+    return (
+        _count_stalls(times[order[timed]], np.searchsorted(timed, starts), np.searchsorted(timed, ends))[0]
+        > 0
+    )
 
 
 def _rows_by_group(grouping: Grouping, rows: np.ndarray) -> Segments:
@@ -104,9 +125,11 @@ def _rows_by_group(grouping: Grouping, rows: np.ndarray) -> Segments:
 
 def _count_stalls(times: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How often the time falls within each segment, and how often it repeats."""
+    falls = _count_in_segments(times[1:] < times[:-1], starts, ends)
+    return falls, _count_in_segments(times[1:] == times[:-1], starts, ends)
 
-    def count(steps: np.ndarray) -> np.ndarray:
-        rows = np.flatnonzero(steps) + 1
-        return np.maximum(np.searchsorted(rows, ends) - np.searchsorted(rows, starts, "right"), 0)
 
-    return count(times[1:] < times[:-1]), count(times[1:] == times[:-1])
+def _count_in_segments(steps: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """How many of the marked steps from a row to the next lie within each segment."""
+    rows = np.flatnonzero(steps) + 1
+    return np.maximum(np.searchsorted(rows, ends) - np.searchsorted(rows, starts, "right"), 0)

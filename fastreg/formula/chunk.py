@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastreg import thresholds
-from fastreg.data.column import Column
+from fastreg.data.column import CATEGORY, TEXT, TIME, Column
 from fastreg.data.frame import PREDICTORS, Frame
 from fastreg.data.labels import Labels
+from fastreg.data.missing import without_codes
 from fastreg.engine.design import FLOAT64_ROUNDING, Block, Design, columns_of
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.threads import run
@@ -146,7 +147,9 @@ class Builder:
         model = self._model
 
         def convert(column: Column) -> Block:
-            column = column.decoded()
+            # Codes may match only once text is parsed, or a file's times are.
+            if type(column.values) is not np.ndarray and column.kind in (TEXT, CATEGORY, TIME):
+                column = without_codes(column.decoded(), model.na_values)
             if checked:
                 model.check_kind(column)
             return column.block(model.time_unit)

@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from fastreg.data.column import BLANK, DURATION, NUMBER, TEXT, TIME, Column, check_same_zone
+from fastreg.data.column import BLANK, DURATION, NUMBER, TEXT, TIME, Column
 from fastreg.data.frame import PREDICTORS, Frame
 from fastreg.data.labels import Labels
 from fastreg.data.source import Source
@@ -63,7 +63,7 @@ def with_kinds(model: Model, source: Source, note_blanks: bool = False) -> Model
     for column in [*frame.take(as_numbers), *frame.take(model.response_columns)]:
         if type(column.values) is np.ndarray and column.values.dtype.kind in "fiu" and not note_blanks:
             continue
-        if column.name not in bare or (column.kind == TEXT and not _is_factor(model, source, column)):
+        if column.name not in bare or (column.kind == TEXT and not _is_factor(source, column)):
             column = _real(source, column).decoded() if column.kind == TEXT else column.decoded()
         if note_blanks and source.in_memory and column.kind == NUMBER and column.is_blank:
             kinds[column.name] = BLANK
@@ -74,7 +74,8 @@ def with_kinds(model: Model, source: Source, note_blanks: bool = False) -> Model
     for variable in (*model.variables, *model.computed_responses) if len(zoned) > 1 else ():
         names = [name for name in variable.columns if name in zoned]
         for name in names[1:]:
-            check_same_zone(name, zoned[name], zoned[names[0]])
+            if zoned[name] != zoned[names[0]]:
+                raise TypeError(f"only one of {names[0]!r} and {name!r} has a time zone; give both one")
     return (
         model.having(kinds=tuple(kinds.items()), zoned=tuple(zoned.items()))
         if kinds or model.kinds
@@ -84,19 +85,19 @@ def with_kinds(model: Model, source: Source, note_blanks: bool = False) -> Model
 
 def _real(source: Source, column: Column) -> Column:
     """The first values of a text column, of which a Dask frame's sample has only made-up ones."""
-    if source.in_memory:
+    if source.in_memory or column.name not in source.roles:
         return column
     own = source.read(lambda frame: frame[column.name])
     return next((each for each in own if not each.is_blank), column)
 
 
-def _is_factor(model: Model, source: Source, column: Column) -> bool:
+def _is_factor(source: Source, column: Column) -> bool:
     """Whether text names levels. A text file has told numbers and dates from words already."""
     if column.name in source.text_keys:
         return True
-    values = _real(source, column).values
-    distinct = source.sample().encoded(column.name)[0] if source.in_memory else values.unique()
-    return holds_labels(distinct, len(values), column.name, model.na_values)
+    column = _real(source, column)
+    distinct = source.sample().encoded(column.name)[0] if source.in_memory else column.values.unique()
+    return holds_labels(distinct, len(column.values), column.name, column.had_words)
 
 
 def _learn_transforms(model: Model, source: Source) -> Model:

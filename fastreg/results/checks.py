@@ -4,13 +4,21 @@ import math
 
 import numpy as np
 
-from fastreg.fitting.time_order import TimeOrder
+from fastreg.fitting.time_order import TimeOrder, falls_within
 from fastreg.inference import diagnostics
 from fastreg.results.result import Result
 
 
 def _time_order(result: Result) -> TimeOrder:
-    return TimeOrder(result.rows(), math.prod(result.batch.leading.shape))
+    leading = result.batch.leading
+    if not leading.overlaps:
+        return TimeOrder(result.rows(), math.prod(leading.shape))
+    # Windows cannot be sorted one by one, but they can be checked as a stream is.
+    chunk = next(result.rows())
+    order = TimeOrder([chunk._replace(times=())], chunk.grouping.count)
+    if chunk.times:
+        order.unsorted = falls_within(chunk)
+    return order
 
 
 def _of_series_only(result: Result, order: TimeOrder, statistics: np.ndarray) -> np.ndarray:

@@ -97,6 +97,8 @@ def test_rows_with_other_labels_are_not_paired(data):
         lambda: fr.cor_test(shifted, cube[:, 0]),
         lambda: fr.rolling(cube[:, 0], shifted, window=5),
         lambda: fr.ols(parts.y, parts.sort_values("a").a),
+        lambda: fr.ols("y ~ a", {"y": parts.y, "a": parts.sort_values("a").a}),
+        lambda: fr.ols([data.y, data.z[::-1]], data.a, axis=1),
         lambda: fr.ols(parts.y, parts.sort_values("a")[["a", "b"]]),
         lambda: fr.ols(parts.y, parts.a, by=data.g[::-1]),
         lambda: fr.Accumulator().update(parts.y, data.a[::-1]),
@@ -150,6 +152,23 @@ def test_a_stray_word_does_not_hide_a_column(data):
     for call in (fr.cor, lambda frame: fr.ols(". ~ a", frame)):
         with pytest.raises(ValueError, match="ERR"):
             call(broken)
+
+
+def test_a_column_is_judged_by_its_own_values(data):
+    sites = data.assign(k=["101", "102", "105", ""] * 150)
+    assert len(fr.ols("y ~ k", sites, na_values=["ERR"]).terms) == 4
+    assert fr.ols("y ~ k", sites.replace("", "ERR"), na_values=["ERR"]).terms == ["Intercept", "k"]
+    for values, words in (
+        ((data.c / 2).astype(str), r"I\(k\)"),
+        (data.a.map("{:.1f} ppb".format), "holds text"),
+    ):
+        with pytest.raises((ValueError, TypeError), match=words):
+            fr.ols("y ~ k", data.assign(k=values))
+
+
+def test_a_date_and_a_time_of_day_as_text(data):
+    split = data.assign(day=data.t.dt.strftime("%Y-%m-%d"), clock=data.t.dt.strftime("%H:%M"))
+    close(fr.ols("y ~ I(day + clock)", split).params, fr.ols("y ~ t", data).params, 1e-8)
 
 
 def test_labels_that_look_like_numbers(data):

@@ -185,3 +185,7 @@ def test_named_inputs_are_matched_by_name(data):
     close(fit[1, 1].predict(data[["b", "a"]].iloc[0]), fit[1, 1].predict(data[:1].assign(p=1, q=1)))
     with pytest.raises(ValueError, match="index"):
         fit.predict(data, by={"p": data.p[::-1], "q": data.q})
+
+
+def test_no_predictors():
+    close(fr.ols(Y[:, 0], X[:, :0]).predict(X[:2, :0]), [Y[:, 0].mean()] * 2)

@@ -36,6 +36,7 @@ def test_the_repeated_hour_as_python_objects():
     zone = zoneinfo.ZoneInfo("Europe/Berlin")
     times = [datetime.datetime(2023, 10, 29, 2, tzinfo=zone, fold=row % 2) for row in range(60)]
     same(fr.ols(Y, X, by=times), fr.ols(Y, X, by=np.arange(60) % 2))
+    assert len(fr.Accumulator("y ~ C(t)", levels={"t": times}).update({"y": Y, "t": times}).fit().terms) == 2
 
 
 @pytest.mark.parametrize("source", ["pandas", "csv"])

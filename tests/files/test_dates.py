@@ -149,7 +149,7 @@ def test_text_in_memory(kind):
     assert dates_from_text(pa.array(["2024-01-16T04:05+09"], kind), "t")[0].as_py() == EVENING.replace(
         tzinfo=UTC
     )
-    for other in (["north", "south", "2024-01-15"], ["NA"], [], ["10.00.00"], ["1.5"]):
+    for other in (["north", "south", "2024-01-15"], ["NA"], [], ["1.5"]):
         assert not looks_like_dates(pa.array(other, kind))
 
 

@@ -215,6 +215,19 @@ def test_new_rows(data, source, formula, tmp_path):
         assert np.isfinite(fr.ols(formula, data.assign(a=data.a * 20)).predict({"a": [999]})).all()
 
 
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_code_matches_however_it_is_stored(data, source, tmp_path):
+    rows = data.index < 2
+    for column, stored, code in [
+        ("a", data.a.mask(rows, float(np.float32(-200.1))), -200.1),
+        ("a", data.a.mask(rows, 9.969209968386869e36), 9.96921e36),
+        ("a", data.a.mask(rows, -200).map("{:.4f}".format), -200),
+        ("t", data.t.mask(rows, pd.Timestamp("1900-01-01")), "1900-01-01 00:00:00"),
+    ]:
+        given = SOURCES[source](data.assign(**{column: stored}), tmp_path)
+        assert fr.ols(f"z ~ {column}", given, na_values=[code]).nobs == 598
+
+
 def test_codes_reach_keys_factors_and_text():
     data = fleet(90).assign(f=["u", "?", "v"] * 30, k=[1, 2, -1] * 30, x=["1.5", "2", "ERR", "4.5", "7"] * 18)
     fit = fr.ols("z ~ f + x", data.astype({"f": "category"}), by="k", na_values=["?", -1, "ERR"])

@@ -68,7 +68,7 @@ def test_a_stream_must_be_in_order(series, options, source, tmp_path):
     by_time = series.sort_values("t", kind="stable")
     want = fr.ols("y ~ t", series, by="g", **options)
     same(fr.ols("y ~ t", STREAMED[source](by_time, tmp_path), by="g", **options), want, 1e-9)
-    with pytest.raises(ValueError, match="share their 't'.*by=.*cluster"):
+    with pytest.raises(ValueError, match="overlap in 't'.*by=.*cluster"):
         fr.ols("y ~ t", STREAMED[source](by_time, tmp_path), **options)
     for rows in (np.roll(np.arange(600), 150), np.r_[3, 1, 2, 0, 4:600]):
         stream = STREAMED[source](by_time.iloc[rows], tmp_path)
@@ -91,6 +91,14 @@ def test_pooled_series_stay_one_after_another(series, options):
         assert "Durbin-Watson" not in fr.ols("y ~ t", mixed).summary()
 
 
+def test_pooled_sensors_whose_clocks_differ_are_not_interleaved(series):
+    series["t"] += pd.to_timedelta(np.repeat([0, 7, 14], 200), "s")
+    with pytest.raises(ValueError, match="overlap"):
+        fr.ols("y ~ t", series, cov_type="AR1")
+    days = series[:200].iloc[np.r_[120:200, 0:50, 50:120]]
+    same(fr.ols("y ~ t", days, cov_type="AR1"), fr.ols("y ~ t", series[:200], cov_type="AR1"), 1e-9)
+
+
 def test_a_stuck_clock_flags_its_own_sensor_and_an_odd_repeat_does_not(series):
     series.loc[200:300, "t"], series.loc[7, "t"] = TIMES[0], TIMES[6]
     fit = fr.ols("y ~ x", series, by="g", on="t", cov_type="AR1")
@@ -102,6 +110,9 @@ def test_windows(series):
     mixed = series[:200].sample(frac=1, random_state=0)
     fit = fr.rolling("y ~ t", mixed, window=50, on="t", cov_type="AR1")
     same(fit[int(np.argmax(mixed.t))], fr.ols("y ~ t", series[150:200], cov_type="AR1"), 1e-9)
+    by_row = fr.rolling("y ~ t", mixed, window=200)
+    close(by_row[-1].diagnose().durbin_watson, fr.ols("y ~ t", mixed).diagnose().durbin_watson)
+    assert by_row.diagnose().durbin_watson.isna().all()
     with pytest.raises(ValueError, match="on="):
         fr.rolling("y ~ t", mixed, window=50, cov_type="AR1")
     with pytest.raises(ValueError, match="by="):
