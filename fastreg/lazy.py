@@ -10,7 +10,8 @@ class lazy(Generic[Value]):
     """As `functools.cached_property`, without the lock that Python 3.11 shares among all instances."""
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
+        self._compute = compute
+        self.__doc__ = compute.__doc__
 
     def __get__(self, instance: Any, owner: Any = None) -> Value:
         if instance is None:

@@ -36,6 +36,7 @@ ROWS_A_RUN_OF_PAIRS = 32  # shorter runs of one group and cluster are sorted tog
 # Solving
 SOLVE_WORK_A_TASK = 1 << 16  # in cubed columns for each lane
 SOLVED_ALONE_ABOVE_COLUMNS = 256  # a set of such fits in lanes would not fit the cache
+PROBABILITIES_A_TASK = 8192
 
 # The one-call route. Within these the general route makes one task, so both give the same bits.
 MOST_SMALL_ROWS = 8192

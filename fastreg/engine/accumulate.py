@@ -11,12 +11,13 @@ from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Grouping, Segments, fits_of
 from fastreg.engine.partition import partition
 from fastreg.engine.threads import run, scratch, slices
-from fastreg.kernels.extremes import any_listed_extreme
-from fastreg.kernels.responses import add_responses, responses_scratch
-from fastreg.kernels.segments import add_segments, segments_scratch
-from fastreg.kernels.state import merge_scratch, merge_states, state_size
+from fastreg.kernels.sums.extremes import any_listed_extreme, extremes_workspace
+from fastreg.kernels.sums.responses import add_responses, responses_workspace
+from fastreg.kernels.sums.segments import add_segments, segments_workspace
+from fastreg.kernels.sums.state import merge_states, merge_workspace, state_size
 
 _RESPONSES_APART = 16  # tasks begin at multiples of this, so that they share no cache line of float32
+_Seen = tuple[int, bool]  # a digest of what a kernel read, and whether it met a fill code among the extremes
 
 
 class Accumulated(NamedTuple):
@@ -42,25 +43,17 @@ def accumulate_segments(design: Design, segments: Segments) -> Accumulated:
     pieces, owners = _cut(segments, limit)
     states = empty_states(len(pieces.starts) * responses, design.columns)
 
-    def add(task: tuple[slice, slice]) -> tuple[int, bool]:
+    def add(task: tuple[slice, slice]) -> _Seen:
         chosen, part = task
-        own = states[part.start * responses : part.stop * responses]
-        digest = _add(design, chosen, pieces.part(part), own)
-        if len(owners):  # the ranges are not final yet
-            return digest, False
-        if chosen.stop - chosen.start == responses:
-            return digest, holds_fill(own, design.columns)
-        by_group = own.reshape(-1, responses, own.shape[1])
-        return digest, any(holds_fill(group[chosen], design.columns) for group in by_group)
+        return _add(design, chosen, pieces.part(part), states[part.start * responses : part.stop * responses])
 
     parts = batches(pieces.ends - pieces.starts, limit)
-    found = run(add, [(chosen, part) for part in parts for chosen in response_ranges(responses)])
-    digest = _combined([digest for digest, _ in found])
+    seen = _combined(run(add, [(chosen, part) for part in parts for chosen in response_ranges(responses)]))
     if not len(owners):
-        return Accumulated(states, digest, any(fill for _, fill in found))
+        return Accumulated(states, *seen)
     fits = len(segments.starts) * responses
     merge(states, fits_of(owners, responses), states, np.arange(fits, len(states)), design.columns)
-    return Accumulated(states[:fits].copy(), digest, holds_fill(states[:fits], design.columns))
+    return _after_merging(states[:fits].copy(), seen, design.columns)
 
 
 def _cut(segments: Segments, limit: int) -> tuple[Segments, np.ndarray]:
@@ -80,54 +73,66 @@ def _accumulate_few_groups(design: Design, grouping: Grouping) -> Accumulated:
     """Each task keeps states for all groups, and partitions a cache-sized chunk of its rows at a time."""
     chunk = max(thresholds.ROWS_IN_CACHE, thresholds.ROWS_A_GROUP_IN_CACHE * grouping.count)
 
-    def add(rows: slice) -> tuple[np.ndarray, int]:
+    def add(rows: slice) -> tuple[np.ndarray, _Seen]:
         states = empty_states(grouping.count * design.n_responses, design.columns)
-        buffer = np.empty((min(chunk, rows.stop - rows.start), design.columns + design.n_responses))
-        digests: list[int] = []
+        buffer = np.empty(min(chunk, rows.stop - rows.start) * (design.columns + design.n_responses))
+        seen: list[_Seen] = []
         for start in range(rows.start, rows.stop, chunk):
-            packed, segments = partition(
-                design, grouping, slice(start, min(start + chunk, rows.stop)), buffer
-            )
-            digests.append(_add(packed, slice(0, design.n_responses), segments, states, fresh=not digests))
-        return states, _combined(digests)
+            part = slice(start, min(start + chunk, rows.stop))
+            packed, segments = partition(design, grouping, part, buffer)
+            seen.append(_add(packed, slice(0, design.n_responses), segments, states, fresh=not seen))
+        return states, _combined(seen)
 
     tasks = max(
         min(design.rows // (4 * chunk), 2 * thresholds.TASKS_A_PASS),
         design.rows // thresholds.MOST_ROWS_A_PARTITION_TASK,
         2 if design.rows > chunk else 1,
     )
-    (states, *others), digests = zip(*run(add, slices(design.rows, -(-design.rows // tasks))), strict=True)
+    (states, *others), seen = zip(*run(add, slices(design.rows, -(-design.rows // tasks))), strict=True)
     for other in others:
         _merge_all(states, other, design.columns)
-    return Accumulated(states, _combined(digests), holds_fill(states, design.columns))
+    return _after_merging(states, _combined(seen), design.columns)
 
 
 def _accumulate_many_groups(design: Design, grouping: Grouping) -> Accumulated:
     """All threads partition a large share of the rows together, and then sum it."""
     size = max(thresholds.ROWS_A_PARTITION, thresholds.ROWS_A_GROUP_A_PARTITION * grouping.count)
     parts = (accumulate_segments(*partition(design, grouping, rows)) for rows in slices(design.rows, size))
-    states, digest, may_hold_fill = next(parts)
+    first = next(parts)
+    seen = [(first.digest, first.may_hold_fill)]
     for more in parts:
-        _merge_all(states, more.states, design.columns)
-        digest = _combined([digest, more.digest])
-        may_hold_fill |= more.may_hold_fill
-    return Accumulated(states, digest, may_hold_fill and holds_fill(states, design.columns))
+        _merge_all(first.states, more.states, design.columns)
+        seen.append((more.digest, more.may_hold_fill))
+    return _after_merging(first.states, _combined(seen), design.columns)
 
 
-def _add(design: Design, responses: slice, segments: Segments, states: np.ndarray, fresh: bool = True) -> int:
-    table, predictors = design.table, design.n_predictors
-    chosen = range(responses.start, responses.stop)
+def _add(
+    design: Design, responses: slice, segments: Segments, states: np.ndarray, fresh: bool = True
+) -> _Seen:
+    inputs = design.table, design.n_predictors
+    first, end = responses.start, responses.stop
     if design.n_responses >= thresholds.SHARED_FROM_RESPONSES:
-        memory = scratch(responses_scratch(design.columns, len(chosen)))
-        return add_responses(table, predictors, chosen.start, len(chosen), *segments, states, memory)
-    memory = scratch(segments_scratch(design.columns))
+        memory = scratch(responses_workspace.size(design.columns, end - first))
+        return add_responses(*inputs, (first, end), *segments, SUSPECT_TABLE, states, memory)
+    memory = scratch(segments_workspace.size(design.columns))
     return _combined(
-        [add_segments(table, predictors, each, *segments, fresh, states, memory) for each in chosen]
+        [
+            add_segments(*inputs, each, *segments, fresh, SUSPECT_TABLE, states, memory)
+            for each in range(first, end)
+        ]
     )
 
 
-def _combined(digests: Sequence[int]) -> int:
-    return digests[0] if len(digests) == 1 else hash(tuple(digests))
+def _combined(seen: Sequence[_Seen]) -> _Seen:
+    if len(seen) == 1:
+        return seen[0]
+    return hash(tuple(digest for digest, _ in seen)), any(fill for _, fill in seen)
+
+
+def _after_merging(states: np.ndarray, seen: _Seen, columns: int) -> Accumulated:
+    """An extreme of some of a fit's rows need not be one of them all, so a fill code is looked for again."""
+    digest, fill = seen
+    return Accumulated(states, digest, fill and holds_fill(states, columns))
 
 
 def response_ranges(responses: int) -> list[slice]:
@@ -172,14 +177,14 @@ def empty_states(fits: int, columns: int) -> np.ndarray:
 
 def holds_fill(states: np.ndarray, columns: int) -> bool:
     """Whether any state's lowest or highest value of a column is a fill code or an infinity."""
-    return any_listed_extreme(states, columns, SUSPECT_TABLE)
+    return any_listed_extreme(states, columns, SUSPECT_TABLE, scratch(extremes_workspace.size(columns)))
 
 
 def merge(
     states: np.ndarray, targets: np.ndarray, others: np.ndarray, sources: np.ndarray, columns: int
 ) -> None:
     """Add `others[sources[i]]` to `states[targets[i]]`, in order."""
-    merge_states(states, targets, others, sources, columns, scratch(merge_scratch(columns)))
+    merge_states(states, targets, others, sources, columns, scratch(merge_workspace.size(columns)))
 
 
 def merge_distinct(

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastreg import thresholds
 from fastreg.engine.threads import run, slices
-from fastreg.kernels.checksum import LENGTH, POSITION_STEP, STRIDE, sum_hashes
+from fastreg.kernels.load.checksum import AXIS_LENGTH, AXIS_STEP, AXIS_STRIDE, sum_hashes
 
 _SHORT_AXIS = 16  # a run this short costs more to locate than to read
 
@@ -47,13 +47,13 @@ def _axes_of(array: np.ndarray) -> np.ndarray:
         [length, stride, math.prod(array.shape[axis + 1 :])]
         for axis, (length, stride) in enumerate(zip(array.shape, array.strides, strict=True))
     ]
-    axes.sort(key=lambda axis: abs(axis[STRIDE]))
+    axes.sort(key=lambda axis: abs(axis[AXIS_STRIDE]))
     joined = axes[:1]
     for axis in axes[1:]:
         inner = joined[-1]
-        if all(axis[step] == inner[step] * inner[LENGTH] for step in (STRIDE, POSITION_STEP)):
-            inner[LENGTH] *= axis[LENGTH]
+        if all(axis[step] == inner[step] * inner[AXIS_LENGTH] for step in (AXIS_STRIDE, AXIS_STEP)):
+            inner[AXIS_LENGTH] *= axis[AXIS_LENGTH]
         else:
             joined.append(axis)
-    joined.sort(key=lambda axis: -min(axis[LENGTH], _SHORT_AXIS))
+    joined.sort(key=lambda axis: -min(axis[AXIS_LENGTH], _SHORT_AXIS))
     return np.array(joined, np.int64)

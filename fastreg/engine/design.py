@@ -3,11 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from fastreg.kernels.columns import ADDRESS, FIELDS, FLOAT32, FLOAT64, INDICATOR, TICKS
+from fastreg.kernels.load.columns import ADDRESS, FIELDS, FLOAT32, FLOAT64, INDICATOR, TICKS
 from fastreg.lazy import lazy
 
 FLOAT64_ROUNDING, FLOAT32_ROUNDING = 2.0**-52, 2.0**-23
@@ -38,14 +37,18 @@ class Block:
     def describe(self) -> np.ndarray | list[tuple[int, ...]]:
         """Rows of the kernels' table."""
         values = self.values
-        place = values.ctypes.data, values.strides[0], len(values)
+        address = values.ctypes.data
         if self.levels is not None:
-            return [(*place, INDICATOR, level) for level in self.levels]
+            return [(address, values.strides[0], len(values), INDICATOR, level) for level in self.levels]
+        first = (address, values.strides[0], len(values), _KINDS[values.dtype], self.tick)
         if self.width == 1:
-            return [(*place, _KINDS[values.dtype], self.tick)]
-        table = np.tile(np.array((*place, _KINDS[values.dtype], self.tick)), (self.width, 1))
-        axes = zip(values.shape[1:], values.strides[1:], strict=True)
-        table[:, ADDRESS] += np.ravel(sum(np.ix_(*(np.arange(size) * stride for size, stride in axes))))
+            return [first]
+        addresses = np.array(address)
+        for size, stride in zip(values.shape[1:], values.strides[1:], strict=True):
+            addresses = addresses[..., None] + np.arange(size) * stride
+        table = np.empty((self.width, FIELDS), np.int64)
+        table[:] = first
+        table[:, ADDRESS] = addresses.ravel()
         return table
 
     def take(self, rows: np.ndarray | slice) -> "Block":
@@ -54,35 +57,34 @@ class Block:
     def column(self, index: int) -> "Block":
         if self.levels is not None:
             return replace(self, levels=(self.levels[index],))
-        place: Any = np.unravel_index(index, self.values.shape[1:]) if self.values.ndim > 1 else ()
-        return replace(self, values=self.values[:, *place])
+        place = np.unravel_index(index, self.values.shape[1:]) if self.values.ndim > 1 else ()
+        return replace(self, values=self.values.T[place[::-1]])
 
-    def floats(self, less: Any = None) -> np.ndarray:
+    def floats(self, less: np.ndarray | float | None = None) -> np.ndarray:
         """The values as float64 in the model's units, with NaN where missing.
 
         `less` is taken off int64 values while they still have all their digits.
         """
         values = self.values
         if self.levels is not None:
-            return ((values == np.array(self.levels, np.float32)[:, None]) + 0 * values).astype(float).T
+            indicators = (values == np.array(self.levels, np.float32)[:, None]).astype(float)
+            indicators[:, np.isnan(values)] = np.nan
+            return indicators.T
         if values.dtype != np.int64:
             return (
-                values.astype(np.float64, copy=False)
-                if less is None
-                else np.subtract(values, less, dtype=float)
+                values.astype(float, copy=False) if less is None else np.subtract(values, less, dtype=float)
             )
         if less is None:
             result = self._in_units(values)
-        else:  # halves, so that the difference cannot overflow
-            origin = np.clip(np.nan_to_num(less * self.unit / self.tick), -(2.0**62), 2.0**62).astype(
-                np.int64
-            )
+        else:  # in halves, so that the difference cannot overflow
+            nearby = np.clip(np.nan_to_num(less * self.unit / self.tick), -(2.0**62), 2.0**62)
+            origin = np.asarray(nearby, np.int64)
             result = self._in_units(((values >> 1) - (origin >> 1)) * 2.0 + ((values & 1) - (origin & 1)))
             result += self._in_units(origin) - less
         result[self.missing()] = np.nan
         return result
 
-    def _in_units(self, ticks: Any) -> Any:
+    def _in_units(self, ticks: np.ndarray) -> np.ndarray:
         return ticks / (self.unit / self.tick) if self.unit >= self.tick else ticks * (self.tick / self.unit)
 
     def missing(self) -> np.ndarray:
@@ -125,9 +127,12 @@ class Design:
         responses: Sequence[Block] = (),
         weights: Block | None = None,
     ) -> None:
-        self.rows, self.predictors, self.responses, self.weights = rows, predictors, responses, weights
+        self.rows = rows
+        self.predictors = predictors
+        self.responses = responses
+        self.weights = weights
         self.n_predictors, self.n_responses = width_of(predictors), width_of(responses)
-        self.columns = self.n_predictors + 2
+        self.columns = self.n_predictors + 2  # of one fit: the ones, the predictors and the response
         self._owners: dict[int, tuple[np.ndarray, tuple[int, int]]] = {}  # as they were for the table
         if any(len(values) != rows for values in self._arrays()):
             raise ValueError("the columns differ in length")  # the kernels trust the table
@@ -146,6 +151,7 @@ class Design:
 
     @lazy
     def table(self) -> np.ndarray:
+        """Where the kernels find each column."""
         self._owners = {id(owner): (owner, _extent(owner)) for owner in map(_owner_of, self._arrays())}
         weights = [(0,) * FIELDS] if self.weights is None else self.weights.describe()
         return np.concatenate(
@@ -155,14 +161,14 @@ class Design:
 
     @lazy
     def traits(self) -> np.ndarray:
+        """Each column's rounding and unit, for the kernels."""
         blocks = (*self.predictors, *self.responses)
         rows = [(0.0, 1.0, 0.0), *((block.rounding, block.unit, block.carried) for block in blocks)]
-        return np.repeat(rows, [1, *(block.width for block in blocks)], axis=0)
+        return np.array(rows).repeat([1, *(block.width for block in blocks)], axis=0)
 
     def take(self, rows: np.ndarray) -> "Design":
-        predictors, responses = (
-            [block.take(rows) for block in blocks] for blocks in (self.predictors, self.responses)
-        )
+        predictors = [block.take(rows) for block in self.predictors]
+        responses = [block.take(rows) for block in self.responses]
         return Design(len(rows), predictors, responses, self.weights and self.weights.take(rows))
 
     def predictor(self, index: int) -> Block:

@@ -8,10 +8,16 @@ from fastreg import thresholds
 from fastreg.engine.design import Design
 from fastreg.engine.solution import Solution
 from fastreg.engine.threads import run, scratch, slices
-from fastreg.kernels.details import BASIS, SLACK
-from fastreg.kernels.evaluate import FITTED, LEVERAGE, RESIDUAL, WEIGHT, evaluate_rows, evaluate_scratch
-from fastreg.kernels.simd import LANES
-from fastreg.kernels.tile import STEPS
+from fastreg.kernels.load.tile import TILE_ROWS
+from fastreg.kernels.rows.evaluate import (
+    FITTED,
+    LEVERAGE,
+    RESIDUAL,
+    WEIGHT,
+    evaluate_rows,
+    evaluate_workspace,
+)
+from fastreg.kernels.solve.geometry import BASIS, SLACK
 
 _QUANTITIES = {"fitted": FITTED, "resid": RESIDUAL, "leverage": LEVERAGE, "weight": WEIGHT}
 _NO_GROUPS = np.empty(0, np.int32)
@@ -68,32 +74,18 @@ def _evaluate(
         out.fill(np.nan)
         return values, design.rows
     quantities = np.array([_QUANTITIES[name] for name in wanted], np.int64)
-    own_rows = design.n_responses > 0
-    any_aliased = not own_rows and bool((geometry[:, SLACK, 1 - solution.intercept : -1] >= 0).any())
-    flat = geometry.reshape(len(geometry), -1)
+    # New rows may lie off the span of the fitted ones if a term is aliased.
+    check_span = not design.n_responses and bool((geometry[:, SLACK, 1 - solution.intercept : -1] >= 0).any())
 
     def fill(task: tuple[slice, slice]) -> int:
-        rows, some = task
+        rows, chosen = ((part.start, part.stop) for part in task)
+        memory = scratch(evaluate_workspace.size(design.columns))
         return evaluate_rows(
-            design.table,
-            design.n_predictors,
-            responses,
-            rows.start,
-            rows.stop,
-            some.start,
-            some.stop,
-            groups,
-            flat,
-            solution.intercept,
-            own_rows,
-            any_aliased,
-            quantities,
-            out,
-            scratch(evaluate_scratch(design.columns)),
+            design.table, geometry, groups, rows, chosen, check_span, quantities, out, memory
         )
 
     width = min(responses, thresholds.EVALUATED_RESPONSES_A_TASK)
-    tiles = thresholds.EVALUATED_VALUES_A_TASK // (design.columns * width * STEPS * LANES)
-    height = max(tiles * STEPS * LANES, thresholds.FEWEST_EVALUATED_ROWS_A_TASK)
+    tiles = thresholds.EVALUATED_VALUES_A_TASK // (design.columns * width * TILE_ROWS)
+    height = max(tiles * TILE_ROWS, thresholds.FEWEST_EVALUATED_ROWS_A_TASK)
     tasks = [(rows, some) for rows in slices(design.rows, height) for some in slices(responses, width)]
     return values, sum(run(fill, tasks))

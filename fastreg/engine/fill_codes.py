@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg.kernels.extremes import hash_table
+from fastreg.kernels.sums.extremes import hash_table
 
 _MOST_NINES = 15
 _MOST_DECIMALS = 4

@@ -6,7 +6,14 @@ import numpy as np
 
 from fastreg import limits, thresholds
 from fastreg.engine.threads import run, slices, thread_count
-from fastreg.kernels import codes as kernels
+from fastreg.kernels.load.group_codes import (
+    count_codes,
+    list_changes,
+    offset_keys,
+    place_rows,
+    recode_rows,
+    survey_keys,
+)
 from fastreg.lazy import lazy
 
 NO_ORDER = np.empty(0, np.int64)
@@ -32,9 +39,13 @@ class Grouping:
     def __init__(
         self, rows: int, count: int, codes: np.ndarray | None = None, segments: Segments | None = None
     ) -> None:
-        self.rows, self.count, self.scattered = rows, count, segments is None
-        given = {"codes": codes, "segments": segments}
-        self.__dict__.update({name: value for name, value in given.items() if value is not None})
+        self.rows = rows
+        self.count = count
+        self.scattered = segments is None
+        if codes is not None:
+            self.codes = codes
+        if segments is not None:
+            self.segments = segments
 
     @classmethod
     def whole(cls, rows: int) -> "Grouping":
@@ -94,12 +105,10 @@ def positions_in(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def recode(codes: np.ndarray, lookup: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    recoded, table = (
-        np.empty(len(codes), np.int32) if out is None else out,
-        lookup.astype(np.int32, copy=False),
-    )
+    recoded = np.empty(len(codes), np.int32) if out is None else out
+    table = lookup.astype(np.int32, copy=False)
     run(
-        lambda part: kernels.recode(codes[part], table, recoded[part]),
+        lambda part: recode_rows(codes[part], table, recoded[part]),
         slices(len(codes), thresholds.CODES_A_TASK),
     )
     return recoded
@@ -108,32 +117,29 @@ def recode(codes: np.ndarray, lookup: np.ndarray, out: np.ndarray | None = None)
 def plan_sort(codes: np.ndarray, count: int) -> tuple[list[tuple[slice, np.ndarray]], np.ndarray, np.ndarray]:
     """For a stable counting sort: each thread's rows and cursors, and where each code starts and ends."""
     limits.check_scattered_rows(len(codes))  # the cursors have 32 bits, so that more of them fit the cache
-    parts = slices(
-        len(codes),
-        max(
-            thresholds.CODES_A_TASK,
-            2 * count,
-            min(-(-len(codes) // thread_count()), thresholds.MOST_CODES_A_TASK),
-        ),
-    )
+    share = min(-(-len(codes) // thread_count()), thresholds.MOST_CODES_A_TASK)
+    parts = slices(len(codes), max(thresholds.CODES_A_TASK, 2 * count, share))
     tasks = list(zip(parts, np.zeros((len(parts), count), np.uint32), strict=True))
-    run(lambda task: kernels.count_codes(codes[task[0]], task[1]), tasks)
+    run(lambda task: count_codes(codes[task[0]], task[1]), tasks)
     starts = ends = np.cumsum(sum((counts for _, counts in tasks), np.zeros(count, np.int64)))
-    for _, counts in reversed(tasks):
+    for _, counts in reversed(tasks):  # each task's counts become its cursors
         starts = counts[:] = starts - counts
     return tasks, starts, ends
 
 
 def sort_by_code(codes: np.ndarray, count: int) -> Segments:
-    (tasks, starts, ends), order = plan_sort(codes, count), np.empty(len(codes), np.int64)
-    run(lambda task: kernels.place_rows(codes[task[0]], task[0].start, task[1], order), tasks)
+    tasks, starts, ends = plan_sort(codes, count)
+    order = np.empty(len(codes), np.int64)
+    run(lambda task: place_rows(codes[task[0]], task[0].start, task[1], order), tasks)
     return Segments(order, starts, ends)
 
 
 class Survey(NamedTuple):
+    """The range of some keys, and where their runs start if equal keys come in runs."""
+
     low: int
     high: int
-    run_starts: np.ndarray | None  # if equal keys come in runs
+    run_starts: np.ndarray | None
 
 
 def survey(keys: np.ndarray) -> Survey:
@@ -142,11 +148,11 @@ def survey(keys: np.ndarray) -> Survey:
     def look(part: slice) -> tuple[int, int, np.ndarray | None]:
         first = max(part.start - 1, 0)
         values = np.ascontiguousarray(keys[first : part.stop], np.int64)
-        low, high, changes = kernels.survey_keys(values)
+        low, high, changes = survey_keys(values)
         if 2 * changes > len(values):
             return low, high, None
         starts = np.empty(changes + 1, np.int64)
-        kernels.list_changes(values, first, starts)
+        list_changes(values, first, starts)
         return low, high, starts[:-1]
 
     lows, highs, runs = zip(*run(look, slices(len(keys), thresholds.KEYS_A_TASK)), strict=True)
@@ -161,10 +167,11 @@ def number_dense_keys(keys: np.ndarray, low: int, high: int) -> tuple[np.ndarray
     """
     if high - low >= min(4 * len(keys) + thresholds.SPARE_DENSE_KEYS, 2**31 - 1):
         return None
-    codes, seen = np.empty(len(keys), np.int32), np.zeros(high - low + 1, bool)
+    codes = np.empty(len(keys), np.int32)
+    seen = np.zeros(high - low + 1, bool)
 
     def offset(part: slice) -> bool:
-        return kernels.offset_keys(np.ascontiguousarray(keys[part], np.int64), low, codes[part], seen)
+        return offset_keys(np.ascontiguousarray(keys[part], np.int64), low, codes[part], seen)
 
     if not all(run(offset, slices(len(keys), thresholds.KEYS_A_TASK))):
         return None
@@ -176,7 +183,7 @@ def number_dense_keys(keys: np.ndarray, low: int, high: int) -> tuple[np.ndarray
 def pair_up(outer: Grouping, inner: Grouping) -> tuple[np.ndarray, np.ndarray, Segments]:
     """Segments whose rows share a group of each kind, and those two groups. A pair may have several."""
     if not outer.rows or (outer.count == 1 and outer.sizes[0] == outer.rows):
-        return np.zeros(inner.count, np.int64) - (not outer.count), np.arange(inner.count), inner.segments
+        return np.full(inner.count, 0 if outer.count else -1), np.arange(inner.count), inner.segments
     pairs = outer.codes * np.int64(inner.count)
     pairs += inner.codes
     low, high, starts = survey(pairs)

@@ -11,16 +11,18 @@ from fastreg.engine.design import Design
 from fastreg.engine.solution import CONSTANT_Y, EMPTY, NONFINITE
 from fastreg.engine.states import States
 from fastreg.engine.threads import check_cancelled, run, scratch, slices
-from fastreg.kernels import pairs as kernels
-from fastreg.kernels.details import ORIGIN
+from fastreg.kernels.correlation.pairs import add_pairs, pairs_workspace
 from fastreg.kernels.simd import LANES
+from fastreg.kernels.solve.geometry import ORIGIN
 
 # A pair keeps about 13 digits if its rows hold this share of each column's sum of squares.
 _SAFE_SHARE = 2.0**-9
 _LEAST_SPREAD = 1e-12  # a pair on few rows may be constant up to rounding, which only a fit can tell
 _LEAST_NORM = 1e-300  # a smaller column cannot be scaled, so it is fitted pair by pair
 
-PairSums = tuple[np.ndarray, np.ndarray]  # the products and the sums over gaps, as the kernel describes them
+PairSums = tuple[
+    np.ndarray, np.ndarray
+]  # the products and the sums over rare rows, as the kernel describes them
 
 
 class _Standards(NamedTuple):
@@ -56,11 +58,11 @@ def _standards_of(states: States, rows: int) -> _Standards:
 
 def _added(parts: Iterable[PairSums]) -> PairSums:
     rest = iter(parts)
-    cross, gaps = next(rest)
-    for more_cross, more_gaps in rest:
+    cross, rare = next(rest)
+    for more_cross, more_rare in rest:
         cross = cross + more_cross
-        gaps = gaps + more_gaps
-    return cross, gaps
+        rare = rare + more_rare
+    return cross, rare
 
 
 def _pair_sums(standards: _Standards, design: Design) -> PairSums:
@@ -77,35 +79,27 @@ def _pair_sums(standards: _Standards, design: Design) -> PairSums:
 
     def add(part: slice) -> PairSums:
         cross = np.zeros((width + 1, width + 1))
-        gaps = np.zeros((width, 3, -(-width // LANES) * LANES))
-        memory = scratch(kernels.pairs_scratch(width))
+        rare = np.zeros((width, 3, -(-width // LANES) * LANES))
+        memory = scratch(pairs_workspace.size(width))
         for start in range(part.start, part.stop, longest):
-            end = min(start + longest, part.stop)
-            kernels.add_pairs(
-                design.table,
-                start,
-                end,
-                standards.means,
-                standards.scales,
-                standards.sparse,
-                cross,
-                gaps,
-                memory,
+            rows = start, min(start + longest, part.stop)
+            add_pairs(
+                design.table, rows, standards.means, standards.scales, standards.sparse, cross, rare, memory
             )
             check_cancelled()
-        return cross, gaps[:, :, :width]
+        return cross, rare[:, :, :width]
 
     return _added(run(add, slices(design.rows, height) or [slice(0, 0)]))
 
 
 @np.errstate(all="ignore")
 def _correlations(
-    cross: np.ndarray, gaps: np.ndarray, standards: _Standards
+    cross: np.ndarray, rare: np.ndarray, standards: _Standards
 ) -> tuple[np.ndarray, np.ndarray]:
     products = cross[1:, 1:] + np.tril(cross[1:, 1:], -1).T
     whole = np.stack([standards.counts, cross[1:, 0], np.diag(products)])
     # Entry [j, i] of each is over column i's values in the rows that column j has too.
-    count, total, squares = np.where(standards.sparse[:, None, None], gaps, whole - gaps).transpose(1, 0, 2)
+    count, total, squares = np.where(standards.sparse[:, None, None], rare, whole - rare).transpose(1, 0, 2)
     spread = squares - total * total / count
     matrix = np.clip((products - total * total.T / count) / np.sqrt(spread * spread.T), -1, 1)
     np.fill_diagonal(matrix, 1.0)

@@ -2,18 +2,17 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from fastreg import thresholds
-from fastreg.engine.accumulate import accumulate_segments
 from fastreg.engine.design import TICK_ROUNDING, Block, Design
 from fastreg.engine.grouping import Grouping, Segments, sort_by_code
 from fastreg.engine.solution import Solution
 from fastreg.engine.states import States
 from fastreg.engine.threads import run, slices
-from fastreg.kernels.ranks import rank_pairs
-from fastreg.kernels.state import state_size
+from fastreg.kernels.correlation.ranks import rank_pairs
 
 
 def _orderable(block: Block) -> np.ndarray:
@@ -29,29 +28,28 @@ class Ranker:
     """Sorts some columns once within their groups, and then ranks any pair of them."""
 
     def __init__(self, blocks: Sequence[Block], grouping: Grouping) -> None:
-        values = self._values = np.ascontiguousarray(np.concatenate([_orderable(block) for block in blocks]))
-        self._grouping, self._orders = grouping, np.empty(values.shape, np.int64)
+        self._grouping = grouping
+        self._values = np.ascontiguousarray(np.concatenate([_orderable(block) for block in blocks]))
+        self._orders = np.empty(self._values.shape, np.int64)
+        run(self._sort, range(len(self._values)))
 
-        def sort(column: int) -> None:
-            order = np.argsort(values[column])
-            if grouping.count > 1:
-                order = order[sort_by_code(grouping.codes[order], grouping.count).order]
-            self._orders[column] = order
-
-        run(sort, range(len(values)))
+    def _sort(self, column: int) -> None:
+        order = np.argsort(self._values[column])
+        if self._grouping.count > 1:
+            order = order[sort_by_code(self._grouping.codes[order], self._grouping.count).order]
+        self._orders[column] = order
 
     def _ranks(self, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
         """Shaped (pair, side, row)."""
-        rows, bounds = self._grouping.rows, np.append(0, np.cumsum(self._grouping.sizes))
-        out = np.empty((len(firsts), 2, rows))
-
-        def fill(part: slice) -> None:
-            rank_pairs(
-                self._values, self._orders, bounds, firsts[part].copy(), seconds[part].copy(), out[part]
-            )
-
-        run(fill, slices(len(firsts), max(1, thresholds.RANKS_A_TASK // max(rows, 1))))
+        pairs = np.stack([firsts, seconds], axis=1)
+        bounds = np.append(0, np.cumsum(self._grouping.sizes))
+        out = np.empty((len(pairs), 2, self._grouping.rows))
+        parts = self._split(len(pairs), thresholds.RANKS_A_TASK)
+        run(lambda part: rank_pairs(self._values, self._orders, bounds, pairs[part], out[part]), parts)
         return out
+
+    def _split(self, pairs: int, ranks: int) -> list[slice]:
+        return slices(pairs, max(1, ranks // max(self._grouping.rows, 1)))
 
     def own_ranks(self) -> Block:
         """Each column ranked over all the rows that it has."""
@@ -66,20 +64,24 @@ class Ranker:
 
     def fits(self, firsts: np.ndarray, seconds: np.ndarray) -> Solution:
         """Regressions of ranks on ranks, ordered by group and then by pair."""
-        (order, starts, ends), rows, parts = self._grouping.segments, self._grouping.rows, []
-        for part in slices(len(firsts), max(1, thresholds.RANKS_IN_MEMORY // max(rows, 1))):
-            # One long column, in which each pair's second side follows its first.
-            ranks = self._ranks(firsts[part], seconds[part]).ravel()
-            length, offsets = len(ranks) - rows, 2 * rows * np.arange(part.stop - part.start)[:, None]
-            design = Design(
-                length, [Block(ranks[:length], TICK_ROUNDING)], [Block(ranks[rows:], TICK_ROUNDING)]
-            )
-            moved = offsets // 2 if len(order) else offsets
-            segments = Segments((order + offsets).ravel(), (starts + moved).ravel(), (ends + moved).ravel())
-            parts.append(
-                accumulate_segments(design, segments).states.reshape(len(offsets), len(starts), state_size(3))
-            )
-        states = np.ascontiguousarray(np.concatenate(parts).transpose(1, 0, 2))
-        return States(
-            states.reshape(-1, state_size(3)), len(starts) * len(firsts), 1, 1, design.traits
-        ).solve(True)
+        groups = self._grouping.count
+        parts = self._split(len(firsts), thresholds.RANKS_IN_MEMORY)
+        by_pair = [self._states(firsts[part], seconds[part]) for part in parts]
+        values = np.concatenate([each.values for each in by_pair])
+        states = replace(by_pair[0], values=values, n_groups=len(values))
+        return states.select(np.arange(len(values)).reshape(len(firsts), groups).T.ravel()).solve(True)
+
+    def _states(self, firsts: np.ndarray, seconds: np.ndarray) -> States:
+        """By pair and then by group. The ranks are one long column, with each pair's sides in turn."""
+        rows = self._grouping.rows
+        ranks = self._ranks(firsts, seconds).ravel()
+        length = len(ranks) - rows
+        design = Design(length, [Block(ranks[:length], TICK_ROUNDING)], [Block(ranks[rows:], TICK_ROUNDING)])
+        order, starts, ends = self._grouping.segments
+        pair = np.arange(len(firsts))[:, None]
+        first_rows = pair * 2 * rows
+        first_positions = pair * len(order) if len(order) else first_rows
+        segments = Segments(
+            *(each.ravel() for each in (order + first_rows, starts + first_positions, ends + first_positions))
+        )
+        return States.of(design, Grouping(length, len(segments.starts), segments=segments))

@@ -16,10 +16,19 @@ from fastreg.engine.grouping import Grouping, Segments, pair_up
 from fastreg.engine.solution import Solution
 from fastreg.engine.states import States
 from fastreg.engine.threads import check_cancelled, run, scratch, slices
-from fastreg.kernels import residuals as kernels
-from fastreg.kernels.jit import Entry
-from fastreg.kernels.residuals import FULL_LEVERAGE
-from fastreg.kernels.roots import fold_rows, fold_scratch
+from fastreg.kernels.rows.checks import (
+    CHECKS,
+    DIFFERENCES,
+    FREEDOM,
+    LAGGED,
+    OUTLIERS,
+    POWERS,
+    add_checks,
+    checks_workspace,
+)
+from fastreg.kernels.rows.projection import FULL_LEVERAGE
+from fastreg.kernels.rows.roots import fold_rows, fold_workspace
+from fastreg.kernels.rows.scores import TOTALS_ONLY, add_scores, scores_workspace
 
 __all__ = [
     "FULL_LEVERAGE", "ClusteredRows", "ResidualSums", "Rows", "cluster_root", "residual_sums", "score_root",
@@ -43,6 +52,19 @@ class ResidualSums(NamedTuple):
     lagged: np.ndarray  # of the products of neighbours
     outliers: np.ndarray  # how many have a standardised size above 3
     powers: np.ndarray  # (fit, 4): of the first four powers, about the first residual
+
+
+class _Pieces(NamedTuple):
+    """Segments of a chunk, and the position in the batch of the group that each belongs to."""
+
+    segments: Segments
+    groups: np.ndarray
+
+    @classmethod
+    def of(cls, segments: Segments, groups: np.ndarray) -> "_Pieces":
+        """Without those whose group is -1."""
+        kept = groups >= 0
+        return cls(segments, groups) if kept.all() else cls(segments.part(kept), groups[kept])
 
 
 def residual_sums(solution: Solution, rows: Rows) -> ResidualSums:
@@ -75,17 +97,17 @@ def _auxiliary_states(solution: Solution, added: int) -> States:
 
 
 def _sum_checks(solution: Solution, rows: Rows, variance: np.ndarray, linearity: np.ndarray) -> ResidualSums:
-    sums = np.zeros((len(solution), kernels.CHECKS))
-    outputs = solution.df_resid, sums, variance, linearity
+    sums = np.zeros((len(solution), CHECKS))
+    sums[:, FREEDOM] = solution.df_resid
+
+    def add(inputs: tuple, _: slice) -> None:
+        add_checks(
+            *inputs, sums, variance, linearity, scratch(checks_workspace.size(solution.n_predictors + 2))
+        )
+
     for design, grouping, groups in rows:
-        segments, groups = _without_skipped(grouping.segments, groups)
-        _over_segments(kernels.add_checks, design, segments, groups, solution, lambda _: outputs)
-    return ResidualSums(
-        sums[:, kernels.DIFFERENCES],
-        sums[:, kernels.LAGGED],
-        sums[:, kernels.OUTLIERS],
-        sums[:, kernels.POWERS :],
-    )
+        _over_pieces(add, design, _Pieces.of(grouping.segments, groups), solution)
+    return ResidualSums(sums[:, DIFFERENCES], sums[:, LAGGED], sums[:, OUTLIERS], sums[:, POWERS:])
 
 
 @np.errstate(all="ignore")
@@ -105,10 +127,10 @@ def score_root(solution: Solution, rows: Rows, leverage_power: int = 0, lags: in
     history_start = 1 + terms * terms
     sums = _zeros(count, solution, history_start + (terms * (lags + 2) if lags else 0))
     for design, grouping, groups in rows:
-        segments, groups = _without_skipped(grouping.segments, np.where(is_long[groups], groups, -1))
-        own = sums[slots[groups]]
-        _add_scores(design, segments, groups, solution, own, (leverage_power, lags, False))
-        sums[slots[groups]] = own
+        pieces = _Pieces.of(grouping.segments, np.where(is_long[groups], groups, -1))
+        own = sums.take(slots[pieces.groups], axis=0)
+        _add_scores(design, pieces, solution, own, leverage_power, lags)
+        sums[slots[pieces.groups]] = own
     sums = sums.reshape(count * responses, -1)
     found = np.ascontiguousarray(sums[:, None, 1:history_start])
     if lags:
@@ -140,7 +162,7 @@ def cluster_root(solution: Solution, rows: ClusteredRows) -> tuple[np.ndarray, n
         owners = np.append(groups, -1)[own_groups]
         cells.append((owners.astype(np.int64) << _CLUSTER_BITS | numbers[own_clusters])[owners >= 0])
         totals.append(_zeros(len(cells[-1]), solution, 1 + terms))
-        _add_scores(design, *_without_skipped(segments, owners), solution, totals[-1], (0, 0, True))
+        _add_scores(design, _Pieces.of(segments, owners), solution, totals[-1], 0, TOTALS_ONLY)
         if sum(map(len, cells[1:])) > len(cells[0]):  # so that memory follows the cells and not the chunks
             cells, totals = ([each] for each in _sum_by_key(cells, totals))
     keys, summed = _sum_by_key(cells, totals)
@@ -174,73 +196,50 @@ def _fold(scores: np.ndarray, bounds: np.ndarray, roots: np.ndarray) -> None:
     _, responses, terms = scores.shape
 
     def fold(part: slice) -> None:
-        fold_rows(scores, bounds[part.start : part.stop + 1], roots[part], scratch(fold_scratch(terms)))
+        fold_rows(
+            scores, bounds[part.start : part.stop + 1], roots[part], scratch(fold_workspace.size(terms))
+        )
 
     run(fold, slices(len(roots), max(1, thresholds.FOLDED_SCORES_A_TASK * len(roots) // max(scores.size, 1))))
 
 
-def _without_skipped(segments: Segments, groups: np.ndarray) -> tuple[Segments, np.ndarray]:
-    groups = np.ascontiguousarray(groups, np.int64)
-    kept = groups >= 0
-    return (segments, groups) if kept.all() else (segments.part(kept), groups[kept])
-
-
 def _add_scores(
-    design: Design,
-    segments: Segments,
-    groups: np.ndarray,
-    solution: Solution,
-    sums: np.ndarray,
-    options: tuple[int, int, bool],
+    design: Design, pieces: _Pieces, solution: Solution, sums: np.ndarray, leverage_power: int, lags: int
 ) -> None:
-    """`sums` is shaped (segment, response, value). The kernel describes the values and the options."""
+    """`sums` is shaped (piece, response, value). The kernel describes the values."""
 
-    def outputs(part: slice) -> tuple:
-        return *options, sums[part].reshape(-1, sums.shape[-1])
+    def add(inputs: tuple, part: slice) -> None:
+        add_scores(*inputs, leverage_power, lags, sums[part], scratch(scores_workspace.size(design.columns)))
 
-    _over_segments(kernels.add_scores, design, segments, groups, solution, outputs)
+    _over_pieces(add, design, pieces, solution)
 
 
-def _over_segments(
-    kernel: Entry,
-    design: Design,
-    segments: Segments,
-    groups: np.ndarray,
-    solution: Solution,
-    outputs: Callable[[slice], tuple],
+def _over_pieces(
+    add: Callable[[tuple, slice], None], design: Design, pieces: _Pieces, solution: Solution
 ) -> None:
-    """Segments run in parallel, but the rows within one must be taken in order."""
+    """Call `add` with a kernel's first arguments, and with which of the pieces those hold.
+
+    Pieces run in parallel, but the rows within one must be taken in order.
+    """
     if (design.n_predictors, design.n_responses) != (solution.n_predictors, solution.n_responses):
         raise ValueError("the columns are not those of the fit")  # the kernels trust them
     if not len(solution):
         return
-    if groups.max(initial=-1) >= solution.n_groups:
+    if pieces.groups.max(initial=-1) >= solution.n_groups:
         raise IndexError(f"there are only {solution.n_groups:,} groups")
-    geometry = solution.geometry.reshape(len(solution), -1)
-    units = np.ascontiguousarray(solution.units[solution.n_predictors :])
-    limit = max(rows_a_task(design) // 4, 1)
+    order, starts, ends = pieces.segments
+    shared = design.table, solution.geometry, solution.units[solution.n_predictors :].copy(), order
+    limit = max(rows_a_task(design) // 4, 1)  # a row costs about four times what it does in a fit
     products_a_row = design.columns**2 * min(design.n_responses, 256)
     longest = max(limit, thresholds.RESIDUAL_PRODUCTS_A_CALL // products_a_row)
 
-    def add(task: tuple[slice, slice]) -> None:
-        some, part = task
-        order, starts, ends = segments.part(part)
-        for done in range(0, int((ends - starts).max(initial=0)), longest):
-            kernel(
-                design.table,
-                design.n_predictors,
-                some.start,
-                some.stop,
-                order,
-                starts + done,
-                np.minimum(starts + done + longest, ends),
-                groups[part],
-                geometry,
-                units,
-                *outputs(part),
-                scratch(kernels.residuals_scratch(design.columns)),
-            )
+    def add_task(task: tuple[slice, slice]) -> None:
+        chosen, part = task
+        for done in range(0, int((ends[part] - starts[part]).max(initial=0)), longest):
+            firsts = starts[part] + done
+            table = np.stack([firsts, np.minimum(firsts + longest, ends[part]), pieces.groups[part]], axis=1)
+            add((*shared, table, (chosen.start, chosen.stop)), part)
             check_cancelled()
 
-    parts = batches(segments.ends - segments.starts, limit)
-    run(add, [(some, part) for part in parts for some in response_ranges(design.n_responses)])
+    parts = batches(ends - starts, limit)
+    run(add_task, [(chosen, part) for part in parts for chosen in response_ranges(design.n_responses)])

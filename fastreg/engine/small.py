@@ -10,10 +10,10 @@ from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.solution import Solution, estimates_width
 from fastreg.engine.states import States
 from fastreg.engine.threads import scratch
-from fastreg.kernels.factor import UNIT
-from fastreg.kernels.small import fit_small, small_scratch
-from fastreg.kernels.solve import STATUS
-from fastreg.kernels.state import state_size
+from fastreg.kernels.solve.estimates import STATUS
+from fastreg.kernels.solve.factor import UNIT
+from fastreg.kernels.solve.small import fit_small, small_workspace
+from fastreg.kernels.sums.state import state_size
 
 _FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
 _Shape = tuple[int, int]
@@ -25,7 +25,7 @@ def _plan(predictors: int, intercept: bool) -> tuple[np.ndarray, np.ndarray, _Sh
     design = Design(0, [Block(np.empty((0, predictors)))], [Block(np.empty(0))])
     columns = design.columns
     shapes = (1, state_size(columns)), (1, estimates_width(columns, intercept))
-    return design.traits, design.traits[1:, UNIT], *shapes, small_scratch(columns)
+    return design.traits, design.traits[1:, UNIT], *shapes, small_workspace.size(columns)
 
 
 def solve_small(y: np.ndarray, x: np.ndarray, intercept: bool) -> Solution | None:

@@ -8,13 +8,22 @@ import numpy as np
 from fastreg import thresholds
 from fastreg.engine.grouping import fits_of
 from fastreg.engine.threads import run, scratch, slices
-from fastreg.kernels import details
-from fastreg.kernels import solve as kernels
-from fastreg.kernels.details import BASIS, CROSS, EFFECT, GROWTH, MEAN, NORM, ORIGIN, SLACK
-from fastreg.kernels.factor import ALIASED, CONSTANT_Y, EMPTY, NO_DF, NONFINITE, PERFECT
 from fastreg.kernels.jit import Entry
 from fastreg.kernels.simd import LANES
-from fastreg.kernels.solve import FVALUE, NOBS, RANK, RSQUARED, SCALARS, SIGMA, STATUS
+from fastreg.kernels.solve.centred_sums import CROSS, MEAN, NORM, find_centred_sums
+from fastreg.kernels.solve.estimates import (
+    FVALUE,
+    NOBS,
+    RANK,
+    RSQUARED,
+    SCALARS,
+    SIGMA,
+    STATUS,
+    solve_states,
+    solver_workspace,
+)
+from fastreg.kernels.solve.factor import ALIASED, CONSTANT_Y, EMPTY, NO_DF, NONFINITE, PERFECT
+from fastreg.kernels.solve.geometry import BASIS, EFFECT, GROWTH, ORIGIN, SLACK, find_geometry
 from fastreg.lazy import lazy
 
 if TYPE_CHECKING:
@@ -46,7 +55,7 @@ class Solution:
     any intercept. Orthonormalising the ones and the predictors in order gives each a coordinate.
 
     The estimates are at hand. All else comes from the states on first use, and those may have to be found
-    again first. `estimates`, `geometry` and `moments` are in the kernels' layout, for the engine alone.
+    again first. `estimates`, `geometry` and `centred_sums` are in the kernels' layout, for the engine alone.
     """
 
     def __init__(
@@ -70,7 +79,7 @@ class Solution:
     @classmethod
     def of(cls, states: "States", intercept: bool) -> "Solution":
         width = estimates_width(states.columns, intercept)
-        estimates, flagged = _solve(kernels.solve_states, states, intercept, width)
+        estimates, flagged = _solve(solve_states, states, intercept, width)
         return cls(estimates, flagged, intercept, states.n_predictors, states.units, states)
 
     def __len__(self) -> int:
@@ -177,7 +186,7 @@ class Solution:
 
     @lazy
     def geometry(self) -> np.ndarray:
-        return self._table_from(details.find_geometry, BASIS)
+        return self._table_from(find_geometry, BASIS)
 
     @property
     def estimable(self) -> np.ndarray:
@@ -231,7 +240,7 @@ class Solution:
             estimable = some.estimable
             # How far each multiple moves for a remainder of norm one, as in a standard error.
             leeway = np.hypot.accumulate(np.abs(np.where(estimable[:, :, None], multiples, 0.0)), axis=1)
-            noise = some.geometry[:, SLACK, :-1] * np.sqrt(some.moments[:, MEAN, :1])
+            noise = some.geometry[:, SLACK, :-1] * np.sqrt(some.centred_sums[:, MEAN, :1])
             is_real = np.abs(multiples) > noise[:, :, None] * leeway
             marked[fits] = is_real & ~estimable[:, :, None] & estimable[:, None, :]
         return marked
@@ -240,33 +249,33 @@ class Solution:
     def rounding_floor(self, root: np.ndarray) -> np.ndarray:
         """For a robust covariance's root, the length below which `root @ unit vector` is mostly rounding.
 
-        The scores carry the rounding of the coordinates, in proportion to the largest score. The residuals
+        The scores carry the rounding of the coordinates, in proportion to their size. The residuals
         carry that of the coefficients, which adds up over the rows instead of averaging out.
         """
         growth = self.geometry[:, GROWTH]
-        of_scores = growth[:, :-1].max(axis=1) * np.abs(root).max(axis=(1, 2), initial=1.0)
+        of_scores = growth[:, -2] * np.sqrt(np.maximum(np.einsum("fij,fij->f", root, root), 1.0))
         of_residuals = growth[:, -1] * np.sqrt(self.estimates[:, NOBS])
         return np.where(self.sigma == 0, 0.0, _HALF_ULP * (10**_KEPT_DIGITS * of_scores + 4 * of_residuals))
 
     # Means and sums of products. Each has the predictors and then the response.
 
     @lazy
-    def moments(self) -> np.ndarray:
-        return self._table_from(details.find_moments, CROSS)
+    def centred_sums(self) -> np.ndarray:
+        return self._table_from(find_centred_sums, CROSS)
 
     @property
     def means(self) -> np.ndarray:
-        return self.moments[:, MEAN, 1:]
+        return self.centred_sums[:, MEAN, 1:]
 
     @property
     def norms(self) -> np.ndarray:
         """The roots of the sums of squares about the means, or about zero without an intercept."""
-        return self.moments[:, NORM, 1:]
+        return self.centred_sums[:, NORM, 1:]
 
     @property
     def cross_products(self) -> np.ndarray:
         """The sums of products about the means, shaped (fit, variable, variable)."""
-        return self.moments[:, CROSS + 1 :, 1:]
+        return self.centred_sums[:, CROSS + 1 :, 1:]
 
     def _table_from(self, kernel: Entry, named_rows: int) -> np.ndarray:
         columns = self.n_predictors + 2
@@ -281,7 +290,7 @@ def _solve(kernel: Entry, states: "States", intercept: bool, width: int) -> tupl
     out = np.empty((len(values), width))
 
     def solve(part: slice) -> int:
-        memory = scratch(kernels.solve_scratch(columns))
+        memory = scratch(solver_workspace.size(columns, width))
         return kernel(values[: part.stop], part.start, columns, intercept, traits, out, memory)
 
     together = LANES * max(1, thresholds.SOLVE_WORK_A_TASK // (columns + 2) ** 3)

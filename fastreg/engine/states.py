@@ -9,11 +9,11 @@ from fastreg.engine.accumulate import accumulate, empty_states, holds_fill, merg
 from fastreg.engine.design import FLOAT64_ROUNDING, Design
 from fastreg.engine.grouping import Grouping, fits_of
 from fastreg.engine.solution import Solution
-from fastreg.kernels.factor import ROUNDING, TRAITS, UNIT
-from fastreg.kernels.state import COUNT, HIGH, LOG_WEIGHTS, LOW, state_size
+from fastreg.kernels.solve.factor import ROUNDING, TRAITS, UNIT
+from fastreg.kernels.sums.state import COUNT, HIGH, LOG_WEIGHTS, LOW, state_size
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class States:
     """A state for each group and response, with responses varying fastest.
 

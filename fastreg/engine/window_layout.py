@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastreg.engine.grouping import NO_ORDER, Grouping, Segments, positions_in, sort_by_code
-from fastreg.kernels.windows import time_windows
+from fastreg.kernels.solve.windows import time_windows
 from fastreg.lazy import lazy
 
 
@@ -36,7 +36,9 @@ class _Overlapping(Grouping):
     """Windows as groups, in the order of their fits."""
 
     def __init__(self, layout: WindowLayout) -> None:
-        self.rows, self.count, self.scattered, self._layout = layout.length, len(layout.rows), False, layout
+        super().__init__(layout.length, len(layout.rows))
+        self.scattered = False
+        self._layout = layout
 
     @lazy
     def codes(self) -> np.ndarray:
@@ -46,8 +48,9 @@ class _Overlapping(Grouping):
 
     @lazy
     def segments(self) -> Segments:
-        (order, *limits), by_fit = self._layout.windows, np.zeros((2, self.count), np.int64)
-        by_fit[:, self._layout.targets] = limits
+        order, starts, ends = self._layout.windows
+        by_fit = np.zeros((2, self.count), np.int64)
+        by_fit[:, self._layout.targets] = starts, ends
         return Segments(order, *by_fit)
 
     @lazy
@@ -55,7 +58,7 @@ class _Overlapping(Grouping):
         return self.segments.ends - self.segments.starts
 
 
-def _order(grouping: Grouping, times: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def _series_order(grouping: Grouping, times: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Rows that have a time, by group and then time, and where each group's begin. Ties keep their order."""
     order, starts, _ = grouping.segments
     if grouping.sizes.sum() != grouping.rows:
@@ -63,53 +66,53 @@ def _order(grouping: Grouping, times: np.ndarray | None) -> tuple[np.ndarray, np
     bounds = np.append(np.sort(starts), grouping.rows)
     if times is None:
         return order, bounds
+    timed = np.count_nonzero(times == times)
     arranged = times[order] if len(order) else times
-    if (
-        np.isin(np.flatnonzero(~(arranged[1:] >= arranged[:-1])) + 1, bounds).all()
-        and (arranged == arranged).all()
-    ):
+    if timed == len(times) and np.isin(np.flatnonzero(arranged[1:] < arranged[:-1]) + 1, bounds).all():
         return order, bounds
-    by_time = np.argsort(times, kind="stable")[: np.count_nonzero(times == times)]
+    by_time = np.argsort(times, kind="stable")[:timed]
     within, starts, _ = sort_by_code(grouping.codes[by_time], grouping.count)
-    return by_time[within], np.append(starts, len(by_time))
+    return by_time[within], np.append(starts, timed)
+
+
+def _windows_in_time(times: np.ndarray, bounds: np.ndarray, length: np.timedelta64 | None) -> np.ndarray:
+    """The starts and the ends of the windows, for times in series order. Ties share a window."""
+    ticks = -1  # no limit
+    if times.dtype.kind == "f":
+        times = np.unique(times, return_inverse=True)[1]
+    elif length is not None:
+        ticks = min(-(-_nanoseconds(length) // _tick(times.dtype)), 2**63 - 1)
+    found = np.empty((2, len(times)), np.int64)
+    time_windows(np.ascontiguousarray(times).view(np.int64), bounds, ticks, *found)
+    return found
 
 
 def lay_out(
     grouping: Grouping, times: np.ndarray | None, length: int | np.timedelta64 | None, step: int
 ) -> WindowLayout:
-    order, bounds = _order(grouping, times)
-    count, sizes = int(bounds[-1]), np.diff(bounds)
+    """A window of so many rows, of a duration, or of all rows so far, at every `step`th row of each group."""
+    order, bounds = _series_order(grouping, times)
+    count = int(bounds[-1])
     numbers = np.arange(count + 1)
-    positions, firsts = numbers[:-1], np.repeat(bounds[:-1], sizes) if len(sizes) != 1 else np.int64(0)
+    positions = numbers[:-1]
+    group_starts = np.repeat(bounds[:-1], np.diff(bounds)) if grouping.count != 1 else np.int64(0)
     if isinstance(length, int) or times is None:
-        ends, starts = numbers[1:], positions - (count if length is None else length - 1)
-        np.maximum(starts, firsts, out=starts)
+        starts = positions - (count if length is None else length - 1)
+        np.maximum(starts, group_starts, out=starts)
+        ends = numbers[1:]
     else:
-        arranged, span = times[order] if len(order) else times[:count], -1
-        if arranged.dtype.kind == "f":
-            arranged = np.unique(arranged, return_inverse=True)[1]
-        elif length is not None:
-            span = min(
-                -(-_nanoseconds(length) // _tick(times.dtype)),
-                2**63 - 1,
-            )
-        starts, ends = np.empty(count, np.int64), np.empty(count, np.int64)
-        time_windows(np.ascontiguousarray(arranged).view(np.int64), bounds, span, starts, ends)
-    targets = order if len(order) else positions
-    if step == 1:
-        timeless = NO_ORDER if count == grouping.rows else np.flatnonzero(times != times)
-        rows = positions if count == grouping.rows else np.arange(grouping.rows)
-        return WindowLayout(grouping.rows, rows, Segments(order, starts, ends), targets, timeless, bounds)
-    kept = np.flatnonzero((positions - firsts) % step == 0)
-    rows = np.sort(targets[kept])
-    return WindowLayout(
-        grouping.rows,
-        rows,
-        Segments(order, starts[kept], ends[kept]),
-        np.searchsorted(rows, targets[kept]),
-        NO_ORDER,
-        bounds,
-    )
+        starts, ends = _windows_in_time(times[order] if len(order) else times[:count], bounds, length)
+    windows = Segments(order, starts, ends)
+    last_rows = order if len(order) else positions
+    if step > 1:
+        kept = np.flatnonzero((positions - group_starts) % step == 0)
+        rows = np.sort(last_rows[kept])
+        targets = np.searchsorted(rows, last_rows[kept])
+        return WindowLayout(grouping.rows, rows, windows.part(kept), targets, NO_ORDER, bounds)
+    if count == grouping.rows:
+        return WindowLayout(grouping.rows, positions, windows, last_rows, NO_ORDER, bounds)
+    timeless = np.flatnonzero(times != times)
+    return WindowLayout(grouping.rows, np.arange(grouping.rows), windows, last_rows, timeless, bounds)
 
 
 def _tick(dtype: np.dtype) -> int:

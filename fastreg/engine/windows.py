@@ -10,25 +10,21 @@ from fastreg.engine.solution import Solution, estimates_width
 from fastreg.engine.states import States
 from fastreg.engine.threads import run, scratch, slices
 from fastreg.engine.window_layout import WindowLayout, lay_out
-from fastreg.kernels.factor import NONFINITE
 from fastreg.kernels.simd import LANES
-from fastreg.kernels.solve import NOBS, STATUS
-from fastreg.kernels.windows import extend_cores, windows_scratch
+from fastreg.kernels.solve.estimates import NOBS, STATUS
+from fastreg.kernels.solve.factor import NONFINITE
+from fastreg.kernels.solve.windows import extend_cores, windows_workspace
 
 __all__ = ["WindowLayout", "lay_out", "solve_windows", "window_states"]
 
-_NOTHING = np.empty((0, 0))
+_NO_TRAITS = np.empty((0, 0))
 
 
 def _cores_of(windows: Segments) -> Segments:
+    """The rows that each `LANES` consecutive windows share."""
     order, starts, ends = windows
     last_starts = np.append(starts[LANES - 1 : -1 : LANES], starts[-1])
     return Segments(order, last_starts, np.ascontiguousarray(ends[::LANES]))
-
-
-def _part(windows: Segments, part: slice, divisor: int) -> Segments:
-    some = slice(part.start // divisor, -(-part.stop // divisor))
-    return Segments(windows.order, windows.starts[some], windows.ends[some])
 
 
 def _range_states(design: Design, ranges: Segments) -> np.ndarray:
@@ -38,7 +34,8 @@ def _range_states(design: Design, ranges: Segments) -> np.ndarray:
     cuts = np.sort(np.concatenate([ranges.starts, ranges.ends]), kind="stable")
     pieces = accumulate_segments(design, Segments(ranges.order, cuts[:-1], cuts[1:])).states
     first, end = np.searchsorted(cuts, ranges.starts), np.searchsorted(cuts, ranges.ends)
-    states, size = empty_states(len(first), design.columns), 1
+    states = empty_states(len(first), design.columns)
+    size = 1
     # In each round, `pieces[i]` covers `size` pieces from i on, for every i that is a multiple of `size`.
     while (first < end).any():
         if size > 1:
@@ -54,57 +51,45 @@ def _range_states(design: Design, ranges: Segments) -> np.ndarray:
     return states
 
 
-def _fit_windows(
-    design: Design, windows: Segments, targets: np.ndarray, results: np.ndarray, intercept: bool | None
-) -> int:
-    """Write each window's estimates, or its state if `intercept` is None, to `results[target, response]`.
-
-    The windows' starts and ends never fall. Returns how many estimates are flagged.
-    """
-    if not len(targets):
+def _fit_windows(design: Design, layout: WindowLayout, results: np.ndarray, intercept: bool | None) -> int:
+    """Write each fit's estimates, or its state if `intercept` is None. Returns how many are flagged."""
+    if not len(layout.targets):
         return 0
-    levels, flagged = [windows, _cores_of(windows)], 0
-    while (
-        len(levels[-1].starts) * thresholds.ROWS_BETWEEN_TOP_CORES
-        > design.rows + thresholds.ROWS_BETWEEN_TOP_CORES
-    ):
+    levels = [layout.windows, _cores_of(layout.windows)]  # each level has the cores of the one before
+    while (len(levels[-1].starts) - 1) * thresholds.ROWS_BETWEEN_TOP_CORES > design.rows:
         levels.append(_cores_of(levels[-1]))
-    for response in range(design.n_responses):
-        slots = targets * design.n_responses + response if design.n_responses > 1 else targets
-        flagged += _fit_response(design.with_responses([response]), levels, slots, results, intercept)
+    responses = design.n_responses
+    flagged = 0
+    for response in range(responses):
+        fits = layout.targets * responses + response if responses > 1 else layout.targets
+        flagged += _fit_response(design.with_responses([response]), levels, fits, results, intercept)
     return flagged
 
 
 def _fit_response(
-    design: Design, levels: list[Segments], targets: np.ndarray, results: np.ndarray, intercept: bool | None
+    design: Design, levels: list[Segments], fits: np.ndarray, results: np.ndarray, intercept: bool | None
 ) -> int:
-    top_states, spacing = _range_states(design, levels[-1]), LANES ** (len(levels) - 1)
-
-    def extend(
-        windows: Segments, cores: np.ndarray, traits: np.ndarray, slots: np.ndarray, out: np.ndarray
-    ) -> int:
-        memory = scratch(windows_scratch(design.columns))
-        return extend_cores(
-            design.table, design.n_predictors, *windows, cores, bool(intercept), traits, slots, out, memory
-        )
+    top_states = _range_states(design, levels[-1])
+    spacing = LANES ** (len(levels) - 1)  # windows to each core of the top level
 
     def fit(part: slice) -> int:
+        memory = scratch(windows_workspace.size(design.columns))
         cores = top_states[part.start // spacing :]
         for depth in range(len(levels) - 2, 0, -1):
-            windows = _part(levels[depth], part, LANES**depth)
-            cores, outer = np.empty((len(windows.starts), cores.shape[1])), cores
-            extend(windows, outer, _NOTHING, np.arange(len(cores)), cores)
-        traits = _NOTHING if intercept is None else design.traits
-        return extend(_part(levels[0], part, 1), cores, traits, targets[part], results)
-
-    return sum(
-        run(
-            fit,
-            slices(
-                len(targets), spacing * max(1, thresholds.WINDOW_WORK_A_TASK // design.columns**3 // spacing)
-            ),
+            windows = levels[depth].part(slice(part.start // LANES**depth, -(-part.stop // LANES**depth)))
+            states = np.empty((len(windows.starts), cores.shape[1]))
+            extend_cores(
+                design.table, *windows, cores, False, _NO_TRAITS, np.arange(len(states)), states, memory
+            )
+            cores = states
+        traits = _NO_TRAITS if intercept is None else design.traits
+        windows = levels[0].part(part)
+        return extend_cores(
+            design.table, *windows, cores, bool(intercept), traits, fits[part], results, memory
         )
-    )
+
+    cores_a_task = max(1, thresholds.WINDOW_WORK_A_TASK // design.columns**3 // spacing)
+    return sum(run(fit, slices(len(fits), cores_a_task * spacing)))
 
 
 def solve_windows(
@@ -129,7 +114,7 @@ def solve_windows(
     estimates = np.empty((fits, width))
     timeless = fits_of(layout.timeless, responses)
     estimates[timeless] = blank
-    flagged = _fit_windows(design, layout.windows, layout.targets, estimates, intercept) + len(timeless)
+    flagged = _fit_windows(design, layout, estimates, intercept) + len(timeless)
     if void is not None:
         voided = np.flatnonzero(void & (estimates[:, NOBS] > 0))
         flagged += int(np.count_nonzero(estimates[voided, STATUS] == 0))
@@ -151,7 +136,7 @@ def solve_windows(
 def window_states(design: Design, layout: WindowLayout, solution: Solution) -> States:
     """The states behind what `solve_windows` gave."""
     values = empty_states(len(solution), design.columns)
-    _fit_windows(design, layout.windows, layout.targets, values, None)
+    _fit_windows(design, layout, values, None)
     states = _states_of(design, values, len(layout.rows))
     states.may_hold_fill = holds_fill(values, design.columns)
     return solution.imposed_on(states)

@@ -1,9 +1,8 @@
 """Tail probabilities and quantiles from `scipy.special`, on all threads."""
 
-from typing import Any
-
 import numpy as np
 
+from fastreg import thresholds
 from fastreg.engine.threads import run, slices
 from fastreg.errors import unknown
 
@@ -20,14 +19,15 @@ def check_alternative(alternative: str) -> None:
         raise ValueError(unknown("alternative", alternative, ALTERNATIVES))
 
 
-def _special(name: str, *arguments: Any) -> np.ndarray:
+def _special(name: str, *arguments: np.ndarray | float) -> np.ndarray:
     from scipy import special
 
-    function, inputs = getattr(special, name), np.broadcast_arrays(*arguments)
+    function = getattr(special, name)
+    inputs = np.broadcast_arrays(*arguments)
     out = np.empty(inputs[0].shape)
     if not out.ndim:
         return function(*inputs)
-    height = max(1, 8192 * len(out) // max(out.size, 1))
+    height = max(1, thresholds.PROBABILITIES_A_TASK * len(out) // max(out.size, 1))
     run(lambda part: function(*(each[part] for each in inputs), out=out[part]), slices(len(out), height))
     return out
 
@@ -78,7 +78,8 @@ def adjust_pvalues(pvalues: np.ndarray, method: str) -> np.ndarray:
     tests = np.count_nonzero(~np.isnan(pvalues), axis=0)
     if method == "bonferroni":
         return np.minimum(pvalues * tests, 1)
-    order, ranks = np.argsort(pvalues, axis=0), np.arange(1, len(pvalues) + 1)[:, None]
+    order = np.argsort(pvalues, axis=0)
+    ranks = np.arange(1, len(pvalues) + 1)[:, None]
     ascending = np.take_along_axis(pvalues, order, axis=0)
     if method == "holm":
         stepped = np.maximum.accumulate(ascending * (tests + 1 - ranks))

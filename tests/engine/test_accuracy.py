@@ -134,6 +134,17 @@ def test_polynomials_keep_more_digits_than_qr(route, start, degree, digits, tmp_
     close([fit.params[place], fit.bse[place]], exact(y, x), 10.0**-digits)
 
 
+@pytest.mark.usefixtures("tiny_thresholds")
+@pytest.mark.parametrize("route", ROUTES)
+def test_splitting_the_work_costs_no_digits(route, tmp_path):
+    random = np.random.default_rng(0)
+    x = np.c_[np.linspace(1e6, 3e6, 700), random.normal(1e9, 1, 700)]
+    y = np.where(random.random(700) < 0.05, np.nan, x[:, 0] + random.normal(size=700))
+    weights = random.random(700)
+    fit, place = ROUTES[route](y, x, weights, tmp_path)
+    close([fit.params[place], fit.bse[place]], exact(y, x, weights), 1e-13)
+
+
 def test_without_an_intercept():
     random = np.random.default_rng(0)
     y, x, w = random.normal(1e4, 1, 99), random.normal(1e6, 1, (99, 2)), random.random(99)

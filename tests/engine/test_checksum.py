@@ -17,6 +17,7 @@ def by_the_definition(array):
     return total % 2**64
 
 
+@pytest.mark.usefixtures("tiny_thresholds")
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "i4", ">f8"])
 def test_layout_does_not_matter(dtype):
     cube = CUBE.astype(dtype)

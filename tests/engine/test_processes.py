@@ -109,7 +109,7 @@ def test_the_cache_survives_races_damage_and_upgrades(tmp_path):
     for name in ("*fit_small*.nbi", "*scan*.nbc"):
         next((tmp_path / "cache").rglob(name)).write_bytes(b"")
     assert run(SMALL_FIT, tmp_path, **cache) == "[0.9  2.15]"
-    callee = tmp_path / "fastreg/kernels/factor.py"
+    callee = tmp_path / "fastreg/kernels/solve/factor.py"
     callee.write_text(callee.read_text().replace("2.0**-46, 2.0**-43", "2.0**-46, 1.0"))
     assert run(SMALL_FIT, tmp_path, **cache) == "[4.125   nan]"
 
@@ -119,8 +119,9 @@ def test_with_no_writable_cache_on_a_generic_processor(tmp_path):
     shutil.copytree(
         Path(fr.__file__).parent, tmp_path / "fastreg", ignore=shutil.ignore_patterns("__pycache__")
     )
-    blocker = tmp_path / "fastreg/kernels/__pycache__"
-    blocker.write_text("a file, so that no folder can be made here")
+    for package in list((tmp_path / "fastreg/kernels").rglob("__init__.py")):
+        blocker = package.with_name("__pycache__")
+        blocker.write_text("a file, so that no folder can be made here")
     nowhere = dict.fromkeys(("NUMBA_CACHE_DIR", "HOME", "XDG_CACHE_HOME"), str(blocker / "cache"))
     assert (
         run(SMALL_FIT, tmp_path, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="", **nowhere) == "[0.9  2.15]"

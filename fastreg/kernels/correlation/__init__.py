@@ -1,0 +1,1 @@
+"""Sums and ranks for the correlations of many columns at once."""

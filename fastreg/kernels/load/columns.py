@@ -1,0 +1,113 @@
+"""Reading input columns where they lie.
+
+Kernels get a table with one row of integers for each column, so one compiled kernel reads every supported
+dtype and layout. Row 0 describes the weights, then come the predictors and the responses.
+"""
+
+from numba import types
+
+from fastreg.kernels.jit import inner
+from fastreg.kernels.load.tile import steps_for
+from fastreg.kernels.simd import (
+    LANES,
+    Span,
+    Vec,
+    bytes_at,
+    doubles,
+    floats,
+    is_nan,
+    leading,
+    load_floats,
+    load_some,
+    select,
+    staged,
+    trailing,
+    widen_ticks,
+)
+
+ADDRESS, STRIDE, ROWS, KIND, PARAMETER = range(5)
+FIELDS = 5
+RANGE = types.UniTuple(types.int64, 2)  # the type of a kernel's argument that is a start and an end
+
+# The kinds of column. A TICKS column holds int64 values, which are multiplied by the parameter. An INDICATOR
+# column is 1 where a float32 level code equals the parameter, and 0 elsewhere.
+ABSENT, FLOAT64, TICKS, FLOAT32, INDICATOR = range(5)
+
+
+@staged
+def column_of(table: Span[int], index: int) -> Span[int]:
+    return table + index * FIELDS
+
+
+@inner
+def item_size(column: Span[int]) -> int:
+    return 4 if column[KIND] >= FLOAT32 else 8
+
+
+@inner
+def is_plain(column: Span[int]) -> bool:
+    """Contiguous float64."""
+    return column[KIND] == FLOAT64 and column[STRIDE] == 8
+
+
+@inner
+def adjacent_columns(column: Span[int], most: int) -> int:
+    """How many float columns, from this one on, lie side by side within each row."""
+    count = 1
+    while count < most and (column[KIND] == FLOAT64 or column[KIND] == FLOAT32):
+        other = column_of(column, count)
+        beside = other[ADDRESS] == column[ADDRESS] + count * item_size(column)
+        if not beside or other[STRIDE] != column[STRIDE] or other[KIND] != column[KIND]:
+            break
+        count += 1
+    return count
+
+
+@inner
+def memory_of(column: Span[int], count: int) -> Span:
+    """The bytes of `count` adjacent columns, from the first row."""
+    last = (column[ROWS] - 1) * column[STRIDE]
+    return bytes_at(column[ADDRESS], min(last, 0), max(last, 0) + count * item_size(column))
+
+
+@inner
+def load_items(memory: Span, size: int, count: int) -> Vec:
+    """Up to `count` consecutive items of `size` bytes. Ticks keep their bits until `decode_ticks`."""
+    return load_some(memory, count) if size == 8 else load_floats(memory, count)
+
+
+@inner
+def copy_run(column: Span[int], start: int, count: int, target: Span[Vec]) -> None:
+    """Copy consecutive rows of a contiguous column."""
+    size = item_size(column)
+    memory = memory_of(column, 1) + start * size
+    for step in range(steps_for(count)):
+        target[step] = load_items(memory + step * LANES * size, size, count - step * LANES)
+
+
+@inner
+def gather(column: Span[int], rows: Span[int], count: int, target: Span[float], spacing: int) -> None:
+    memory = memory_of(column, 1)
+    stride = column[STRIDE]
+    if item_size(column) == 8:
+        for index in range(count):
+            target[index * spacing] = doubles(memory + rows[index] * stride)[0]
+    else:
+        for index in range(count):
+            target[index * spacing] = floats(memory + rows[index] * stride)[0]
+
+
+@inner
+def decode_ticks(values: Span[Vec], fine: Span[Vec], steps: int, factor: Vec) -> None:
+    """Turn ticks into float64, with the digits that do not fit in `fine`. Lanes of factor 0 hold floats."""
+    for step in range(steps):
+        exact = widen_ticks(values[step]) * factor
+        values[step] = select(factor > 0.0, leading(exact), values[step])
+        fine[step] = select(factor > 0.0, trailing(exact), 0.0)
+
+
+@inner
+def decode_levels(values: Span[Vec], steps: int, level: float) -> None:
+    for step in range(steps):
+        code = values[step]
+        values[step] = select(is_nan(code), code, select(code == level, 1.0, 0.0))

@@ -1,0 +1,123 @@
+"""Integer keys and group codes: finding runs, numbering groups, and ordering rows by group."""
+
+import numpy as np
+
+from fastreg.kernels.jit import INT, entry, reads, writes
+from fastreg.kernels.load.columns import FLOAT32, KIND, STRIDE, column_of, item_size, memory_of
+from fastreg.kernels.load.tile import steps_for
+from fastreg.kernels.simd import address, floats, integers, prefetch, span
+from fastreg.kernels.workspace import Size, workspace
+
+_PARTITION_BLOCK = 128  # rows
+
+
+@entry(reads("int64"))
+def survey_keys(keys: np.ndarray) -> tuple[int, int, int]:
+    """The lowest and highest key, and how often the key changes from one row to the next."""
+    values = span(keys)
+    low = high = values[0]
+    changes = 0
+    for row in range(1, len(keys)):
+        low, high = min(low, values[row]), max(high, values[row])
+        changes += values[row] != values[row - 1]
+    return low, high, changes
+
+
+@entry(reads("int64"), INT, writes("int32"), writes("boolean"))
+def offset_keys(keys: np.ndarray, low: int, codes: np.ndarray, seen: np.ndarray) -> bool:
+    """Number the keys from `low`, and mark those that occur. False if one is outside the table."""
+    largest = np.uint64(0)
+    for row in range(len(keys)):
+        codes[row] = keys[row] - low
+        largest = max(largest, np.uint64(keys[row] - low))
+    if largest >= np.uint64(len(seen)):
+        return False
+    for row in range(len(keys)):
+        if not seen[np.uint32(codes[row])]:  # writing every time would bounce the line between cores
+            seen[np.uint32(codes[row])] = True
+    return True
+
+
+@entry(reads("int32"), reads("int32"), writes("int32"))
+def recode_rows(codes: np.ndarray, lookup: np.ndarray, recoded: np.ndarray) -> None:
+    for row in range(len(codes)):
+        recoded[row] = lookup[np.uint32(codes[row])] if codes[row] >= 0 else -1
+
+
+@entry(reads("int32"), writes("uint32"))
+def count_codes(codes: np.ndarray, counts: np.ndarray) -> None:
+    for row in range(len(codes)):
+        counts[np.uint32(codes[row])] += 1
+
+
+@entry(reads("int32"), INT, writes("uint32"), writes("int64"))
+def place_rows(codes: np.ndarray, first_row: int, cursors: np.ndarray, order: np.ndarray) -> None:
+    """The second half of a stable counting sort. Each group's cursor ends up past its last row."""
+    cursor, places = span(cursors), span(order)
+    for row in range(len(codes)):
+        code = codes[row]
+        places[cursor[code]] = first_row + row
+        cursor[code] += 1
+
+
+@entry(reads("int64"), INT, writes("int64"))
+def list_changes(keys: np.ndarray, first_row: int, changes: np.ndarray) -> None:
+    """The rows whose key differs from the one before. `changes` has room for one more."""
+    values = span(keys)
+    found = 0
+    for block in range(1, len(keys), 32):
+        end = min(block + 32, len(keys))
+        differing = 0
+        for row in range(block, end):
+            differing |= values[row] ^ values[row - 1]
+        if not differing:
+            continue
+        for row in range(block, end):  # without a branch, which would be mispredicted
+            span(changes)[found] = first_row + row
+            found += (values[row] != values[row - 1]) & (found < len(changes) - 1)
+
+
+@workspace
+def partition_workspace() -> dict[str, Size]:
+    return {"places": steps_for(_PARTITION_BLOCK)}
+
+
+@entry(reads("int64", 2), reads("int32"), INT, writes("uint32"), writes("float64", 2), writes("float64"))
+def partition_rows(
+    table: np.ndarray,
+    codes: np.ndarray,
+    first_row: int,
+    cursors: np.ndarray,
+    packed: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """As `place_rows`, moving the values themselves. Each gets eight bytes, so FLOAT32 becomes FLOAT64.
+
+    A row's values share a cache line in `packed`, where following an order would miss once for each.
+    """
+    cursor = span(cursors)
+    places = integers(partition_workspace(scratch).places)
+    width = packed.shape[1]
+    for first in range(0, len(codes), _PARTITION_BLOCK):
+        count = min(_PARTITION_BLOCK, len(codes) - first)
+        for index in range(count):
+            code = span(codes)[first + index]
+            places[index] = np.int64(cursor[code]) * width
+            cursor[code] += 1
+            prefetch(address(span(packed)) + 8 * places[index])
+        for column in range(width):
+            source = column_of(span(table), column)
+            target = span(packed) + column
+            stride = source[STRIDE]
+            memory = memory_of(source, 1) + (first_row + first) * stride
+            for index in range(0, count, 8):
+                prefetch(address(memory) + (2 * _PARTITION_BLOCK + index) * stride)
+            if item_size(source) == 8:
+                for index in range(count):
+                    integers(target)[places[index]] = integers(memory + index * stride)[0]
+            elif source[KIND] == FLOAT32:
+                for index in range(count):
+                    target[places[index]] = floats(memory + index * stride)[0]
+            else:
+                for index in range(count):
+                    floats(target + places[index])[0] = floats(memory + index * stride)[0]

@@ -1,0 +1,1 @@
+"""Applying solved fits to rows."""

@@ -1,0 +1,114 @@
+"""Sums of each fit's scores, in series order, for robust errors. A later chunk continues them.
+
+A row's scores are its residual times its coordinates.
+"""
+
+import numpy as np
+
+from fastreg.kernels.jit import INT, entry, inner, writes
+from fastreg.kernels.load.columns import ABSENT, KIND
+from fastreg.kernels.load.reading import load_run, order_in
+from fastreg.kernels.load.tile import COLUMN, TILE_ROWS, start_tile, steps_for, tile_size
+from fastreg.kernels.rows.projection import (
+    FULL_LEVERAGE,
+    LEVERAGES,
+    PASS_INPUTS,
+    PIECE_END,
+    PIECE_GROUP,
+    PIECE_START,
+    RESIDUALS,
+    project,
+    projected_size,
+)
+from fastreg.kernels.rows.roots import dot, fold_scores
+from fastreg.kernels.simd import Span, Vec, doubles, select, span, sqrt
+from fastreg.kernels.workspace import Size, workspace
+
+TOTALS_ONLY = -1
+
+
+@inner
+def _slide(
+    scores: Span[float], used: Span[float], count: int, seen: int, history: Span[float], width: int
+) -> None:
+    """Replace each used score by the sum of the last `width`. `history` has that sum, then those scores."""
+    running = history[0]
+    recent = history + 1
+    place = seen % width
+    for row in range(count):
+        if used[row] > 0.0:
+            running += scores[row] - recent[place]
+            recent[place] = scores[row]
+            scores[row] = running
+            place += 1
+            if place == width:  # sum afresh, or the rounding error of a spike would stay for good
+                place = 0
+                running = 0.0
+                for index in range(width):
+                    running += recent[index]
+    history[0] = running
+
+
+@inner
+def _multiply_by_residuals(projected: Span[Vec], terms: int, steps: int, leverage_power: int) -> None:
+    extra = projected + terms * COLUMN
+    for step in range(steps):
+        residual, leverage = extra[RESIDUALS * COLUMN + step], extra[LEVERAGES * COLUMN + step]
+        if leverage_power:
+            room = select(leverage < FULL_LEVERAGE, 1.0 - leverage, np.nan)
+            residual /= room if leverage_power == 2 else sqrt(room)
+        for term in range(terms):
+            projected[term * COLUMN + step] *= residual
+
+
+@workspace
+def scores_workspace(columns: int) -> dict[str, Size]:
+    return {"tile": tile_size(columns), "scores": projected_size(columns)}
+
+
+@entry(*PASS_INPUTS, INT, INT, writes("float64", 3), writes("float64"))
+def add_scores(
+    table: np.ndarray,
+    geometry: np.ndarray,
+    units: np.ndarray,
+    order: np.ndarray,
+    pieces: np.ndarray,
+    responses: tuple[int, int],
+    leverage_power: int,
+    lags: int,
+    sums: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """Add to `sums[piece, response]` the count of used rows, and then the root of the scores' products.
+
+    With positive `lags`, the products are of moving sums of scores, which gives Bartlett's weights, and each
+    term's history follows. With `TOTALS_ONLY` in their place, the scores' totals follow the count instead.
+    """
+    _, geometry_rows, columns = geometry.shape
+    terms = columns - 1
+    weighted = table[0, KIND] != ABSENT
+    work = scores_workspace(scratch, columns)
+    start_tile(work.tile, columns)
+    for piece in range(len(pieces)):
+        for response in range(responses[0], responses[1]):
+            fit = (
+                span(geometry)
+                + (pieces[piece, PIECE_GROUP] * len(units) + response) * geometry_rows * columns
+            )
+            own = span(sums) + (piece * len(units) + response) * sums.shape[2]
+            for first in range(pieces[piece, PIECE_START], pieces[piece, PIECE_END], TILE_ROWS):
+                count = min(TILE_ROWS, pieces[piece, PIECE_END] - first)
+                steps = steps_for(count)
+                load_run(work.tile, span(table), columns - 2, response, order_in(order), first, count)
+                project(work.tile, work.scores, columns, steps, weighted, fit, units[response])
+                _multiply_by_residuals(work.scores, terms, steps, leverage_power)
+                for term in range(terms):
+                    column = work.scores + term * COLUMN
+                    if lags == TOTALS_ONLY:
+                        own[1 + term] += dot(column, work.tile, steps)
+                    elif lags:
+                        history = own + (1 + terms * terms + term * (lags + 2))
+                        _slide(doubles(column), doubles(work.tile), count, int(own[0]), history, lags + 1)
+                if lags != TOTALS_ONLY:
+                    fold_scores(own + 1, work.scores, terms, steps)
+                own[0] += dot(work.tile, work.tile, steps)

@@ -1,0 +1,1 @@
+"""From states to estimates, and the two routes that sum and solve in one call."""

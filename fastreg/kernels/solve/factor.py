@@ -1,0 +1,192 @@
+"""Factoring the states in the lanes, and the rules for degenerate data.
+
+Columns are orthogonalised in order, in double-double (an LDL' factorisation of the sums). A column whose
+remainder is no larger than the noise in the values that formed it is aliased, or, for the response,
+perfectly fitted.
+"""
+
+import numpy as np
+
+from fastreg.kernels.jit import inner
+from fastreg.kernels.simd import (
+    Span,
+    Vec,
+    Wide,
+    any_lane,
+    fma,
+    keep,
+    lane_numbers,
+    larger,
+    leading,
+    reciprocal,
+    select,
+    smaller,
+    splat,
+    sqrt,
+    staged,
+    wide,
+    wides,
+)
+from fastreg.kernels.solve.one_wide_fit import WIDE, eliminate_one_fit, packed_size
+from fastreg.kernels.sums.state import (
+    COUNT,
+    HIGH,
+    LOW,
+    add_offset,
+    extent_of,
+    padded_size,
+    products,
+    scale_of,
+    shift_of,
+)
+
+EMPTY, ALIASED, NO_DF, CONSTANT_Y, PERFECT, NONFINITE = (1 << bit for bit in range(6))
+
+# A table of traits has a row for the ones, each predictor and each response. ROUNDING is the relative
+# rounding of the values. UNIT is how many stored units (nanoseconds, for times) make one of the model.
+# CARRIED is absolute rounding from larger values that these were computed from.
+ROUNDING, UNIT, CARRIED = range(3)
+TRAITS = 3
+
+# Relative to a column's spread, the first is what the sums resolve, and the second what 15 digits do.
+_RESPONSE_NOISE, _PREDICTOR_NOISE = 2.0**-46, 2.0**-43
+_FLOAT64_ROUNDING = 2.0**-52
+
+# A factor holds each column's multiples, then notes on each column, which start with its traits.
+_INVERSE_PIVOT = TRAITS  # in double-double, so it takes two
+PIVOT = TRAITS + 2  # the remainder's sum of squares, or 0 if that is noise
+TOLERANCE = PIVOT + 1  # the noise that the remainder may hold
+SHIFT, SCALE, SPREAD = range(TOLERANCE + 1, TOLERANCE + 4)  # SPREAD is the norm once shifted and scaled
+_ALIAS_NOISE, _FIT_NOISE = (
+    SPREAD + 1,
+    SPREAD + 2,
+)  # what it adds to a predictor's remainder, or the response's
+_NOTES = _FIT_NOISE + 1
+
+
+@staged
+def factor_size(columns: int) -> int:
+    return padded_size(columns) + columns * _NOTES + packed_size(columns)
+
+
+@staged
+def notes_on(factor: Span[Vec], columns: int, column: int) -> Span[Vec]:
+    return factor + (padded_size(columns) + column * _NOTES)
+
+
+@staged
+def inverse_pivot(notes: Span[Vec]) -> Span[Wide]:
+    return wides(notes + _INVERSE_PIVOT)
+
+
+@inner
+def note_shared_traits(factor: Span[Vec], columns: int, table: Span[float]) -> None:
+    """Give every lane the traits in the first rows of a table."""
+    for column in range(columns):
+        for trait in range(TRAITS):
+            notes_on(factor, columns, column)[trait] = splat(table[column * TRAITS + trait])
+
+
+@staged
+def multiples_of(factor: Span[Vec], column: int) -> Span[Wide]:
+    """The multiples of the shifted columns 0..`column` whose sum is that column's remainder."""
+    return products(factor, column)
+
+
+@inner
+def centred_product(state: Span[Vec], first: int, second: int, per_weight: Wide) -> Vec:
+    sums = products(state, first)
+    return leading(sums[second] - sums[0] * per_weight * products(state, second)[0])
+
+
+@inner
+def _note_noise(state: Span[Vec], factor: Span[Vec], columns: int) -> None:
+    weight = leading(products(state, 0)[0])
+    for column in range(1, columns):
+        notes, sums = notes_on(factor, columns, column), products(state, column)
+        rounding = notes[ROUNDING]
+        squares = leading(sums[column])
+        shift = notes[SHIFT] * notes[SCALE]
+        size = sqrt(
+            squares + shift * fma(shift, weight, leading(sums[0]) * 2.0)
+        )  # the norm without the shift
+        spread = notes[SPREAD] = sqrt(squares)
+        if any_lane(notes[CARRIED] > 0.0):
+            size = fma(notes[CARRIED] / rounding * notes[SCALE], sqrt(weight), size)
+        notes[_ALIAS_NOISE] = size * rounding + spread * _PREDICTOR_NOISE
+        # Coarse predictors must not make a real residual pass for noise.
+        own = rounding if column == columns - 1 else smaller(rounding, _FLOAT64_ROUNDING)
+        notes[_FIT_NOISE] = size * (0.5 * own) + spread * _RESPONSE_NOISE
+
+
+@inner
+def _orthogonalise(state: Span[Vec], factor: Span[Vec], columns: int, column: int) -> Vec:
+    """Remove the earlier columns from one, in place. Returns the noise that its remainder may hold."""
+    sums, multiples = products(state, column), multiples_of(factor, column)
+    for earlier in range(column + 1):
+        multiples[earlier] = wide(1.0 if earlier == column else 0.0)
+    if columns >= WIDE and not any_lane((state[COUNT] > 0.0) & (lane_numbers() > 0.0)):
+        inverses = notes_on(factor, columns, 0) + _INVERSE_PIVOT
+        packed = notes_on(factor, columns, columns)  # the room after the last column's notes
+        eliminate_one_fit(sums, multiples, inverses, _NOTES, packed, columns, column)
+    else:
+        for earlier in range(column):
+            ratio = -(sums[earlier] * inverse_pivot(notes_on(factor, columns, earlier))[0])
+            for later in range(earlier + 1, column + 1):
+                sums[later] += ratio * products(state, later)[earlier]
+            for index in range(earlier):
+                multiples[index] += ratio * multiples_of(factor, earlier)[index]
+            multiples[earlier] += ratio
+    kind = _FIT_NOISE if column == columns - 1 else _ALIAS_NOISE
+    noise = splat(0.0)
+    for index in range(1, column + 1):
+        noise = fma(abs(leading(multiples[index])), notes_on(factor, columns, index)[kind], noise)
+    return noise
+
+
+@inner
+def factorise(state: Span[Vec], factor: Span[Vec], columns: int, intercept: bool) -> tuple[Vec, Vec, Vec]:
+    """Factor the states in place. Returns the status, the rank, and 0 for usable fits or NaN for the rest."""
+    last = columns - 1
+    count = state[COUNT]
+    size = splat(0.0)  # the largest magnitude in any column
+    for column in range(columns):
+        notes, extent = notes_on(factor, columns, column), extent_of(state, column)
+        notes[SHIFT] = shift_of(extent) if column else splat(0.0)
+        notes[SCALE] = scale_of(extent)
+        size = larger(larger(extent[HIGH], -extent[LOW]), size)
+    _note_noise(state, factor, columns)
+    variation = centred_product(state, last, last, reciprocal(products(state, 0)[0]))
+    constant = sqrt(larger(variation, 0.0)) <= notes_on(factor, columns, last)[_FIT_NOISE]
+    if intercept:  # a constant response becomes exactly zero about its mean, so that its slopes are too
+        sums = products(state, last)
+        mean = leading(sums[0]) / leading(products(state, 0)[0])
+        notes = notes_on(factor, columns, last)
+        notes[SHIFT] += select(constant, mean / notes[SCALE], 0.0)
+        for column in range(columns):
+            sums[column] = keep(~constant, sums[column])
+    else:
+        for column in range(1, columns):
+            notes = notes_on(factor, columns, column)
+            add_offset(state, columns, column, notes[SHIFT] * notes[SCALE])
+            notes[SHIFT] = splat(0.0)
+        _note_noise(state, factor, columns)
+
+    rank = splat(0.0)
+    for column in range(columns):
+        notes = notes_on(factor, columns, column)
+        notes[TOLERANCE] = _orthogonalise(state, factor, columns, column)
+        remainder = products(state, column)[column]
+        most_rank = count if column or intercept else splat(0.0)  # so the ones count only as an intercept
+        real = (leading(remainder) > notes[TOLERANCE] * notes[TOLERANCE]) & (rank < most_rank)
+        notes[PIVOT] = select(real, leading(remainder), 0.0)
+        inverse_pivot(notes)[0] = keep(real, reciprocal(remainder))
+        if column < last:
+            rank += select(real, 1.0, 0.0)
+
+    perfect = (notes_on(factor, columns, last)[PIVOT] == 0.0) & (rank < count) & ~constant
+    terms = last if intercept else last - 1
+    status = select(rank < terms, ALIASED, 0.0) + select(rank == count, NO_DF, 0.0)
+    status += select(constant, CONSTANT_Y, 0.0) + select(perfect, PERFECT, 0.0)
+    status = select(count == 0.0, EMPTY, select(size == np.inf, NONFINITE, status))
+    return status, rank, select((count == 0.0) | (size == np.inf), np.nan, 0.0)

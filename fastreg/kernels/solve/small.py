@@ -1,0 +1,71 @@
+"""One small fit in one call, where describing the columns from Python would take longer than the fit."""
+
+import numpy as np
+
+from fastreg.kernels.jit import BOOL, entry, inner, reads, writes
+from fastreg.kernels.load.columns import ABSENT, FIELDS, FLOAT64, KIND, column_of
+from fastreg.kernels.load.reading import no_order
+from fastreg.kernels.load.tile import read_digest, start_tile, steps_for, tile_size
+from fastreg.kernels.simd import Span, doubles, integers, lane_numbers, select, span
+from fastreg.kernels.solve.estimates import SCALARS, estimate
+from fastreg.kernels.solve.factor import factor_size, note_shared_traits
+from fastreg.kernels.sums.extremes import has_listed_extreme
+from fastreg.kernels.sums.segments import add_long
+from fastreg.kernels.sums.state import COUNT, clear, merge_lanes, padded_size
+from fastreg.kernels.workspace import Size, workspace
+
+
+@inner
+def _describe(column: Span[int], address: int | np.int64, stride: int, rows: int) -> None:
+    for field, value in enumerate((address, stride, rows, FLOAT64, 1)):
+        column[field] = value
+
+
+@workspace
+def small_workspace(columns: int) -> dict[str, Size]:
+    return {
+        "tile": tile_size(columns),
+        "table": steps_for(columns * FIELDS),
+        "state": padded_size(columns),
+        "factor": factor_size(columns),
+        "out": columns * 2 + SCALARS,
+    }
+
+
+@entry(
+    reads("float64", 1, "A"), reads("float64", 2, "A"), BOOL, reads("float64", 2), reads("int64"),
+    writes("float64", 2), writes("float64", 2), writes("float64"),
+)  # fmt: skip
+def fit_small(
+    y: np.ndarray,
+    x: np.ndarray,
+    intercept: bool,
+    traits: np.ndarray,
+    listed: np.ndarray,
+    states: np.ndarray,
+    estimates: np.ndarray,
+    scratch: np.ndarray,
+) -> tuple[int, bool]:
+    """Write one state and its estimates. Returns what `add_segments` would."""
+    rows, predictors = x.shape
+    columns = predictors + 2
+    work = small_workspace(scratch, columns)
+    state = work.state
+    table = integers(work.table)
+    table[KIND] = ABSENT
+    for index in range(predictors):
+        _describe(
+            column_of(table, index + 1), np.int64(x.ctypes.data) + index * x.strides[1], x.strides[0], rows
+        )
+    _describe(column_of(table, predictors + 1), np.int64(y.ctypes.data), y.strides[0], rows)
+    start_tile(work.tile, columns)
+    clear(state, columns)
+    add_long(state, work.tile, table, predictors, 0, no_order(), 0, rows)
+    merge_lanes(state, columns, span(states))
+    found = has_listed_extreme(state, columns, span(listed))
+    state[COUNT] = select(lane_numbers() == 0.0, state[COUNT], 0.0)  # so that a wide fit is seen to be alone
+    note_shared_traits(work.factor, columns, span(traits))
+    estimate(state, work.factor, columns, intercept, work.out)
+    for field in range(estimates.shape[1]):
+        span(estimates)[field] = doubles(work.out + field)[0]
+    return read_digest(work.tile, columns), found

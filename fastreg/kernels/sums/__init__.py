@@ -1,0 +1,1 @@
+"""From tiles to states, and merging states."""

@@ -1,0 +1,76 @@
+"""Looking for listed values among the states' lowest and highest values."""
+
+import numpy as np
+
+from fastreg.kernels.jit import INT, entry, linked, reads, writes
+from fastreg.kernels.simd import (
+    LANES,
+    Span,
+    Vec,
+    any_lane,
+    bits,
+    doubles,
+    integers,
+    lane_bits,
+    lane_numbers,
+    span,
+    staged,
+    whole_numbers,
+)
+from fastreg.kernels.sums.state import COUNT, HIGH, LOW, extent_of, load_states, padded_size
+from fastreg.kernels.workspace import Size, workspace
+
+_SLOT_BITS = 11
+_MULTIPLIER, _LEAST = 1 << _SLOT_BITS, (1 << _SLOT_BITS) + 1  # these follow the slots of a hash table
+_MAGNITUDE = 2**63 - 1  # all of a float's bits but the sign
+
+
+def hash_table(magnitudes: np.ndarray) -> np.ndarray:
+    """The bits of some positive floats, each in a slot of its own."""
+    words = magnitudes.view(np.int64)
+    multiplier = 1
+    while True:
+        multiplier = multiplier * 0x2545F4914F6CDD1D & _MAGNITUDE
+        slots = _slot_of(words, multiplier)  # type: ignore[arg-type]
+        if np.bincount(slots).max() == 1:
+            table = np.full(_LEAST + 1, -1, np.int64)
+            table[slots] = words
+            table[_MULTIPLIER] = multiplier
+            table[_LEAST] = words.min()
+            return table
+
+
+@staged
+def _slot_of(word: int, multiplier: int) -> int:
+    return word * multiplier >> (64 - _SLOT_BITS) & ((1 << _SLOT_BITS) - 1)
+
+
+@linked
+def has_listed_extreme(state: Span[Vec], columns: int, table: Span[int]) -> bool:
+    """Whether any lane has an infinite weight, or a column whose range ends at a magnitude in the table."""
+    multiplier, least = table[_MULTIPLIER], doubles(table)[_LEAST]
+    found = lane_bits(extent_of(state, 0)[HIGH] == np.inf)
+    for column in range(1, columns):
+        for end in range(LOW, HIGH + 1):
+            values = extent_of(state, column) + end
+            if any_lane(abs(values[0]) >= least):
+                for index in range(LANES):
+                    word = integers(values)[index] & _MAGNITUDE
+                    found |= (table[_slot_of(word, multiplier)] == word) << index
+    return found & lane_bits(state[COUNT] > 0.0) != 0
+
+
+@workspace
+def extremes_workspace(columns: int) -> dict[str, Size]:
+    return {"state": padded_size(columns), "fits": 1}
+
+
+@entry(reads("float64", 2), INT, reads("int64"), writes("float64"))
+def any_listed_extreme(states: np.ndarray, columns: int, table: np.ndarray, scratch: np.ndarray) -> bool:
+    work = extremes_workspace(scratch, columns)
+    for first in range(0, len(states), LANES):
+        bits(work.fits)[0] = whole_numbers(lane_numbers() + first)
+        load_states(work.state, columns, span(states), integers(work.fits), min(LANES, len(states) - first))
+        if has_listed_extreme(work.state, columns, span(table)):
+            return True
+    return False

@@ -1,0 +1,107 @@
+"""The inner loop: sums of products in about twice the precision, at four instructions a product.
+
+Each running sum starts at a bias larger than anything the tile can add, so it stays within a factor of two
+and the difference between two successive sums is exact. That recovers each step's rounding error, which a
+second accumulator collects.
+"""
+
+from fastreg.kernels.jit import linked
+from fastreg.kernels.load.tile import BOUND, COLUMN, WEIGHTS, ahead
+from fastreg.kernels.simd import (
+    LANES,
+    Int,
+    Span,
+    Variable,
+    Vec,
+    Wide,
+    fma,
+    prefetch,
+    repeat,
+    splat,
+    staged,
+    when,
+)
+from fastreg.kernels.sums.state import products
+
+# So many products are summed at a time, since each takes two vector registers.
+BLOCK = 8 if LANES == 8 else 5
+
+
+class RunningSum:
+    """One sum of products in a staged loop."""
+
+    def __init__(self, bias: Vec) -> None:
+        self._bias = bias
+        self._rounded = Variable(bias)
+        self._errors = Variable(splat(0.0))
+
+    def add(self, value: Vec, other: Vec, lost: Vec | None = None) -> None:
+        """Add `(value + lost) * other`, where `lost` is what rounding took from `value`."""
+        before = self._rounded.get()
+        after = fma(value, other, before)
+        error = fma(value, other, before - after)
+        self._errors.set(self._errors.get() + (error if lost is None else fma(lost, other, error)))
+        self._rounded.set(after)
+
+    def total(self) -> Wide:
+        return Wide(self._rounded.get() - self._bias, self._errors.get())
+
+
+def _emit_block(
+    sums: Span[Wide],
+    column: Span[Vec],
+    others: Span[Vec],
+    biases: list[Vec],
+    weights: Span[Vec] | None,
+    upcoming: Span[int],
+    steps: int,
+) -> None:
+    running = [RunningSum(bias) for bias in biases]
+    with repeat(steps) as step:
+        prefetch(Int(upcoming[step]))
+        value = column[step] if weights is None else column[step] * weights[step]
+        lost = None if weights is None else fma(column[step], weights[step], -value)
+        for index, each in enumerate(running):
+            each.add(value, others[step + index * COLUMN], lost)
+    for index, each in enumerate(running):
+        sums[index] += each.total()
+
+
+@staged
+def _add_block(
+    sums: Span[Wide],
+    column: Span[Vec],
+    others: Span[Vec],
+    bound: Vec,
+    weights: Span[Vec],
+    weighted: bool,
+    upcoming: Span[int],
+    width: int,
+    steps: int,
+) -> None:
+    """Add the products of a column with `width` others. Each width gets its own unrolled loop."""
+    for flag, used_weights in enumerate((None, weights)):
+        with when(weighted, "==", flag):
+            for count in range(1, BLOCK + 1):
+                with when(width, "==", count):
+                    biases = [bound * others[index * COLUMN + BOUND] for index in range(count)]
+                    _emit_block(sums, column, others, biases, used_weights, upcoming, steps)
+
+
+@linked
+def add_products(
+    state: Span[Vec], tile: Span[Vec], source: Span[Vec], weighted: bool, first: int, columns: int, steps: int
+) -> None:
+    """Add the products of a centred tile's columns, from `first` on, with all columns up to their own.
+
+    `source` is the tile that was loaded. Each of its columns' next rows are prefetched once meanwhile.
+    """
+    for start in range(0, columns, BLOCK):  # outermost, so that the block stays in the first-level cache
+        others = tile + start * COLUMN
+        for index in range(max(first, start), columns):
+            column = tile + index * COLUMN
+            width = min(BLOCK, index + 1 - start)
+            sums = products(state, index) + start
+            bound = column[BOUND] * (4.0 * steps)
+            upcoming = ahead(source + (index if index < start + BLOCK else columns) * COLUMN)
+            _add_block(sums, column, others, bound, tile + WEIGHTS, weighted, upcoming, width, steps)

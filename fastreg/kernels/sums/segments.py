@@ -1,0 +1,164 @@
+"""States for segments, which are ranges of positions: a whole data set, or each of its groups."""
+
+import numpy as np
+
+from fastreg.kernels.jit import BOOL, INT, entry, linked, reads, writes
+from fastreg.kernels.load.columns import ABSENT, KIND, column_of, is_plain, memory_of
+from fastreg.kernels.load.reading import SCATTERED, follow_order, load_run, load_tile, order_in
+from fastreg.kernels.load.tile import (
+    MAX_STEPS,
+    STEPS,
+    TILE_ROWS,
+    listed_rows,
+    read_digest,
+    start_tile,
+    steps_for,
+    tile_size,
+)
+from fastreg.kernels.simd import (
+    LANES,
+    Span,
+    Vec,
+    address,
+    bits,
+    doubles,
+    integers,
+    lane,
+    lane_numbers,
+    largest,
+    prefetch,
+    select,
+    span,
+    splat,
+    vecs,
+    whole_numbers,
+)
+from fastreg.kernels.sums.extremes import has_listed_extreme
+from fastreg.kernels.sums.single_pass import try_line_in_one_pass
+from fastreg.kernels.sums.state import load_states, merge_lanes, padded_size, state_size, store_lanes
+from fastreg.kernels.sums.update import add_tile
+from fastreg.kernels.workspace import Size, workspace
+
+# Shorter segments get a lane each. Longer ones repay the cost of merging all lanes into one fit.
+_LONG = 96
+
+
+@linked
+def add_long(
+    state: Span[Vec],
+    tile: Span[Vec],
+    table: Span[int],
+    predictors: int,
+    response: int,
+    order: Span[int],
+    start: int,
+    end: int,
+) -> None:
+    """Add one segment, spread across the lanes."""
+    x, y = column_of(table, 1), column_of(table, predictors + 1 + response)
+    weighted = table[KIND] != ABSENT
+    plain_line = predictors == 1 and not (weighted or address(order)) and is_plain(x) and is_plain(y)
+    tiles = max((end - start + TILE_ROWS - 1) // TILE_ROWS, 1)
+    height = ((end - start) // tiles + LANES) & -LANES  # equal, so that each can prefetch all of the next
+    while start < end:
+        count = min(height, end - start)
+        masked = load_run(tile, table, predictors, response, order, start, count)
+        add_tile(state, tile, tile, predictors + 2, steps_for(count), masked, weighted)
+        start += count
+        while plain_line and not masked and end - start >= MAX_STEPS * LANES:
+            x_values, y_values = vecs(memory_of(x, 1) + 8 * start), vecs(memory_of(y, 1) + 8 * start)
+            if not try_line_in_one_pass(state, tile, x_values, y_values):
+                break
+            start += MAX_STEPS * LANES
+
+
+# Each lane has a start and a length for two ranges.
+START, LENGTH, SECOND_START, SECOND_LENGTH = RANGES = range(4)
+
+
+@linked
+def add_ranges(
+    state: Span[Vec],
+    tile: Span[Vec],
+    table: Span[int],
+    predictors: int,
+    response: int,
+    order: Span[int],
+    ranges: Span[Vec],
+) -> None:
+    """Add two ranges of positions to each lane's state."""
+    rows = listed_rows(tile)
+    split = ranges[LENGTH]
+    lengths = split + ranges[SECOND_LENGTH]
+    longest = int(lane(largest(lengths), 0))
+    following = SCATTERED if address(order) else int(lane(largest(ranges[START] + split), 0))
+    for done in range(0, longest, STEPS):
+        steps = min(STEPS, longest - done)
+        for step in range(steps):
+            place = splat(done + step)
+            position = select(place < split, ranges[START], ranges[SECOND_START] - split) + place
+            bits(rows)[step] = whole_numbers(select(place < lengths, position, 0.0))
+        follow_order(rows, order, steps * LANES)
+        masked = load_tile(
+            tile, table, predictors, response, SCATTERED, steps * LANES, lengths - done, following
+        )
+        add_tile(state, tile, tile, predictors + 2, steps, masked, table[KIND] != ABSENT)
+
+
+@workspace
+def segments_workspace(columns: int) -> dict[str, Size]:
+    return {"tile": tile_size(columns), "state": padded_size(columns), "ranges": len(RANGES), "fits": 1}
+
+
+@entry(
+    reads("int64", 2), INT, INT, reads("int64"), reads("int64"), reads("int64"), BOOL, reads("int64"),
+    writes("float64", 2), writes("float64"),
+)  # fmt: skip
+def add_segments(
+    table: np.ndarray,
+    predictors: int,
+    response: int,
+    order: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    fresh: bool,
+    listed: np.ndarray,
+    states: np.ndarray,
+    scratch: np.ndarray,
+) -> tuple[int, bool]:
+    """Add each segment to its state for one response, or replace that if `fresh`.
+
+    Returns a digest of the rows read, and whether an extreme is in the `listed` hash table.
+    """
+    columns = predictors + 2
+    responses = len(table) - predictors - 1
+    size = state_size(columns)
+    stored = span(states)
+    work = segments_workspace(scratch, columns)
+    state, ranges, fits = work.state, work.ranges, integers(work.fits)
+    start_tile(work.tile, columns)
+    ranges[SECOND_START] = ranges[SECOND_LENGTH] = splat(0.0)
+    waiting = 0  # short segments that have a lane
+    found = False
+    for segment in range(len(starts)):
+        start, end = starts[segment], ends[segment]
+        fit = fits[waiting] = segment * responses + response
+        if end - start >= _LONG or len(starts) == 1:
+            load_states(state, columns, stored, fits + waiting, 0 if fresh else 1)
+            add_long(state, work.tile, span(table), predictors, response, order_in(order), start, end)
+            merge_lanes(state, columns, stored + fit * size)
+            found |= has_listed_extreme(state, columns, span(listed))
+        elif end > start:
+            doubles(ranges + START)[waiting], doubles(ranges + LENGTH)[waiting] = start, end - start
+            for slot in range(0, size, 8):  # the state that this lane is likely to hold next
+                prefetch(address(stored) + 8 * ((fit + LANES * responses) * size + slot))
+            waiting += 1
+        if waiting == LANES or (waiting > 0 and segment == len(starts) - 1):
+            for field in (START, LENGTH):
+                ranges[field] = select(lane_numbers() < waiting, ranges[field], 0.0)
+            load_states(state, columns, stored, fits, 0 if fresh else waiting)
+            add_ranges(state, work.tile, span(table), predictors, response, order_in(order), ranges)
+            found |= has_listed_extreme(state, columns, span(listed))
+            store_lanes(state, size, stored, fits, waiting)
+            waiting = 0
+    return read_digest(work.tile, columns), found

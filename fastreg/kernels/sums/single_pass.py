@@ -1,0 +1,206 @@
+"""Products in one pass straight from memory, for work so light that the memory's speed is the limit.
+
+The usual way looks a tile over first, to learn its shift and a bound on its values. This way assumes those
+of the tile before, and keeps the sums only if that turns out to have been safe.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from fastreg.kernels.jit import inner, linked
+from fastreg.kernels.load.tile import (
+    BLOCK_SUMS,
+    BOUND,
+    COLUMN,
+    HIGHEST,
+    LOWEST,
+    MAX_STEPS,
+    ONE_LANE,
+    note_digest,
+)
+from fastreg.kernels.simd import (
+    Int,
+    Span,
+    Variable,
+    Vec,
+    Wide,
+    address,
+    any_lane,
+    as_bits,
+    doubles,
+    is_nan,
+    lane_bits,
+    larger,
+    leading,
+    prefetch,
+    repeat,
+    select,
+    smaller,
+    splat,
+    staged,
+    stir,
+    vecs,
+    when,
+    wides,
+)
+from fastreg.kernels.sums.products import BLOCK, RunningSum
+from fastreg.kernels.sums.state import COUNT, extent_of, products, reach_of, scale_of, shift_of, widen
+
+_STEPS_AHEAD = 64
+_DIGEST_STEPS = 64  # the digest's rotation comes full circle after so many
+
+
+@inner
+def keep_one_lane(tile: Span[Vec], columns: int, steps: int) -> None:
+    """Keep one lane of the centred predictors, which are the same in all, so that they stay in cache."""
+    for index in range(columns):
+        column = tile + index * COLUMN
+        for step in range(steps):
+            doubles(column + ONE_LANE)[step] = doubles(column + step)[0]
+        doubles(column + ONE_LANE)[MAX_STEPS] = 0.0  # a row of zeros, for padding
+
+
+class _Watch:
+    """The range and the digest of a column whose values pass through a staged loop."""
+
+    def __init__(self, column: Span[Vec]) -> None:
+        self._column = column
+        self._digest = Variable(as_bits(splat(0.0)))
+        self._low, self._high = Variable(splat(np.inf)), Variable(splat(-np.inf))
+
+    def see(self, values: Vec) -> Vec:
+        self._low.set(smaller(values, self._low.get()))
+        self._high.set(larger(values, self._high.get()))
+        self._digest.set(stir(self._digest.get(), as_bits(values)))
+        return values
+
+    def note(self) -> None:
+        self._column[LOWEST], self._column[HIGHEST] = self._low.get(), self._high.get()
+        note_digest(self._column, self._digest.get())
+
+
+@contextmanager
+def _watched_steps(steps: Int, watches: list[_Watch]) -> Iterator[Int]:
+    """A staged loop over the steps that notes what the watches saw after every `_DIGEST_STEPS`."""
+    with repeat((steps + (_DIGEST_STEPS - 1)) >> 6) as turn:
+        with repeat((steps + turn * -_DIGEST_STEPS).at_most(_DIGEST_STEPS)) as place:
+            yield turn * _DIGEST_STEPS + place
+        for watch in watches:
+            watch.note()
+
+
+@inner
+def _guessed_well(state: Span[Vec], index: int, column: Span[Vec], squares: Wide, guess: Vec) -> bool:
+    extent = extent_of(state, index)
+    shift = shift_of(extent)
+    reach = reach_of(shift, column[LOWEST], column[HIGHEST])
+    exact = (shift == 0.0) | (reach <= 0.5 * abs(shift))
+    # By Cauchy-Schwarz, no running sum strayed far from its bias if the sum of squares did not.
+    bounded = (leading(squares) <= guess * guess * MAX_STEPS) & ((guess > 0.0) | (reach <= 0.0))
+    return not any_lane(~(exact & bounded & (scale_of(extent) == 1.0)))
+
+
+@inner
+def take_range(state: Span[Vec], columns: int, index: int, column: Span[Vec]) -> Vec:
+    """Take in a column's range once its sums are in the state. Returns the guess for its next tile."""
+    widen(state, columns, index, column[LOWEST], column[HIGHEST])
+    return reach_of(shift_of(extent_of(state, index)), column[LOWEST], column[HIGHEST])
+
+
+@staged
+def _multiply_line(sums: Span[Wide], state: Span[Vec], tile: Span[Vec], x: Span[Vec], y: Span[Vec]) -> None:
+    columns = [tile + COLUMN, tile + 2 * COLUMN]
+    watches = [_Watch(column) for column in columns]
+    bounds = [splat(1.0), *(column[BOUND] for column in columns)]
+    shifts = [shift_of(extent_of(state, index)) for index in (1, 2)]
+    running = {
+        (a, b): RunningSum(bounds[a] * bounds[b] * (4.0 * MAX_STEPS)) for a in (1, 2) for b in range(a + 1)
+    }
+    with _watched_steps(Int(Int.of(MAX_STEPS)), watches) as step:
+        values = [splat(1.0)]
+        for watch, source, shift in zip(watches, (x, y), shifts, strict=True):
+            prefetch(Int(address(source + (step + _STEPS_AHEAD))))
+            values.append(watch.see(source[step]) - shift)
+        for (a, b), each in running.items():
+            each.add(values[a], values[b])
+    for place, each in enumerate(running.values()):
+        sums[place] = each.total()
+
+
+@linked
+def try_line_in_one_pass(state: Span[Vec], tile: Span[Vec], x: Span[Vec], y: Span[Vec]) -> bool:
+    """Add `MAX_STEPS` steps of one predictor and its response, unless a value is missing or surprising.
+
+    The guesses are the bounds that the last tile left.
+    """
+    sums = wides(tile + BLOCK_SUMS)  # x with the ones and x, then y with the ones, x and y
+    first, second = tile + COLUMN, tile + 2 * COLUMN
+    _multiply_line(sums, state, tile, x, y)
+    if not (
+        _guessed_well(state, 1, first, sums[1], first[BOUND])
+        and _guessed_well(state, 2, second, sums[4], second[BOUND])
+    ):
+        return False
+    state[COUNT] += MAX_STEPS
+    products(state, 0)[0] += splat(MAX_STEPS)
+    for column in range(1, 3):
+        for other in range(column + 1):
+            products(state, column)[other] += sums[2 * (column - 1) + other]
+    first[BOUND], second[BOUND] = take_range(state, 3, 1, first), take_range(state, 3, 2, second)
+    return True
+
+
+@staged
+def _multiply_strip(
+    sums: Span[Wide],
+    tile: Span[Vec],
+    last: int,
+    memory: Span,
+    stride: int,
+    steps: int,
+    shift: Vec,
+    guess: Vec,
+    upcoming: Span[int],
+    present: Span,
+) -> None:
+    for count in range(1, BLOCK):  # each number of columns gets its own unrolled loop
+        with when(last, "==", count):
+            watch = _Watch(tile + count * COLUMN)
+            bounds = [*(tile[index * COLUMN + BOUND] for index in range(count)), guess]
+            running = [RunningSum(guess * bound * (4.0 * MAX_STEPS)) for bound in bounds]
+            with _watched_steps(Int(Int.of(steps)), [watch]) as step:
+                prefetch(Int(upcoming[step]))
+                raw = watch.see(vecs(memory + step * stride)[0])
+                present[step] = Int(lane_bits(~is_nan(raw)))
+                value = select(~is_nan(raw), raw - shift, 0.0)
+                others = [splat(doubles(tile + (index * COLUMN + ONE_LANE))[step]) for index in range(count)]
+                for each, other in zip(running, [*others, value], strict=True):
+                    each.add(value, other)
+            for index, each in enumerate(running):
+                sums[index] = each.total()
+
+
+@linked
+def try_strip_in_one_pass(
+    state: Span[Vec],
+    sums: Span[Wide],
+    tile: Span[Vec],
+    last: int,
+    memory: Span,
+    stride: int,
+    steps: int,
+    guess: Vec,
+    upcoming: Span[int],
+    present: Span,
+) -> bool:
+    """Write to `sums` the response's products with the predictors' ONE_LANE, at the state's shift.
+
+    `guess` should be no less than the shifted values' root mean square. The range goes in the notes of the
+    tile's last column, and each step's lanes with a value in `present`. Returns whether the sums are as good
+    as the usual way's.
+    """
+    shift = shift_of(extent_of(state, last))
+    _multiply_strip(sums, tile, last, memory, stride, steps, shift, guess, upcoming, present)
+    return _guessed_well(state, last, tile + last * COLUMN, sums[last], guess)

@@ -1,0 +1,221 @@
+"""Every route and split of the engine, reached with tiny thresholds, against independent answers."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+import statsmodels.api as sm
+from designs import block_of, design_of, grouping_of, rows_of, states_of, with_clusters
+from statsmodels.stats import diagnostic, stattools
+from support import close, exact
+
+from fastreg.engine.design import Design
+from fastreg.engine.evaluate import evaluate
+from fastreg.engine.grouping import Grouping, number_dense_keys, pair_up, sort_by_code, survey
+from fastreg.engine.pairs import correlations_of_all_pairs
+from fastreg.engine.ranks import Ranker
+from fastreg.engine.states import States
+from fastreg.engine.windows import lay_out, solve_windows, window_states
+from fastreg.inference import covariance, diagnostics
+from fastreg.inference.correlation import coefficient
+from fastreg.inference.distributions import t_pvalue
+
+pytestmark = pytest.mark.usefixtures("tiny_thresholds")
+
+ROWS = 1300
+
+
+def sample(responses=1, predictors=2, groups=1):
+    """Responses with gaps, predictors, weights, and shuffled groups of which the first is the largest."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(ROWS, predictors)) + 5 * np.arange(predictors)
+    y = x[:, :1] + random.normal(size=(ROWS, responses)) * (1 + np.abs(x[:, :1]))
+    y[random.random(y.shape) < 0.04] = np.nan
+    codes = random.permutation(np.maximum(np.arange(ROWS) - 400, 0) % groups)
+    return y, x, random.uniform(0.5, 2, ROWS), codes
+
+
+def by_statsmodels(y, x, weights=None, **options):
+    used = ~np.isnan(y)
+    weights = 1.0 if weights is None else weights[used]
+    return sm.WLS(y[used], np.c_[np.ones(used.sum()), x[used]], weights).fit(**options)
+
+
+def in_runs(codes):
+    """The rows sorted by falling code, and their grouping."""
+    order = np.argsort(-codes, kind="stable")
+    starts = survey(codes[order]).run_starts
+    return order, Grouping.from_runs(ROWS, codes.max() + 1, starts, codes[order][starts])
+
+
+SHAPES = {
+    "one long fit": (1, 2, 1),
+    "few groups": (2, 2, 5),
+    "many groups": (2, 2, 40),
+    "shared predictors": (37, 2, 1),
+    "shared predictors in groups": (9, 2, 5),
+    "too wide to partition": (19, 2, 3),
+    "solved one at a time": (2, 6, 3),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_states_and_values_by_row(shape, weighted, shuffled):
+    y, x, weights, codes = sample(*SHAPES[shape])
+    order, grouping = (np.arange(ROWS), grouping_of(codes)) if shuffled else in_runs(codes)
+    y, x, codes = y[order], np.float32(x[order]), codes[order]
+    weights = weights if weighted else np.ones(ROWS)
+    design = design_of(y, x, weights if weighted else None)
+    solution = States.of(design, grouping).solve(True)
+    values, _ = evaluate(design, grouping.codes, solution, ["fitted", "resid", "leverage"])
+    for fit, (group, response) in enumerate(np.ndindex(grouping.count, y.shape[1])):
+        own = (codes == group) & ~np.isnan(y[:, response])
+        want = by_statsmodels(y[own, response], x[own], weights[own])
+        assert solution.nobs[fit] == own.sum()
+        close([solution.params[fit], solution.errors[fit]], [want.params, want.bse], 1e-8)
+        leverage = np.sum(want.model.exog @ want.normalized_cov_params * want.model.exog, axis=1)
+        close(
+            [each[response, own] for each in values.values()],
+            [want.fittedvalues, want.resid, leverage],
+            0,
+            1e-9,
+        )
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_the_digest_and_the_fill_screen_see_every_part(shape, shuffled):
+    y, x, _, codes = sample(*SHAPES[shape])
+    order, grouping = (np.arange(ROWS), grouping_of(codes)) if shuffled else in_runs(codes)
+    clean = States.of(design_of(y, x), grouping)
+    assert not clean.may_hold_fill
+    for row, response in ((0, 0), (ROWS // 2, -1), (ROWS - 1, -1)):
+        filled = y.copy()
+        filled[row, response] = -999
+        states = States.of(design_of(filled, x), grouping)
+        assert states.may_hold_fill and states.digest != clean.digest
+        far_apart = np.flatnonzero(codes[order] == codes[order][row])[[1, -2]]
+        filled[far_apart[int(row == 0)], response] = -1000.5  # so that the code is no longer an extreme
+        assert not States.of(design_of(filled, x), grouping).may_hold_fill
+
+
+@pytest.mark.parametrize("wild", [1e15, 0.0])
+def test_rows_that_a_response_lacks_do_not_blur_its_predictors(wild):
+    """The shared sums may not serve a response whose predictor is wild, or alone in varying, in its gaps."""
+    y, x, _, _ = sample(16, 1)
+    x = x / 7 if wild else np.full_like(x, 0.3)
+    for row in range(140, ROWS, 29):
+        x[row] += wild or np.sin(row) * 1e9
+        y[row, 3] = np.nan
+    solution = states_of(y, x).solve(True)
+    if wild:
+        close([solution.params[3], solution.errors[3]], exact(y[:, 3], x), 1e-13)
+    else:
+        close(solution.params[3], [np.nanmean(y[:, 3]), np.nan], 1e-13)
+
+
+@pytest.mark.parametrize("kind", ["HC1", "HAC", "cluster"])
+@pytest.mark.parametrize("shape", [(1, 2, 1), (19, 2, 4)])
+def test_robust_errors_and_diagnostics(kind, shape):
+    y, x, _, codes = sample(*shape)
+    clusters = np.random.default_rng(1).integers(0, 3000, ROWS)
+    solution = states_of(y, x, codes).solve(True)
+    rows = rows_of(y, x, codes, chunks=1 if kind == "cluster" and shape[0] == 1 else 3)
+    if kind == "cluster":
+        robust = covariance.clustered(solution, with_clusters(rows, clusters), "c")
+    else:
+        robust = (
+            covariance.newey_west(solution, rows, 7)
+            if kind == "HAC"
+            else covariance.heteroscedastic(kind, solution, rows)
+        )
+    errors, checks = covariance.errors(solution, robust), diagnostics.check_assumptions(solution, rows)
+    for fit, (group, response) in enumerate(np.ndindex(codes.max() + 1, y.shape[1])):
+        own = (codes == group) & ~np.isnan(y[:, response])
+        options = {"HAC": {"maxlags": 7}, "cluster": {"groups": clusters[own]}}.get(kind)
+        want = by_statsmodels(y[own, response], x[own], cov_type=kind, cov_kwds=options)
+        close(errors[fit], want.bse, 1e-9)
+        tests = {
+            "durbin_watson": stattools.durbin_watson(want.resid),
+            "jarque_bera": stattools.jarque_bera(want.resid)[0],
+            "breusch_pagan": diagnostic.het_breuschpagan(want.resid, want.model.exog)[0],
+        }
+        close([checks[name][fit] for name in tests], list(tests.values()), 1e-8)
+
+
+@pytest.mark.parametrize("length", [5, 70, 600, None, np.timedelta64(400, "s")])
+@pytest.mark.parametrize(("groups", "step"), [(1, 1), (3, 1), (3, 7)])
+def test_windows(length, groups, step):
+    y, x, _, codes = sample(2, 1, groups)
+    times = np.random.default_rng(1).permutation(ROWS).astype("M8[s]")
+    design, layout = design_of(y, x), lay_out(grouping_of(codes), times, length, step)
+    solution, _ = solve_windows(design, layout, True, 1, 3)
+    close(window_states(design, layout, solution).solve(True).params, solution.params, 0)
+    by_time = np.argsort(times)
+    want = np.full((len(layout.rows), 2), np.nan)
+    for window, row in enumerate(layout.rows):
+        held = by_time[(codes[by_time] == codes[row]) & (times[by_time] <= times[row])]
+        assert (len(held) - 1) % step == 0
+        held = (
+            held[times[held] > times[row] - length]
+            if isinstance(length, np.timedelta64)
+            else held[-(length or ROWS) :]
+        )
+        held = held[~np.isnan(y[held, 1])]
+        if len(held) >= 3:
+            want[window] = np.polyfit(x[held, 0], y[held, 1], 1)[::-1]
+    close(solution.params[1::2], want, 1e-8)
+
+
+@pytest.mark.parametrize("width", [5, 21])
+def test_all_pairs(width):
+    columns = sample(width)[0]
+    columns[np.arange(ROWS) % 3 > 0, 2] = np.nan
+    chunks = [design_of(None, part) for part in np.array_split(columns, 2)]
+    alone = States.of(Design(ROWS, [], [block_of(columns)]), Grouping.whole(ROWS))
+    matrix, doubtful = correlations_of_all_pairs(alone, ROWS, lambda work: map(work, chunks))
+    close(matrix, pd.DataFrame(columns).corr(), 1e-11)
+    assert not doubtful.any()
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_ranks(shuffled):
+    columns, _, _, codes = sample(4, groups=3)
+    order, grouping = (np.arange(ROWS), grouping_of(codes)) if shuffled else in_runs(codes)
+    columns, codes = columns.round(1), codes[order]
+    firsts, seconds = np.triu_indices(4, 1)
+    found = coefficient(Ranker([block_of(columns)], grouping).fits(firsts, seconds))
+    want = [
+        pd.DataFrame(columns[codes == group]).corr("spearman").to_numpy()[firsts, seconds]
+        for group in range(3)
+    ]
+    close(found, np.ravel(want), 1e-12)
+
+
+def test_keys_and_codes():
+    keys = np.random.default_rng(0).integers(-20, 20, ROWS) * 3
+    distinct, codes = np.unique(keys, return_inverse=True)
+    found = number_dense_keys(keys, *survey(keys)[:2])
+    assert [each.tolist() for each in found] == [distinct.tolist(), codes.tolist()]
+    assert sort_by_code(found[1], len(distinct)).order.tolist() == np.argsort(keys, kind="stable").tolist()
+    assert number_dense_keys(np.append(keys, 61), -60, 60) is None
+    runs = np.arange(ROWS) // 35  # some begin exactly where a task does
+    assert survey(runs).run_starts.tolist() == list(range(0, ROWS, 35))
+
+
+@pytest.mark.parametrize("kind", ["runs", "dense", "sparse"])
+def test_pairs_of_groups(kind):
+    random = np.random.default_rng(0)
+    outer, inner = random.integers(0, 9 if kind == "dense" else 300, (2, ROWS))
+    if kind == "runs":
+        outer, inner = np.arange(ROWS) // 500, np.arange(ROWS) // 70 % 3
+    outers, inners, segments = pair_up(grouping_of(outer), grouping_of(inner))
+    codes = Grouping(ROWS, len(outers), segments=segments).codes
+    assert codes.min() == 0 and (outers[codes] == outer).all() and (inners[codes] == inner).all()
+
+
+def test_probabilities():
+    statistics, df = np.linspace(-4, 4, 60).reshape(20, 3), np.arange(1.0, 21)[:, None]
+    close(t_pvalue(statistics, df), 2 * scipy.stats.t.sf(np.abs(statistics), df))
