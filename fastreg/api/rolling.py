@@ -98,7 +98,7 @@ def rolling(
 
     def states() -> States:
         next(checked())
-        return window_states(design, layout, solution)
+        return window_states(design, layout)
 
     solution.find_states_with(states)
     core = Core(

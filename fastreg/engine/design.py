@@ -46,8 +46,7 @@ class Block:
         addresses = np.array(address)
         for size, stride in zip(values.shape[1:], values.strides[1:], strict=True):
             addresses = addresses[..., None] + np.arange(size) * stride
-        table = np.empty((self.width, FIELDS), np.int64)
-        table[:] = first
+        table = np.array([first]).repeat(self.width, axis=0)
         table[:, ADDRESS] = addresses.ravel()
         return table
 

@@ -133,13 +133,17 @@ def solve_windows(
     return Solution(estimates, flagged, intercept, design.n_predictors, empty.units), is_excused
 
 
-def window_states(design: Design, layout: WindowLayout, solution: Solution) -> States:
-    """The states behind what `solve_windows` gave."""
-    values = empty_states(len(solution), design.columns)
+def window_states(design: Design, layout: WindowLayout, solution: Solution | None = None) -> States:
+    """The windows' states, emptied and voided as in the solution if one is given.
+
+    A function for `find_states_with` should give none. The solution does that itself, and a function that
+    held it would make a cycle, which keeps its arrays in memory until the garbage collector runs.
+    """
+    values = empty_states(len(layout.rows) * design.n_responses, design.columns)
     _fit_windows(design, layout, values, None)
     states = _states_of(design, values, len(layout.rows))
     states.may_hold_fill = holds_fill(values, design.columns)
-    return solution.imposed_on(states)
+    return states if solution is None else solution.imposed_on(states)
 
 
 def _states_of(design: Design, values: np.ndarray, count: int) -> States:

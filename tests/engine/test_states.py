@@ -194,7 +194,7 @@ def test_windows_that_are_emptied_or_voided():
     assert np.flatnonzero(excused).tolist() == list(range(9)) and solution.flagged == 1
     assert (solution.status[[3, 50, 51]].tolist(), solution.nobs[50]) == ([EMPTY, NONFINITE, 0], 10)
     assert not solution.has_states
-    solution.find_states_with(lambda: window_states(design, layout, solution))
+    solution.find_states_with(lambda: window_states(design, layout))
     close(solution.states.solve(True).estimates, solution.estimates, 0)
     one = solution.take(np.array([50]), np.array([0]), lambda: states_of(Y[41:51, 0], X[41:51]))
     assert one.states.solve(True).status.tolist() == [NONFINITE]

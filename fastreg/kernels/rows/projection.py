@@ -82,9 +82,9 @@ def project(
         for row in range(last):
             value = projected[row * COLUMN + step]
             fitted = fma(value, fit[EFFECT * columns + row] if row else 0.0, fitted)  # about its mean
-            value *= root
+            if weighted:
+                value = projected[row * COLUMN + step] = value * root
             leverage = fma(value, value, leverage)
-            projected[row * COLUMN + step] = value
         extra[RESIDUALS * COLUMN + step] = extra[RESIDUALS * COLUMN + step] * root * per_norm
         extra[LEVERAGES * COLUMN + step] = leverage
         extra[FITTED_VALUES * COLUMN + step] = fitted * (per_norm * unit)

@@ -27,25 +27,41 @@ def dot(first: Span[Vec], second: Span[Vec], steps: int) -> float:
     return lane(total(even + odd), 0)
 
 
+@inner
+def _reflect(column: Span[Vec], pivot: Span[Vec], share: float, following: Span[Vec], steps: int) -> float:
+    """Take a share of the pivot from a column. Returns the column's new product with the following pivot."""
+    even = odd = splat(0.0)
+    for step in range(steps):
+        value = column[step] = fma(pivot[step], -share, column[step])
+        even, odd = odd, fma(value, following[step], even)
+    return lane(total(even + odd), 0)
+
+
 @linked
 def fold_scores(root: Span[float], scores: Span[Vec], terms: int, steps: int) -> None:
-    """Take a tile of scores into a root, with one Householder reflection a column. This uses them up."""
+    """Take a tile of scores into a root, with one Householder reflection a column. This uses them up.
+
+    The first vector after each column's scores holds its product with the pivot, which is the column in turn.
+    """
+    for other in range(terms):
+        column = scores + other * COLUMN
+        doubles(column + steps)[0] = dot(column, scores + (terms - 1) * COLUMN, steps)
     for term in range(terms - 1, -1, -1):
-        column = scores + term * COLUMN
+        pivot = scores + term * COLUMN
         row = root + term * terms
-        squares = dot(column, column, steps)
-        if squares < _NEGLIGIBLE:
-            continue
-        norm = math.sqrt(row[term] * row[term] + squares)
-        head = row[term] + norm  # of the reflection's vector, whose other entries are the column's
-        per_length = 1.0 / (norm * head)
-        row[term] = norm
-        for other in range(term):
-            others = scores + other * COLUMN
-            share = (head * row[other] + dot(column, others, steps)) * per_length
-            row[other] = share * head - row[other]
-            for step in range(steps):
-                others[step] = fma(column[step], -share, others[step])
+        squares = doubles(pivot + steps)[0]
+        head = per_length = 0.0  # the reflection's vector has this head, and then the pivot's scores
+        if not squares < _NEGLIGIBLE:
+            norm = math.sqrt(row[term] * row[term] + squares)
+            head = row[term] + norm
+            per_length = 1.0 / (norm * head)
+            row[term] = norm
+        for other in range(term - 1, -1, -1):  # the following pivot first
+            column = scores + other * COLUMN
+            share = (head * row[other] + doubles(column + steps)[0]) * per_length
+            if head:
+                row[other] = share * head - row[other]
+            doubles(column + steps)[0] = _reflect(column, pivot, share, pivot + -COLUMN, steps)
 
 
 @workspace
