@@ -103,7 +103,7 @@ def rolling(
     rows = passes.held_rows(windowed, totals.digests[0], chunk.grouping)
 
     def find_states() -> States:
-        return window_states(next(rows()).design, layout, solution)
+        return window_states(next(rows()).design, layout)
 
     solution.find_states_with(find_states)
     robust = standard_errors.KINDS[kind](

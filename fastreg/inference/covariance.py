@@ -47,7 +47,7 @@ def _root_of(matrices: np.ndarray) -> np.ndarray:
     root = np.zeros_like(matrices)
     for row in reversed(range(matrices.shape[1])):
         later = root[:, row + 1 :, : row + 1]
-        rest = matrices[:, row, : row + 1] - np.einsum("fk,fki->fi", later[:, :, row], later)
+        rest = matrices[:, row, : row + 1] - (later[:, :, row, None] * later).sum(axis=1)
         pivot = rest[:, row, None]
         dependent = pivot <= _RESOLVED_SHARE * matrices[:, row, row, None]
         root[:, row, : row + 1] = np.where(dependent, 0.0, rest / np.sqrt(pivot))
@@ -171,7 +171,8 @@ def _orthonormalised(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     triangle = np.zeros((fits, count, count))
     for place in range(count):
         column, earlier = basis[:, :, place], basis[:, :, :place]
-        for _ in range(2):  # twice is enough to keep all digits
+        # Twice is enough to keep all digits. `einsum` over no earlier columns can give NaN and not zero.
+        for _ in range(2 if place else 0):
             shares = np.einsum("fck,fc->fk", earlier, column)
             column -= np.einsum("fck,fk->fc", earlier, shares)
             triangle[:, :place, place] += shares
@@ -186,7 +187,7 @@ def _solve_transposed(
     """Solve `triangle' x = right` for the kept entries. A pivot at or below the floor gives NaN."""
     solved = np.zeros_like(right)
     for place in range(right.shape[1]):
-        rest = right[:, place] - np.einsum("fk,fk->f", triangle[:, :place, place], solved[:, :place])
+        rest = right[:, place] - (triangle[:, :place, place] * solved[:, :place]).sum(axis=1)
         pivot = triangle[:, place, place]
         solved[:, place] = np.where(kept[:, place], np.where(pivot > floor, rest / pivot, np.nan), 0.0)
     return solved

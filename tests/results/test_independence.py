@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from routes import SOURCES, accumulated
-from support import close, fleet
+from support import by_statsmodels, close, fleet
 
 import fastreg as fr
 
@@ -110,3 +110,12 @@ def test_a_selected_fit_of_arrays(data):
     assert np.isnan(fit.predict([50, 50], by=[3, 4])).tolist() == [False, True]
     named = fr.ols(data.z, data[["a"]], by=data.g)["s1"]
     assert np.isnan(named.predict(pd.DataFrame({"a": 50, "g": ["s0", "s1"]}))).tolist() == [True, False]
+
+
+def test_an_empty_fit_leaves_the_others_robust_f_alone(data):
+    fit = fr.ols("y ~ a + b", data.assign(y=data.y.mask(data.g == "s0")), by="g", cov_type="HC3")
+    close(
+        fit.fvalue[1:], [by_statsmodels(own, cov_type="HC3").fvalue for _, own in data.groupby("g")][1:], 1e-8
+    )
+    windows = fr.rolling("y ~ a + b", data, window=20, cov_type="HC1")
+    close(windows.fvalue[-1], by_statsmodels(data[-20:], cov_type="HC1").fvalue, 1e-8)
