@@ -117,7 +117,8 @@ def score_root(solution: Solution, rows: Rows, leverage_power: int = 0, lags: in
     With `lags`, the products of rows up to so far apart count too, with Bartlett's weights. The root is NaN
     for groups in which no fit has more rows than that.
     """
-    terms, responses = solution.n_predictors + 1, solution.n_responses
+    terms = solution.n_predictors + 1
+    responses = solution.n_responses
     roots = np.full((solution.n_groups, responses, terms, terms), np.nan)
     is_long = solution.nobs.reshape(roots.shape[:2]).max(axis=1, initial=0) > lags
     count = int(np.count_nonzero(is_long))

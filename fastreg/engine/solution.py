@@ -286,7 +286,9 @@ class Solution:
 
 def _solve(kernel: Entry, states: "States", intercept: bool, width: int) -> tuple[np.ndarray, int]:
     """Run a kernel that writes a row for each state. Also returns the sum of its results."""
-    values, columns, traits = states.values, states.columns, states.traits_for_kernels()
+    values = states.values
+    columns = states.columns
+    traits = states.traits_for_kernels()
     out = np.empty((len(values), width))
 
     def solve(part: slice) -> int:

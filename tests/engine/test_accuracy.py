@@ -199,6 +199,22 @@ def test_a_response_does_not_depend_on_the_others(seed, predictors, missing, ord
         close([batch.params[place], batch.bse[place]], [alone.params, alone.bse], 1e-12)
 
 
+@pytest.mark.parametrize("stuck", [False, True])
+def test_rows_that_a_response_lacks_do_not_blur_its_predictor(stuck):
+    """Shared sums may not serve a response whose predictor is wild in its gaps, or varies only there."""
+    random = np.random.default_rng(0)
+    y = random.normal(size=(900, 16))
+    x = np.full(900, 0.3) if stuck else random.normal(size=900)
+    gaps = np.arange(140, 900, 29)
+    x[gaps] += np.sin(gaps) * 1e12
+    y[gaps, 3] = np.nan
+    fit = fr.ols(y, x)
+    if stuck:
+        close(fit.params[3], [np.nanmean(y[:, 3]), np.nan], 1e-13)
+    else:
+        close([fit.params[3], fit.bse[3]], exact(y[:, 3], x), 1e-13)
+
+
 SURPRISES = {
     "none": lambda values: values,
     "a spike": lambda values: values + 1e9 * (np.arange(len(values)) == 5000),

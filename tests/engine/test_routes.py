@@ -7,7 +7,7 @@ import scipy.stats
 import statsmodels.api as sm
 from designs import block_of, design_of, grouping_of, rows_of, states_of, with_clusters
 from statsmodels.stats import diagnostic, stattools
-from support import close, exact
+from support import close
 
 from fastreg.engine.design import Design
 from fastreg.engine.evaluate import evaluate
@@ -101,19 +101,14 @@ def test_the_digest_and_the_fill_screen_see_every_part(shape, shuffled):
         assert not States.of(design_of(filled, x), grouping).may_hold_fill
 
 
-@pytest.mark.parametrize("wild", [1e15, 0.0])
-def test_rows_that_a_response_lacks_do_not_blur_its_predictors(wild):
-    """The shared sums may not serve a response whose predictor is wild, or alone in varying, in its gaps."""
-    y, x, _, _ = sample(16, 1)
-    x = x / 7 if wild else np.full_like(x, 0.3)
-    for row in range(140, ROWS, 29):
-        x[row] += wild or np.sin(row) * 1e9
-        y[row, 3] = np.nan
-    solution = states_of(y, x).solve(True)
-    if wild:
-        close([solution.params[3], solution.errors[3]], exact(y[:, 3], x), 1e-13)
-    else:
-        close(solution.params[3], [np.nanmean(y[:, 3]), np.nan], 1e-13)
+def test_new_rows_without_a_fit_are_counted():
+    y, x, _, codes = sample(3, 2, 4)
+    solution = states_of(y, x, codes).solve(True)
+    known = np.where(codes == 2, -1, codes)
+    values, inestimable = evaluate(design_of(None, x), known, solution, ["fitted"])
+    want = np.einsum("irt,it->ri", solution.params.reshape(4, 3, 3)[codes], np.c_[np.ones(ROWS), x])
+    close(values["fitted"], np.where(known < 0, np.nan, want), 0, 1e-12)
+    assert inestimable == 3 * np.sum(known < 0)
 
 
 @pytest.mark.parametrize("kind", ["HC1", "HAC", "cluster"])

@@ -95,17 +95,16 @@ def test_a_spike_leaves_other_sites_right_or_nan(kind, site, spike):
 
 
 def test_a_spike_leaves_no_rounding_in_the_later_moving_sums():
-    rows = 300_000
-    site = (np.arange(rows) < 12).astype(float)
-    y = np.random.default_rng(1).normal(size=rows)
+    rows = np.arange(1_000_000)
+    spiked, clean = rows < 12, (rows >= 100) & (rows < 112)
+    x = np.c_[spiked | clean, spiked].astype(float)  # the first slope does not involve the spiked site
+    y = np.random.default_rng(1).normal(size=len(rows))
     found = []
-    for spike in (0, 1e8):
+    for spike in (0, 2e11):
         y[5] += spike
-        solution = states_of(y, site).solve(True)
-        found.append(
-            covariance.errors(solution, covariance.newey_west(solution, rows_of(y, site), LAGS))[0, 0]
-        )
-    close(found[1], found[0], 1e-6)
+        solution = states_of(y, x).solve(True)
+        found.append(covariance.errors(solution, covariance.newey_west(solution, rows_of(y, x), LAGS))[0, 1])
+    close(found[1], found[0], 1e-7)
 
 
 def test_a_variance_that_is_exactly_zero_is_nan():

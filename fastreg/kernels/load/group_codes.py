@@ -53,7 +53,8 @@ def count_codes(codes: np.ndarray, counts: np.ndarray) -> None:
 @entry(reads("int32"), INT, writes("uint32"), writes("int64"))
 def place_rows(codes: np.ndarray, first_row: int, cursors: np.ndarray, order: np.ndarray) -> None:
     """The second half of a stable counting sort. Each group's cursor ends up past its last row."""
-    cursor, places = span(cursors), span(order)
+    cursor = span(cursors)
+    places = span(order)
     for row in range(len(codes)):
         code = codes[row]
         places[cursor[code]] = first_row + row

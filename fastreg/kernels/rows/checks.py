@@ -73,7 +73,8 @@ def _add_computed(
 @inner
 def _add_to_regressions(work: Parts, columns: int, steps: int, weighted: bool) -> None:
     terms = columns - 1
-    extra, computed = work.projected + terms * COLUMN, work.tile + terms * COLUMN
+    extra = work.projected + terms * COLUMN
+    computed = work.tile + terms * COLUMN
     for step in range(steps):
         computed[step] = extra[RESIDUALS * COLUMN + step] * extra[RESIDUALS * COLUMN + step]
     _add_computed(work.variance, work, terms, columns, steps, False)

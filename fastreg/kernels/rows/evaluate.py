@@ -138,7 +138,9 @@ def evaluate_rows(
     fit_size = geometry_rows * columns
     own_rows = len(table) > last
     work = evaluate_workspace(scratch, columns)
-    tile, point, listed = work.tile, work.point, listed_rows(work.tile)
+    tile = work.tile
+    point = work.point
+    listed = listed_rows(work.tile)
     start_tile(tile, columns)
     with_leverage = False
     for quantity in wanted:

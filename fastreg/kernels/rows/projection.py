@@ -37,7 +37,8 @@ def _combine(columns: Span[Vec], last: int, multiples: Span[float], steps: int) 
     for step in range(0, steps, 4):
         first = second = third = fourth = splat(0.0)
         for index in range(last + 1):
-            multiple, values = splat(multiples[index]), columns + (index * COLUMN + step)
+            multiple = splat(multiples[index])
+            values = columns + (index * COLUMN + step)
             first = fma(multiple, values[0], first)
             second = fma(multiple, values[1], second)
             third = fma(multiple, values[2], third)

@@ -103,7 +103,8 @@ def centred_product(state: Span[Vec], first: int, second: int, per_weight: Wide)
 def _note_noise(state: Span[Vec], factor: Span[Vec], columns: int) -> None:
     weight = leading(products(state, 0)[0])
     for column in range(1, columns):
-        notes, sums = notes_on(factor, columns, column), products(state, column)
+        notes = notes_on(factor, columns, column)
+        sums = products(state, column)
         rounding = notes[ROUNDING]
         squares = leading(sums[column])
         shift = notes[SHIFT] * notes[SCALE]
@@ -122,7 +123,8 @@ def _note_noise(state: Span[Vec], factor: Span[Vec], columns: int) -> None:
 @inner
 def _orthogonalise(state: Span[Vec], factor: Span[Vec], columns: int, column: int) -> Vec:
     """Remove the earlier columns from one, in place. Returns the noise that its remainder may hold."""
-    sums, multiples = products(state, column), multiples_of(factor, column)
+    sums = products(state, column)
+    multiples = multiples_of(factor, column)
     for earlier in range(column + 1):
         multiples[earlier] = wide(1.0 if earlier == column else 0.0)
     if columns >= WIDE and not any_lane((state[COUNT] > 0.0) & (lane_numbers() > 0.0)):
@@ -151,7 +153,8 @@ def factorise(state: Span[Vec], factor: Span[Vec], columns: int, intercept: bool
     count = state[COUNT]
     size = splat(0.0)  # the largest magnitude in any column
     for column in range(columns):
-        notes, extent = notes_on(factor, columns, column), extent_of(state, column)
+        notes = notes_on(factor, columns, column)
+        extent = extent_of(state, column)
         notes[SHIFT] = shift_of(extent) if column else splat(0.0)
         notes[SCALE] = scale_of(extent)
         size = larger(larger(extent[HIGH], -extent[LOW]), size)

@@ -32,7 +32,9 @@ _SLACK_MARGIN = 4.0  # one row's rounding may be this many times the typical one
 
 @inner
 def _describe_column(work: Parts, columns: int, column: int, unusable: Vec) -> None:
-    state, factor, out = work.state, work.factor, work.out + column
+    state = work.state
+    factor = work.factor
+    out = work.out + column
     last = columns - 1
     notes, response = notes_on(factor, columns, column), notes_on(factor, columns, last)
     weight = leading(products(state, 0)[0])
@@ -49,7 +51,8 @@ def _describe_column(work: Parts, columns: int, column: int, unusable: Vec) -> N
         product += response[SHIFT] * response[SCALE] * notes[PIVOT]
     per_tolerance = per_effect if column == last else _SLACK_MARGIN / sqrt(weight / state[COUNT]) * size
 
-    multiples, basis = multiples_of(factor, column), work.out + (BASIS + column) * columns
+    multiples = multiples_of(factor, column)
+    basis = work.out + (BASIS + column) * columns
     basis[0] = leading(multiples[0]) * size
     parts = abs(leading(multiples[0])) * sqrt(weight)
     for index in range(1, column + 1):

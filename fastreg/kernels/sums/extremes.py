@@ -48,7 +48,8 @@ def _slot_of(word: int, multiplier: int) -> int:
 @linked
 def has_listed_extreme(state: Span[Vec], columns: int, table: Span[int]) -> bool:
     """Whether any lane has an infinite weight, or a column whose range ends at a magnitude in the table."""
-    multiplier, least = table[_MULTIPLIER], doubles(table)[_LEAST]
+    multiplier = table[_MULTIPLIER]
+    least = doubles(table)[_LEAST]
     found = lane_bits(extent_of(state, 0)[HIGH] == np.inf)
     for column in range(1, columns):
         for end in range(LOW, HIGH + 1):

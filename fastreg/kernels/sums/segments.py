@@ -135,7 +135,9 @@ def add_segments(
     size = state_size(columns)
     stored = span(states)
     work = segments_workspace(scratch, columns)
-    state, ranges, fits = work.state, work.ranges, integers(work.fits)
+    state = work.state
+    ranges = work.ranges
+    fits = integers(work.fits)
     start_tile(work.tile, columns)
     ranges[SECOND_START] = ranges[SECOND_LENGTH] = splat(0.0)
     waiting = 0  # short segments that have a lane

@@ -86,7 +86,8 @@ def count_gaps(present: Span, steps: int) -> Vec:
 def adopt_ranges(state: Span[Vec], shared: Span[Vec], columns: int, present: Mask) -> None:
     """Give the lanes that have rows in this tile the predictors' shared ranges, and so their shifts."""
     for column in range(columns - 1):
-        own, extent = extent_of(state, column), extent_of(shared, column)
+        own = extent_of(state, column)
+        extent = extent_of(shared, column)
         if any_lane(present & ((extent[LOW] < own[LOW]) | (extent[HIGH] > own[HIGH]))):
             low, high = select(present, extent[LOW], np.inf), select(present, extent[HIGH], -np.inf)
             widen(state, columns, column, low, high)
