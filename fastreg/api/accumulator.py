@@ -212,7 +212,7 @@ class Accumulator:
         states = solving.usable_states(totals, filled)
         if INFINITE in totals.marked and not skip_nonfinite:
             infinite = totals.marked[INFINITE].ravel()
-            states = states.voided(infinite > 0)
+            states = states.voided(infinite > 0, more_rows=infinite)
             causes += (
                 ["fit(skip_nonfinite=True) leaves out the rows that hold an infinity"]
                 if infinite.any()

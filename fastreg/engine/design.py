@@ -144,6 +144,11 @@ class Design:
         """Whether memory that the table points to was since resized. Nothing may read the rows if so."""
         return any(_extent(owner) != extent for owner, extent in self._owners.values())
 
+    def pinned(self) -> "Design":
+        """This design, with its memory noted for `has_moved` even if no kernel has read it yet."""
+        _ = self.table
+        return self
+
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """A copy has other addresses, so it must not take the table along."""
         return Design, (self.rows, self.predictors, self.responses, self.weights)

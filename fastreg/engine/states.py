@@ -162,9 +162,13 @@ class States:
             may_hold_fill=any(part.may_hold_fill for part in parts),
         )
 
-    def voided(self, fit_mask: np.ndarray) -> "States":
-        """A copy in which the marked fits keep their counts and extremes, but solve as NONFINITE."""
+    def voided(self, fit_mask: np.ndarray, more_rows: np.ndarray | int = 0) -> "States":
+        """A copy in which the marked fits keep their counts and extremes, but solve as NONFINITE.
+
+        Each fit's count grows by its `more_rows`, which were kept out of the sums.
+        """
         voided = self.select()
+        voided.values[:, COUNT] += more_rows
         voided.digest = self.digest
         voided.void(fit_mask)
         return voided

@@ -69,9 +69,7 @@ def _totals_of(model: Model, keep_finite: bool, frame: Frame) -> Totals:
 
 def held_rows(chunk: Chunk, digest: int, grouping: Grouping | None = None) -> Rows:
     """Rows in memory, which gave this digest when they were summed by `grouping`, or by their own."""
-    times = Design(chunk.design.rows, chunk.times) if chunk.times else None
-    if times:
-        _ = times.table
+    times = Design(chunk.design.rows, chunk.times).pinned() if chunk.times else None
 
     def read() -> Iterator[Chunk]:
         if chunk.design.has_moved() or (times and times.has_moved()):
