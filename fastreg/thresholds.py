@@ -40,7 +40,9 @@ PROBABILITIES_A_TASK = 8192
 
 # The one-call route. Within these the general route makes one task, so both give the same bits.
 MOST_SMALL_ROWS = 8192
+MOST_SMALL_PRODUCTS = 1 << 21  # for more rows than that: about twice the products to take
 MOST_SMALL_PREDICTORS = 50
+MOST_SMALL_COPY = 1 << 16  # values, of other dtypes or in separate columns
 
 # Windows
 ROWS_BETWEEN_TOP_CORES = 32

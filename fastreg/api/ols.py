@@ -1,20 +1,13 @@
 """`ols` and `sums`."""
 
-from collections.abc import Iterator
-from functools import cache, partial
 from typing import Any
 
-import numpy as np
-
+from fastreg.api.small import fit_if_small
 from fastreg.data.adapters import UserData
-from fastreg.data.source import changed
-from fastreg.engine.small import solve_small
 from fastreg.fitting import passes, standard_errors
 from fastreg.fitting.standard_errors import CLASSICAL, Request
 from fastreg.formula.binding import Options, bind
-from fastreg.formula.chunk import Chunk
 from fastreg.formula.learning import learn
-from fastreg.formula.model import Model
 from fastreg.inference.classical import Sums
 from fastreg.na_values import NaValues, NaValuesLike
 from fastreg.results import solving
@@ -22,8 +15,6 @@ from fastreg.results.axes import Groups
 from fastreg.results.batch import Batch
 from fastreg.results.fit import Fit
 from fastreg.results.result import Result
-
-_ONE_FIT = Batch()
 
 
 def ols(
@@ -74,12 +65,11 @@ def ols(
         The axis of `y` that holds the rows; for xarray, it may be a dimension's name.
     """
     if (
-        type(y) is np.ndarray is type(x)
-        and by is weights is cluster is on is na_values is maxlags is axis is data is None
+        by is cluster is on is na_values is maxlags is axis is None
         and cov_type == CLASSICAL
         and time_unit == "D"
-        and type(intercept) is bool
-        and (fit := _fit_if_small(y, x, intercept)) is not None
+        and (x is None or data is None)
+        and (fit := fit_if_small(y, data if x is None else x, weights, intercept)) is not None
     ):
         return fit
     kind = standard_errors.checked_kind(cov_type, maxlags, cluster is not None)
@@ -104,31 +94,6 @@ def second_argument(x: UserData, data: UserData) -> UserData:
             "give the data once: as the second argument or as data=; to use column names, write a formula"
         )
     return data if x is None else x
-
-
-def _fit_if_small(y: np.ndarray, x: np.ndarray, intercept: bool) -> Fit | None:
-    """One kernel call in place of the steps above, which for a small fit take longer than it does."""
-    solution = solve_small(y, x, intercept)
-    if solution is None:
-        return None
-    model = _model_of_arrays(x.shape[1:], intercept)
-    rows = partial(_rows_of_arrays, model, y, x, solution.states.digest)
-    result = Result(model, _ONE_FIT, solution, partial(np.array, y.shape), rows)
-    if solution.flagged:
-        solving.warn_of(result, 0, [])
-    return Fit(result)
-
-
-@cache
-def _model_of_arrays(row_shape: tuple[int, ...], intercept: bool) -> Model:
-    return bind(np.empty(0), np.empty((0, *row_shape)), Options(intercept=intercept))[0]
-
-
-def _rows_of_arrays(model: Model, y: np.ndarray, x: np.ndarray, digest: int) -> Iterator[Chunk]:
-    if len(y) != len(x) or x.shape[1:] != (() if model.flat else (len(model.predictors),)):
-        raise changed()
-    _, source, _ = bind(y, x, Options(intercept=model.intercept))
-    return passes.held_rows(passes.whole_chunk(model, source), digest)()
 
 
 def sums(y: UserData, x: UserData = None, **options: Any) -> Sums:

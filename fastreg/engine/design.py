@@ -1,21 +1,23 @@
 """The numeric columns of a model, described for the kernels and left where they lie."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
-from fastreg.kernels.load.columns import ADDRESS, FIELDS, FLOAT32, FLOAT64, INDICATOR, TICKS
+from fastreg.kernels.load.columns import ADDRESS, FIELDS, FLOAT32, FLOAT64, INDICATOR, PARAMETER, TICKS
 from fastreg.lazy import lazy
 
 FLOAT64_ROUNDING, FLOAT32_ROUNDING = 2.0**-52, 2.0**-23
 TICK_ROUNDING = 2.0**-80  # ticks are exact; this only covers arithmetic on their last digits
 MISSING_TICK = np.iinfo(np.int64).min
+_MOST_KEPT_TRAITS = 1000
 _KINDS = {np.dtype(np.float64): FLOAT64, np.dtype(np.float32): FLOAT32, np.dtype(np.int64): TICKS}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False)
 class Block:
     """One or more columns. Rows run along the first axis of `values`, which is float64, float32 or int64.
 
@@ -32,23 +34,24 @@ class Block:
 
     @property
     def width(self) -> int:
-        return math.prod(self.values.shape[1:]) if self.levels is None else len(self.levels)
+        if self.levels is not None:
+            return len(self.levels)
+        return 1 if self.values.ndim == 1 else math.prod(self.values.shape[1:])
 
-    def describe(self) -> np.ndarray | list[tuple[int, ...]]:
-        """Rows of the kernels' table."""
+    def describe(self) -> list[int]:
+        """The fields of the kernels' table for the first column."""
         values = self.values
         address = values.ctypes.data
         if self.levels is not None:
-            return [(address, values.strides[0], len(values), INDICATOR, level) for level in self.levels]
-        first = (address, values.strides[0], len(values), _KINDS[values.dtype], self.tick)
-        if self.width == 1:
-            return [first]
-        addresses = np.array(address)
-        for size, stride in zip(values.shape[1:], values.strides[1:], strict=True):
-            addresses = addresses[..., None] + np.arange(size) * stride
-        table = np.array([first]).repeat(self.width, axis=0)
-        table[:, ADDRESS] = addresses.ravel()
-        return table
+            return [address, values.strides[0], len(values), INDICATOR, self.levels[0]]
+        return [address, values.strides[0], len(values), _KINDS[values.dtype], self.tick]
+
+    def spread(self, table: np.ndarray) -> None:
+        """Tell the columns apart, in rows of the table that all describe the first."""
+        if self.levels is not None:
+            table[:, PARAMETER] = self.levels
+        else:
+            table[:, ADDRESS] += _offsets(self.values.shape[1:], self.values.strides[1:])
 
     def take(self, rows: np.ndarray | slice) -> "Block":
         return replace(self, values=self.values[rows])
@@ -90,8 +93,16 @@ class Block:
         return self.values == MISSING_TICK if self.values.dtype == np.int64 else np.isnan(self.values)
 
 
+def _offsets(shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
+    """The bytes from a row's first column to each of its columns."""
+    offsets = np.arange(shape[-1]) * strides[-1]
+    if len(shape) == 1:
+        return offsets
+    return (_offsets(shape[:-1], strides[:-1])[:, None] + offsets).ravel()
+
+
 def width_of(blocks: Sequence[Block]) -> int:
-    return sum(block.width for block in blocks)
+    return sum([block.width for block in blocks])
 
 
 def columns_of(blocks: Sequence[Block], wanted: Sequence[int] | np.ndarray) -> list[Block]:
@@ -101,19 +112,33 @@ def columns_of(blocks: Sequence[Block], wanted: Sequence[int] | np.ndarray) -> l
     return [blocks[owner].column(index - starts[owner]) for owner, index in zip(owners, wanted, strict=True)]
 
 
-def _owner_of(values: np.ndarray) -> np.ndarray:
-    """The last array behind a view. Only that can be resized."""
-    owner = values
-    behind = values.base
-    while behind is not None:
-        if isinstance(behind, np.ndarray):
-            owner = behind
-        behind = behind.obj if isinstance(behind, memoryview) else getattr(behind, "base", None)
-    return owner
+class Pin:
+    """Notes where some arrays' memory lies. Once that is resized, their views point at freed memory."""
+
+    def __init__(self, arrays: Iterable[np.ndarray]) -> None:
+        self._owners = []
+        for owner in arrays:
+            behind = owner.base
+            while behind is not None:  # only the last array behind a view can be resized
+                if isinstance(behind, np.ndarray):
+                    owner = behind
+                behind = behind.obj if isinstance(behind, memoryview) else getattr(behind, "base", None)
+            if owner.flags.owndata:
+                self._owners.append((owner, owner.ctypes.data, owner.nbytes))
+
+    def has_moved(self) -> bool:
+        return any(
+            owner.nbytes != size or owner.ctypes.data != address for owner, address, size in self._owners
+        )
 
 
-def _extent(values: np.ndarray) -> tuple[int, int]:
-    return values.ctypes.data, values.nbytes
+@lru_cache(64)
+def _traits_of(blocks: tuple[tuple[float, float, float, int], ...]) -> np.ndarray:
+    """From each block's rounding, unit, carried rounding and width. The ones come first."""
+    rows = np.array([(0.0, 1.0, 0.0, 1), *blocks])
+    traits = rows[:, :-1].repeat(rows[:, -1].astype(np.int64), axis=0)
+    traits.setflags(write=False)
+    return traits
 
 
 class Design:
@@ -132,22 +157,14 @@ class Design:
         self.weights = weights
         self.n_predictors, self.n_responses = width_of(predictors), width_of(responses)
         self.columns = self.n_predictors + 2  # of one fit: the ones, the predictors and the response
-        self._owners: dict[int, tuple[np.ndarray, tuple[int, int]]] = {}  # as they were for the table
-        if any(len(values) != rows for values in self._arrays()):
-            raise ValueError("the columns differ in length")  # the kernels trust the table
+        self._blocks = [*predictors, *responses] if weights is None else [weights, *predictors, *responses]
+        for block in self._blocks:
+            if len(block.values) != rows:
+                raise ValueError("the columns differ in length")  # the kernels trust the table
 
-    def _arrays(self) -> list[np.ndarray]:
-        weights = [] if self.weights is None else [self.weights]
-        return [block.values for block in (*self.predictors, *self.responses, *weights)]
-
-    def has_moved(self) -> bool:
-        """Whether memory that the table points to was since resized. Nothing may read the rows if so."""
-        return any(_extent(owner) != extent for owner, extent in self._owners.values())
-
-    def pinned(self) -> "Design":
-        """This design, with its memory noted for `has_moved` even if no kernel has read it yet."""
-        _ = self.table
-        return self
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        return [block.values for block in self._blocks]
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """A copy has other addresses, so it must not take the table along."""
@@ -156,19 +173,33 @@ class Design:
     @lazy
     def table(self) -> np.ndarray:
         """Where the kernels find each column."""
-        self._owners = {id(owner): (owner, _extent(owner)) for owner in map(_owner_of, self._arrays())}
-        weights = [(0,) * FIELDS] if self.weights is None else self.weights.describe()
-        return np.concatenate(
-            [weights, *(block.describe() for block in (*self.predictors, *self.responses) if block.width)],
-            dtype=np.int64,
-        )
+        fields = [0] * FIELDS if self.weights is None else []
+        widths = [1] if self.weights is None else []
+        for block in self._blocks:
+            fields += block.describe()
+            widths.append(block.width)
+        table = np.array(fields, np.int64).reshape(-1, FIELDS)
+        if widths.count(1) == len(widths):
+            return table
+        table = table.repeat(widths, axis=0)
+        end = len(table)
+        for block, width in zip(reversed(self._blocks), reversed(widths), strict=False):
+            if width > 1:
+                block.spread(table[end - width : end])
+            end -= width
+        return table
 
     @lazy
     def traits(self) -> np.ndarray:
         """Each column's rounding and unit, for the kernels."""
-        blocks = (*self.predictors, *self.responses)
-        rows = [(0.0, 1.0, 0.0), *((block.rounding, block.unit, block.carried) for block in blocks)]
-        return np.array(rows).repeat([1, *(block.width for block in blocks)], axis=0)
+        blocks = tuple(
+            [
+                (each.rounding, each.unit, each.carried, each.width)
+                for each in (*self.predictors, *self.responses)
+            ]
+        )
+        # Only small tables are worth keeping.
+        return (_traits_of if self.n_responses <= _MOST_KEPT_TRAITS else _traits_of.__wrapped__)(blocks)
 
     def take(self, rows: np.ndarray) -> "Design":
         predictors = [block.take(rows) for block in self.predictors]

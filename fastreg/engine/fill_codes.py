@@ -29,9 +29,16 @@ def _fill_codes() -> np.ndarray:
 
 FILL_CODES = _fill_codes()
 FILL_CODES.setflags(write=False)
+_FILL_SET = frozenset(FILL_CODES.tolist())
 SUSPECT_TABLE = hash_table(np.append(FILL_CODES, np.inf))  # for the kernels
 
 
 def is_fill_code(values: np.ndarray) -> np.ndarray:
     """Whether each value is exactly one of the codes, with either sign."""
-    return np.isin(np.abs(np.asarray(values, np.float64)), FILL_CODES)
+    magnitudes = np.abs(np.asarray(values, np.float64))
+    return FILL_CODES.take(FILL_CODES.searchsorted(magnitudes), mode="clip") == magnitudes
+
+
+def is_one_fill_code(value: float) -> bool:
+    """As `is_fill_code`, without the cost of arrays."""
+    return abs(value) in _FILL_SET

@@ -1,11 +1,11 @@
-"""One small fit on plain float64 arrays, in one kernel call."""
+"""One small fit on plain arrays, in one kernel call."""
 
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
 from fastreg import thresholds
-from fastreg.engine.design import Block, Design
+from fastreg.engine.design import FLOAT32_ROUNDING, FLOAT64_ROUNDING, TICK_ROUNDING, Block, Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.solution import Solution, estimates_width
 from fastreg.engine.states import States
@@ -15,39 +15,88 @@ from fastreg.kernels.solve.factor import UNIT
 from fastreg.kernels.solve.small import fit_small, small_workspace
 from fastreg.kernels.sums.state import state_size
 
-_FLOAT64, _INT64 = np.dtype(np.float64), np.dtype(np.int64)
+_FLOAT64 = np.dtype(np.float64)
+_NO_WEIGHTS = np.empty(0)
+_ROUNDINGS = {
+    _FLOAT64: FLOAT64_ROUNDING,
+    np.dtype(np.float32): FLOAT32_ROUNDING,
+    np.dtype(np.int64): TICK_ROUNDING,
+}
 _Shape = tuple[int, int]
 
 
-@cache
-def _plan(predictors: int, intercept: bool) -> tuple[np.ndarray, np.ndarray, _Shape, _Shape, int]:
+@lru_cache(256)
+def _plan(
+    dtypes: np.dtype | tuple[np.dtype, ...], count: int, response: np.dtype, intercept: bool
+) -> tuple[np.ndarray, np.ndarray, _Shape, _Shape, int] | None:
     """The traits, the units, the shapes of the states and the estimates, and the scratch size."""
-    design = Design(0, [Block(np.empty((0, predictors)))], [Block(np.empty(0))])
+    dtypes = (*dtypes, response) if isinstance(dtypes, tuple) else (*[dtypes] * count, response)
+    if not _ROUNDINGS.keys() >= set(dtypes):
+        return None
+    *predictors, last = (Block(np.empty(0), _ROUNDINGS[dtype]) for dtype in dtypes)
+    design = Design(0, predictors, [last])
     columns = design.columns
     shapes = (1, state_size(columns)), (1, estimates_width(columns, intercept))
     return design.traits, design.traits[1:, UNIT], *shapes, small_workspace.size(columns)
 
 
-def solve_small(y: np.ndarray, x: np.ndarray, intercept: bool) -> Solution | None:
-    """None unless the arrays are small and plain, and neither ends at a fill code or an infinity."""
-    shape = x.shape
-    if y.dtype is not _FLOAT64 or y.shape != shape[:1] or not 0 < len(shape) < 3:
+def is_small(rows: int, predictors: int) -> bool:
+    if predictors > thresholds.MOST_SMALL_PREDICTORS:
+        return False
+    return (
+        rows <= thresholds.MOST_SMALL_ROWS or rows * (predictors + 4) ** 2 <= thresholds.MOST_SMALL_PRODUCTS
+    )
+
+
+def _widened(values: np.ndarray) -> np.ndarray | None:
+    """As float64, if the copy is small, and the same values as the general route would take."""
+    if values.size > thresholds.MOST_SMALL_COPY:
         return None
-    predictors = 1 if len(shape) == 1 else shape[1]
-    if shape[0] > thresholds.MOST_SMALL_ROWS or predictors > thresholds.MOST_SMALL_PREDICTORS:
+    is_exact = values.dtype.kind == "f" or not np.bitwise_or.reduce(values, None) >> 32
+    return values.astype(np.float64) if is_exact else None
+
+
+def solve_small(
+    y: np.ndarray, x: np.ndarray | list[np.ndarray], weights: np.ndarray | None, intercept: bool
+) -> Solution | None:
+    """`x` is a matrix, one column or a list of columns, and `weights` are float64.
+
+    None unless the arrays are small and plain, and none may hold a fill value or an infinity.
+    """
+    rows = len(y)
+    if isinstance(x, list):
+        count = len(x)
+        dtypes: np.dtype | tuple[np.dtype, ...] = tuple([column.dtype for column in x])
+    else:
+        x = x[:, None] if x.ndim == 1 else x
+        if x.ndim != 2 or len(x) != rows:
+            return None
+        count = x.shape[1]
+        dtypes = x.dtype
+    plan = _plan(dtypes, count, y.dtype, intercept) if is_small(rows, count) else None
+    if plan is None:
         return None
-    if x.dtype is _INT64 and x.size <= thresholds.MOST_SMALL_ROWS and not np.bitwise_or.reduce(x, None) >> 32:
-        x = x.astype(float)  # as from `np.arange`, and exact
-    if x.dtype is not _FLOAT64 or not (y.flags.aligned and x.flags.aligned):
+    matrix = _side_by_side(x, rows) if isinstance(x, list) else x if dtypes is _FLOAT64 else _widened(x)
+    response = y if y.dtype is _FLOAT64 else _widened(y)
+    if matrix is None or response is None or not (response.flags.aligned and matrix.flags.aligned):
         return None
-    traits, units, states_shape, estimates_shape, memory = _plan(predictors, intercept)
+    traits, units, states_shape, estimates_shape, memory = plan
     values = np.empty(states_shape)
     estimates = np.empty(estimates_shape)
-    matrix = x[:, None] if len(shape) == 1 else x
+    weights = _NO_WEIGHTS if weights is None else weights
     digest, fill = fit_small.call(
-        y, matrix, intercept, traits, SUSPECT_TABLE, values, estimates, scratch(memory)
+        response, matrix, weights, intercept, traits, SUSPECT_TABLE, values, estimates, scratch(memory)
     )
     if fill:
         return None
-    states = States(values, 1, predictors, 1, traits, None, digest)
-    return Solution(estimates, 1 if estimates.item(STATUS) else 0, intercept, predictors, units, states)
+    states = States(values, 1, count, 1, traits, None, digest)
+    return Solution(estimates, 1 if estimates.item(STATUS) else 0, intercept, count, units, states)
+
+
+def _side_by_side(columns: list[np.ndarray], rows: int) -> np.ndarray | None:
+    if rows * len(columns) > thresholds.MOST_SMALL_COPY:
+        return None
+    widened = [column if column.dtype is _FLOAT64 else _widened(column) for column in columns]
+    return (
+        None if any(column is None for column in widened) else np.array(widened).reshape(len(columns), rows).T
+    )

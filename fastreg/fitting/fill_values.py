@@ -14,7 +14,7 @@ import numpy as np
 from fastreg import thresholds
 from fastreg.data.column import NUMBER
 from fastreg.data.frame import RESPONSES
-from fastreg.engine.design import Block, Design, columns_of
+from fastreg.engine.design import Block, Design, columns_of, width_of
 from fastreg.engine.fill_codes import is_fill_code
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.states import States
@@ -84,13 +84,25 @@ def _extremes(name: str, place: int | None, states: States, ranges: Ranges) -> n
 def ranges_of(model: Model, chunk: Chunk) -> dict[str, np.ndarray]:
     if not chunk.hidden:
         return {}
-    rows = chunk.design.rows
-    ends = States.of(Design(rows, [], chunk.hidden), Grouping.whole(rows)).extremes()[1]
-    parts = np.split(ends, np.cumsum([block.width for block in chunk.hidden])[:-1], axis=1)
-    return {
-        name: part if block.values.ndim > 1 else part[:, 0]
-        for name, block, part in zip(model.hidden_columns, chunk.hidden, parts, strict=True)
-    }
+    ends = _ends_of(chunk.hidden)
+    ranges = {}
+    start = 0
+    for name, block in zip(model.hidden_columns, chunk.hidden, strict=True):
+        ranges[name] = ends[:, start : start + block.width] if block.values.ndim > 1 else ends[:, start]
+        start += block.width
+    return ranges
+
+
+def _ends_of(blocks: Sequence[Block]) -> np.ndarray:
+    """Each column's lowest and highest value, shaped (2, column)."""
+    rows = len(blocks[0].values)
+    if not rows or rows * width_of(blocks) > thresholds.MOST_SMALL_COPY:
+        return States.of(Design(rows, [], blocks), Grouping.whole(rows)).extremes()[1]
+    ends = [
+        (np.fmin.reduce(each), np.fmax.reduce(each))
+        for each in (block.floats().reshape(rows, -1) for block in blocks)
+    ]
+    return np.concatenate(ends, axis=1)
 
 
 def _shared_columns(model: Model, chunk: Chunk) -> Iterator[tuple[str, int | None, Block]]:
@@ -217,9 +229,8 @@ def without_infinities(design: Design) -> Design:
 
 def in_new_rows(model: Model, chunk: Chunk) -> Iterator[tuple[Mark, int | None, np.ndarray]]:
     """The codes that are isolated among rows to predict, each with its column's place and its rows."""
-    rows = chunk.design.rows
     blocks = [block for block in (*chunk.design.predictors, *chunk.hidden) if block.levels is None]
-    if not blocks or not States.of(Design(rows, [], blocks), Grouping.whole(rows)).may_hold_fill:
+    if not blocks or not _suspicious(_ends_of(blocks)).any():
         return
     for name, place, block in _shared_columns(model, chunk):
         values = block.floats()

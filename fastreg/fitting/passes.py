@@ -8,7 +8,7 @@ import numpy as np
 from fastreg.data.frame import Frame
 from fastreg.data.labels import Labels
 from fastreg.data.source import Source, changed
-from fastreg.engine.design import Design
+from fastreg.engine.design import Pin
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.states import States
 from fastreg.fitting.totals import Totals, merged, side_by_side
@@ -69,10 +69,10 @@ def _totals_of(model: Model, keep_finite: bool, frame: Frame) -> Totals:
 
 def held_rows(chunk: Chunk, digest: int, grouping: Grouping | None = None) -> Rows:
     """Rows in memory, which gave this digest when they were summed by `grouping`, or by their own."""
-    times = Design(chunk.design.rows, chunk.times).pinned() if chunk.times else None
+    pin = Pin([*chunk.design.arrays, *[block.values for block in chunk.times]])
 
     def read() -> Iterator[Chunk]:
-        if chunk.design.has_moved() or (times and times.has_moved()):
+        if pin.has_moved():
             raise changed()
         if States.of(chunk.design, grouping or chunk.grouping).digest != digest:
             raise changed()

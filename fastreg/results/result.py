@@ -110,7 +110,7 @@ class Result:
 
     def meaningful(self, by_term: np.ndarray) -> np.ndarray:
         """With NaN for the coefficients that lack their baseline."""
-        for _, mask in self.rebased:
+        for _, mask in self.rebased if self.model.levels else ():
             by_term = _frozen(np.where(mask, np.nan, by_term))
         return by_term
 
@@ -141,8 +141,12 @@ class Result:
         """The degrees of freedom for t and F."""
         return self.solution.df_resid if self.robust is None else self.robust.df
 
-    @lazy
+    @property
     def params(self) -> np.ndarray:
+        return self._meaningful_params if self.model.levels else self.solution.params
+
+    @lazy
+    def _meaningful_params(self) -> np.ndarray:
         return self.meaningful(self.solution.params)
 
     @lazy

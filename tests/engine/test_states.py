@@ -5,7 +5,7 @@ import pytest
 from designs import design_of, states_of
 from support import close, exact
 
-from fastreg.engine.design import Block, Design
+from fastreg.engine.design import Block, Design, Pin
 from fastreg.engine.fill_codes import FILL_CODES, is_fill_code
 from fastreg.engine.grouping import Grouping, Segments
 from fastreg.engine.small import solve_small
@@ -130,7 +130,7 @@ def test_every_code_is_noticed_and_no_neighbour_is():
     for code in (*FILL_CODES, *-FILL_CODES, np.inf, -np.inf):
         for value in (code, np.nextafter(code, 0)):
             assert states_of([0.5, 1, value], [1.0, 2, 3]).may_hold_fill == (value == code)
-            assert (solve_small(np.array([1.0, 2, 3]), np.array([0.5, 1, value]), True) is None) == (
+            assert (solve_small(np.array([1.0, 2, 3]), np.array([0.5, 1, value]), None, True) is None) == (
                 value == code
             )
 
@@ -138,7 +138,7 @@ def test_every_code_is_noticed_and_no_neighbour_is():
 @pytest.mark.parametrize("dtype", [np.float64, np.int64])
 def test_the_small_route_gives_the_same_bits(dtype):
     x = np.abs(X * 9).astype(dtype)
-    small, general = solve_small(Y[:, 0], x, True), states_of(Y[:, 0], x)
+    small, general = solve_small(Y[:, 0], x, None, True), states_of(Y[:, 0], x)
     assert small.states.digest == general.digest
     close([small.params, small.errors], [general.solve(True).params, general.solve(True).errors], 0)
 
@@ -204,7 +204,8 @@ def test_a_resized_input_is_noticed():
     owner = np.arange(240.0)
     design = design_of(owner[::2], np.lib.stride_tricks.as_strided(owner, (120,)))
     States.of(design, Grouping.whole(120))
-    assert not design.has_moved()
+    pin = Pin(design.arrays)
+    assert not pin.has_moved()
     assert "table" not in vars(pickle.loads(pickle.dumps(design)))
     owner.resize(10, refcheck=False)
-    assert design.has_moved()
+    assert pin.has_moved()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg.kernels.jit import INT, entry, linked, reads, writes
+from fastreg.kernels.jit import INT, entry, inner, linked, reads, writes
 from fastreg.kernels.simd import (
     LANES,
     Span,
@@ -43,6 +43,13 @@ def hash_table(magnitudes: np.ndarray) -> np.ndarray:
 @staged
 def _slot_of(word: int, multiplier: int) -> int:
     return word * multiplier >> (64 - _SLOT_BITS) & ((1 << _SLOT_BITS) - 1)
+
+
+@inner
+def is_listed(value: float, table: Span[int]) -> bool:
+    """Whether the table has the value's magnitude."""
+    word = np.float64(value).view(np.int64) & _MAGNITUDE
+    return table[_slot_of(int(word), table[_MULTIPLIER])] == word
 
 
 @linked
