@@ -3,7 +3,7 @@
 It gives what the general way would, or declines. Anything unusual, and every mistake, is left to that way.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache, partial
 
 import numpy as np
@@ -30,13 +30,10 @@ _ONE_FIT = Batch()
 
 def fit_if_small(y: UserData, x: UserData, weights: UserData, intercept: bool) -> Fit | None:
     if type(y) is np.ndarray is type(x) and type(intercept) is bool:
-        solve = partial(_solve, y, x, weights, intercept)
-        if (solution := solve()) is None:
+        if (solution := _solve(y, x, weights, intercept)) is None:
             return None
         model = _model_of_arrays(x.shape[1:], weights is not None, intercept)
-        return _fit(
-            model, _ONE_FIT, solution, len(y), solve, partial(_source_of_arrays, y, x, weights, intercept)
-        )
+        return _fit(model, _ONE_FIT, solution, len(y), partial(_read_arrays, model, solution, y, x, weights))
     if type(y) is str and intercept is True and (weights is None or type(weights) is str):
         plain = _plain_model(y, weights)
         if plain is not None and (type(x) is dict or is_eager(x)):
@@ -67,8 +64,16 @@ def _model_of_arrays(row_shape: tuple[int, ...], weighted: bool, intercept: bool
     return bind(np.empty(0), np.empty((0, *row_shape)), options)[0]
 
 
-def _source_of_arrays(y: np.ndarray, x: np.ndarray, weights: np.ndarray | None, intercept: bool) -> Source:
-    return bind(y, x, Options(weights=weights, intercept=intercept))[1]
+def _read_arrays(
+    model: Model, solution: Solution, y: np.ndarray, x: np.ndarray, weights: np.ndarray | None
+) -> Iterator[Chunk]:
+    _check_same(solution, _solve(y, x, weights, model.intercept))
+    yield passes.whole_chunk(model, bind(y, x, Options(weights=weights, intercept=model.intercept))[1])
+
+
+def _check_same(solution: Solution, again: Solution | None) -> None:
+    if again is None or again.states.digest != solution.states.digest:
+        raise changed()
 
 
 @lru_cache(64)
@@ -102,32 +107,16 @@ def _fit_of_frame(model: Model, frame: Frame) -> Fit | None:
         return None
     pin = Pin(columns if weights is None else [*columns, weights])
 
-    def solve_again() -> Solution | None:
-        return None if pin.has_moved() else _solve(y, x, weights, model.intercept)
-
-    def open_source() -> Source:
+    def read() -> Iterator[Chunk]:
+        _check_same(solution, None if pin.has_moved() else _solve(y, x, weights, model.intercept))
         source = Source(frame)
         source.select(model.roles)
-        return source
+        yield passes.whole_chunk(model, source)
 
-    batch = _batch_of(model.response_labels[0], frame.library)
-    return _fit(model, batch, solution, frame.rows, solve_again, open_source)
+    return _fit(model, _batch_of(model.response_labels[0], frame.library), solution, frame.rows, read)
 
 
-def _fit(
-    model: Model,
-    batch: Batch,
-    solution: Solution,
-    rows: int,
-    solve_again: Callable[[], Solution | None],
-    open_source: Callable[[], Source],
-) -> Fit:
-    def read() -> Iterator[Chunk]:
-        again = solve_again()
-        if again is None or again.states.digest != solution.states.digest:
-            raise changed()
-        yield passes.whole_chunk(model, open_source())
-
+def _fit(model: Model, batch: Batch, solution: Solution, rows: int, read: passes.Rows) -> Fit:
     result = Result(model, batch, solution, lambda: np.array([rows]), read)
     if solution.flagged:
         solving.warn_of(result, 0, [])

@@ -1,6 +1,7 @@
 """One small fit on plain arrays, in one kernel call."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,14 +23,23 @@ _ROUNDINGS = {
     np.dtype(np.float32): FLOAT32_ROUNDING,
     np.dtype(np.int64): TICK_ROUNDING,
 }
-_Shape = tuple[int, int]
+
+
+class _Plan(NamedTuple):
+    """What follows from the columns' types alone."""
+
+    traits: np.ndarray
+    writable_traits: np.ndarray  # Numba takes longer to recognise a read-only array
+    units: np.ndarray
+    states_shape: tuple[int, int]
+    estimates_shape: tuple[int, int]
+    scratch_size: int
 
 
 @lru_cache(256)
 def _plan(
     dtypes: np.dtype | tuple[np.dtype, ...], count: int, response: np.dtype, intercept: bool
-) -> tuple[np.ndarray, np.ndarray, _Shape, _Shape, int] | None:
-    """The traits, the units, the shapes of the states and the estimates, and the scratch size."""
+) -> _Plan | None:
     dtypes = (*dtypes, response) if isinstance(dtypes, tuple) else (*[dtypes] * count, response)
     if not _ROUNDINGS.keys() >= set(dtypes):
         return None
@@ -37,7 +47,8 @@ def _plan(
     design = Design(0, predictors, [last])
     columns = design.columns
     shapes = (1, state_size(columns)), (1, estimates_width(columns, intercept))
-    return design.traits, design.traits[1:, UNIT], *shapes, small_workspace.size(columns)
+    traits = design.traits
+    return _Plan(traits, traits.copy(), traits[1:, UNIT], *shapes, small_workspace.size(columns))
 
 
 def is_small(rows: int, predictors: int) -> bool:
@@ -73,19 +84,27 @@ def solve_small(
             return None
         count = x.shape[1]
         dtypes = x.dtype
-    plan = _plan(dtypes, count, y.dtype, intercept) if is_small(rows, count) else None
-    if plan is None:
+    response_dtype = y.dtype
+    if not is_small(rows, count) or (plan := _plan(dtypes, count, response_dtype, intercept)) is None:
         return None
     matrix = _side_by_side(x, rows) if isinstance(x, list) else x if dtypes is _FLOAT64 else _widened(x)
-    response = y if y.dtype is _FLOAT64 else _widened(y)
+    response = y if response_dtype is _FLOAT64 else _widened(y)
     if matrix is None or response is None or not (response.flags.aligned and matrix.flags.aligned):
         return None
-    traits, units, states_shape, estimates_shape, memory = plan
+    traits, writable_traits, units, states_shape, estimates_shape, memory = plan
     values = np.empty(states_shape)
     estimates = np.empty(estimates_shape)
     weights = _NO_WEIGHTS if weights is None else weights
     digest, fill = fit_small.call(
-        response, matrix, weights, intercept, traits, SUSPECT_TABLE, values, estimates, scratch(memory)
+        response,
+        matrix,
+        weights,
+        intercept,
+        writable_traits,
+        SUSPECT_TABLE,
+        values,
+        estimates,
+        scratch(memory),
     )
     if fill:
         return None

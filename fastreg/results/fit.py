@@ -42,13 +42,11 @@ class Fit:
     Statistics have the batch's `shape`, with a last axis of terms where they have one.
     """
 
-    __slots__ = ("__weakref__", "_result")
+    __slots__ = ("__weakref__", "_result", "_shaped")
 
     def __init__(self, result: Result) -> None:
         self._result = result
-
-    def _shaped(self, flat: np.ndarray) -> np.ndarray:
-        return self._result.batch.shaped(flat)
+        self._shaped = result.batch.shaped
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -149,8 +149,12 @@ class Result:
     def _meaningful_params(self) -> np.ndarray:
         return self.meaningful(self.solution.params)
 
-    @lazy
+    @property
     def bse(self) -> np.ndarray:
+        return self._derived_errors if self.robust or self.model.levels else self.solution.errors
+
+    @lazy
+    def _derived_errors(self) -> np.ndarray:
         if self.robust is None:
             return self.meaningful(self.solution.errors)
         return self.meaningful(_frozen(covariance.errors(self.solution, self.robust)))
