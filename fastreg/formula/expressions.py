@@ -9,7 +9,7 @@ import numpy as np
 
 from fastreg.formula.operands import Operands
 from fastreg.formula.tokens import FormulaError, Token, parse_python
-from fastreg.formula.transforms import TRANSFORMS, Transform
+from fastreg.formula.transforms import TRANSFORMS, Argument, Transform, power
 from fastreg.lazy import lazy
 
 
@@ -29,12 +29,12 @@ _FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "I": np.positive, "log": np.log, "log10": np.log10, "log2": np.log2, "exp": np.exp, "sqrt": np.sqrt,
     "abs": np.abs, "sin": _SIN, "cos": _COS,
 }  # fmt: skip
-_OPERATORS = {
+_OPERATORS: dict[type, Callable[..., np.ndarray]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
     ast.Mult: np.multiply,
     ast.Div: np.divide,
-    ast.Pow: np.power,
+    ast.Pow: power,
 }
 _AS_FACTOR = ("C", "factor")
 _ALLOWED = [*_FUNCTIONS, *TRANSFORMS, *_AS_FACTOR]
@@ -95,6 +95,11 @@ class Expression:
             return inner * (numbers[0] or numbers[1])
         return inner / numbers[1] if self.function is np.divide and numbers[1] else 0.0
 
+    def argument_in(self, operands: Operands) -> Argument:
+        """What this expression's transform works on."""
+        groups = None if operands.groups is None else operands.groups[operands.rows]
+        return Argument(partial(self.arguments[0].evaluate, operands), groups)
+
     def evaluate(self, operands: Operands, less: np.ndarray | None = None) -> np.ndarray:
         """`less` is taken off a column of times or int64 while it still has all its digits."""
         if self.column is not None:
@@ -102,9 +107,7 @@ class Expression:
         if less is not None:
             return self.evaluate(operands) - less
         if self.transform:
-            return self.transform.evaluate(
-                partial(self.arguments[0].evaluate, operands), operands.state(self.key)
-            )
+            return self.transform.evaluate(self.argument_in(operands), operands.state(self.key))
         if self.function is None:
             return np.asarray(self.number)
         if self.function is np.subtract and not self.arguments[1].arguments:

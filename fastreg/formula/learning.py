@@ -18,8 +18,7 @@ from fastreg.formula.expressions import Expression
 from fastreg.formula.levels import learn_levels
 from fastreg.formula.model import Model
 from fastreg.formula.operands import Operands
-
-_Summary = tuple[np.ndarray, np.ndarray]  # a transform's sums and maxima, with a last axis of groups
+from fastreg.formula.transforms import Summary
 
 
 def learn(model: Model, source: Source) -> Model:
@@ -143,13 +142,13 @@ def _is_exact(argument: Expression, model: Model, sample: Frame) -> bool:
     )
 
 
-def _merged(first: list[_Summary], second: list[_Summary]) -> list[_Summary]:
+def _merged(first: list[Summary], second: list[Summary]) -> list[Summary]:
     return [
         (one[0] + other[0], np.maximum(one[1], other[1])) for one, other in zip(first, second, strict=True)
     ]
 
 
-def _summarise(model: Model, calls: Sequence[Expression], frame: Frame) -> list[_Summary]:
+def _summarise(model: Model, calls: Sequence[Expression], frame: Frame) -> list[Summary]:
     """Over the rows where a call's argument is finite and the weight is not zero."""
     whole = Builder(model, frame, *frame.groups(model.by)).operands(
         [name for call in calls for name in call.columns]
@@ -158,34 +157,16 @@ def _summarise(model: Model, calls: Sequence[Expression], frame: Frame) -> list[
     groups = 1 if model.groups is None else len(model.groups)
 
     @np.errstate(all="ignore")
-    def summarise(piece: Operands) -> list[_Summary]:
+    def summarise(piece: Operands) -> list[Summary]:
         summaries = []
         for call in calls:
             assert call.transform
-            added, compared = call.transform.summarise(
-                partial(call.arguments[0].evaluate, piece), piece.state(call.key)
-            )
-            usable = np.isfinite(call.arguments[0].evaluate(piece))
+            argument = call.argument_in(piece)
+            counted = np.isfinite(argument.values(None))
             if weights:
-                usable &= weights.values[piece.rows] > 0
-            rows = slice(None) if usable.all() else usable
-            codes = None if piece.groups is None else piece.groups[piece.rows][rows]
-            sums = _by_group(np.add, 0.0, [each[rows] for each in added], codes, groups)
-            summaries.append(
-                (sums, _by_group(np.maximum, -np.inf, [each[rows] for each in compared], codes, groups))
-            )
+                counted &= weights.values[piece.rows] > 0
+            state = model.learned.get(call.key, np.empty((0, 0, groups)))
+            summaries.append(call.transform.summarise(argument, counted, state))
         return summaries
 
     return reduce(_merged, run(summarise, whole.pieces(least=4 * groups) or [whole]))
-
-
-def _by_group(
-    combine: np.ufunc, start: float, terms: list[np.ndarray], codes: np.ndarray | None, groups: int
-) -> np.ndarray:
-    totals = np.full((len(terms), groups), start)
-    for total, values in zip(totals, terms, strict=True):
-        if codes is None:
-            total[0] = combine.reduce(values, initial=start)
-        else:
-            combine.at(total, codes, values)
-    return totals

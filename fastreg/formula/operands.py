@@ -28,11 +28,9 @@ class Operands(NamedTuple):
         return values.reshape(len(values), block.width) if beside_wide else values
 
     def state(self, key: str) -> np.ndarray:
-        """What a transform has learned, with a last axis of rows if that differs by group."""
+        """What a transform has learned. If there was no group, ones stand in; no such row is used."""
         state = self.learned.get(key, _NOT_LEARNED)
-        if self.groups is not None and state.size:
-            return state[..., self.groups[self.rows]]
-        return state[..., 0] if state.shape[-1] else np.ones(state.shape[:-1])
+        return state if state.shape[-1] else np.ones((*state.shape[:-1], 1))
 
     def pieces(self, width: int = 1, least: int = 1) -> list["Operands"]:
         height = max(thresholds.VALUES_A_PIECE // max(width, 1), thresholds.VALUES_A_PIECE // 32, least)

@@ -3,25 +3,45 @@
 A new one is a subclass of `Transform` and an entry in `TRANSFORMS`.
 """
 
-import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fastreg import limits
+from fastreg.engine.polynomials import UNIT_LENGTH, UNIT_VARIANCE, UNSCALED, WOBBLE, moments, polynomials
 
-# A transform's argument for some rows, less a value that is taken off while all digits are still there.
-Argument = Callable[[np.ndarray | None], np.ndarray]
-_WOBBLE = 2.0**-51  # values within this of each other, relatively, are one value
+Summary = tuple[
+    np.ndarray, np.ndarray
+]  # what merges by its sum and by its maximum, with a last axis of groups
+_SCALINGS = {"center": UNSCALED, "scale": UNIT_VARIANCE, "poly": UNIT_LENGTH}
+
+
+class Argument(NamedTuple):
+    """A transform's argument in some rows."""
+
+    values: Callable[[np.ndarray | None], np.ndarray]  # less any value, taken off while all digits are there
+    groups: np.ndarray | None  # each row's group, or None if there is just one
+
+    def less(self, by_group: np.ndarray) -> np.ndarray:
+        return self.values(by_group[0] if self.groups is None else by_group.take(self.groups))
+
+
+def power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
+    """As `np.power`, which is thirty times slower for a negative base."""
+    if exponent.ndim or exponent == 2 or not float(exponent).is_integer():
+        return np.power(base, exponent)
+    magnitude = np.power(np.abs(base), exponent)
+    return np.copysign(magnitude, base) if exponent % 2 else magnitude
 
 
 @dataclass(frozen=True)
 class Transform:
     """What it has learned is its state: an array with a first axis of passes and a last axis of groups.
 
-    That array is what a model saves. The methods get it with a last axis of rows, or with none if ungrouped.
+    That array is what a model saves.
     """
 
     name: str
@@ -37,8 +57,8 @@ class Transform:
         """How often it must see all the rows."""
         return 0
 
-    def summarise(self, argument: Argument, state: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """Each row's terms for the next pass: those that merge by their sum, and by their maximum."""
+    def summarise(self, argument: Argument, counted: np.ndarray, state: np.ndarray) -> Summary:
+        """What the next pass needs from the rows that are marked as counted."""
         raise NotImplementedError
 
     def learn(self, state: np.ndarray, sums: np.ndarray, maxima: np.ndarray, exact: bool) -> np.ndarray:
@@ -54,7 +74,8 @@ class Powers(Transform):
     """`poly(x, raw=TRUE)`."""
 
     def evaluate(self, argument: Argument, state: np.ndarray) -> np.ndarray:
-        return (argument(None) ** np.arange(1, len(self.suffixes) + 1)[:, None]).T
+        values = argument.values(None)
+        return np.array([power(values, np.asarray(each + 1.0)) for each in range(len(self.suffixes))]).T
 
 
 class Orthogonal(Transform):
@@ -68,13 +89,9 @@ class Orthogonal(Transform):
     def passes(self) -> int:
         return 1 if self.name == "center" else len(self.suffixes) + 1
 
-    def summarise(self, argument: Argument, state: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        if not len(state):
-            values = argument(None)
-            return [np.ones_like(values), values], [values, -values]
-        values = _centred(argument, state)
-        squares = np.square(_polynomials(values, state)[-1])
-        return [squares, squares * values], []
+    def summarise(self, argument: Argument, counted: np.ndarray, state: np.ndarray) -> Summary:
+        values = argument.less(state[0, 1]) if state.size else argument.values(None)
+        return moments(values, counted, argument.groups, state.reshape(len(state), 2, state.shape[-1]))
 
     def learn(self, state: np.ndarray, sums: np.ndarray, maxima: np.ndarray, exact: bool) -> np.ndarray:
         squares, moment = sums
@@ -82,36 +99,13 @@ class Orthogonal(Transform):
         if len(state) or exact:
             return step
         highest, negated_lowest = maxima
-        constant = (squares > 0) & (highest + negated_lowest <= _WOBBLE * np.abs(highest))
+        constant = (squares > 0) & (highest + negated_lowest <= WOBBLE * np.abs(highest))
         return np.where(constant, [np.zeros_like(squares), highest], step)
 
     def evaluate(self, argument: Argument, state: np.ndarray) -> np.ndarray:
-        centred = _centred(argument, state)
-        if self.name == "center":
-            return centred
-        squares = state[1:, 0]
-        if self.name == "scale":
-            squares = squares / np.maximum(state[0, 0] - 1, 1)
-        norms = np.sqrt(np.where(squares > 0, squares, 1)).reshape(len(squares), -1)
-        basis = np.stack(_polynomials(centred, state[:-1])[1:]) / norms
-        return basis.T if self.degree else basis[0]
-
-
-def _centred(argument: Argument, state: np.ndarray) -> np.ndarray:
-    """The argument less its mean. A constant's wobble becomes zero, so that scaling cannot magnify it."""
-    count, mean = state[0]
-    values = argument(mean)
-    if np.all(count):
-        return values
-    return np.where((count == 0) & (np.abs(values) <= _WOBBLE * np.abs(mean)), 0.0, values)
-
-
-def _polynomials(centred: np.ndarray, state: np.ndarray) -> list[np.ndarray]:
-    """The orthogonal polynomials of degree 0 to `len(state)`, by their three-term recurrence."""
-    found = [np.ones_like(centred), centred]
-    for (earlier, _), (squares, mean) in itertools.pairwise(state):
-        found.append((centred - mean) * found[-1] - squares / np.where(earlier > 0, earlier, 1) * found[-2])
-    return found[: len(state) + 1]
+        centred = argument.less(state[0, 1])
+        basis = polynomials(centred, argument.groups, state, len(self.suffixes), _SCALINGS[self.name])
+        return basis.T if self.degree else basis.reshape(centred.shape)
 
 
 # A call's arguments after the first, by position or by keyword: a number, a name, or None for anything else.
