@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from fastreg import thresholds
 from fastreg.data.adapters import UserData, as_column
 from fastreg.data.column import Column
@@ -48,7 +50,7 @@ class Frame:
     def _values(self, name: str) -> UserData:
         raise NotImplementedError
 
-    def _wide(self, names: Sequence[str]) -> list[Column] | None:
+    def _wide(self, names: Sequence[str], places: np.ndarray) -> list[Column] | None:
         """Many columns of numbers as a few wide ones, if that is quicker than converting each."""
         return None
 
@@ -72,11 +74,19 @@ class Frame:
     def take(self, names: Sequence[str]) -> list[Column]:
         """The columns of these names in order, some of which may be wide."""
         if len(names) >= thresholds.WIDE_FRAME and len(self.places) == len(self.names):
-            if self._last_wide[0] != names and self.places.keys() >= set(names):
-                self._last_wide = names, self._cleaned(self._wide(names) or [])
+            if self._last_wide[0] != names and (places := self._places_of(names)) is not None:
+                self._last_wide = names, self._cleaned(self._wide(names, places) or [])
             if self._last_wide[0] == names and self._last_wide[1]:
                 return self._last_wide[1]
         return [column for name in names for column in self._columns.get(name) or self._convert(name)]
+
+    def _places_of(self, names: Sequence[str]) -> np.ndarray | None:
+        """None if any name is unknown."""
+        first = self.places.get(names[0], 0)
+        if self.names[first : first + len(names)] == names:
+            return np.arange(first, first + len(names))
+        places = list(map(self.places.get, names))
+        return None if None in places else np.array(places)
 
     def encoded(self, name: str) -> "tuple[pa.Array, Grouping]":
         """A column's distinct values, ascending with any null last, and the rows of each."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ from fastreg.data.alignment import common_index
 from fastreg.data.column import Column
 from fastreg.data.frame import ARROW, POLARS, Frame
 from fastreg.errors import unknown
+from fastreg.lazy import lazy
 from fastreg.na_values import NO_CODES, NaValues
 
 if TYPE_CHECKING:
@@ -31,7 +33,13 @@ class PandasFrame(Frame):
 
     def __init__(self, data: "pd.DataFrame", na_values: NaValues) -> None:
         self._labels = np.asarray(data.columns, object).tolist()
-        super().__init__(list(map(str, self._labels)), len(data), na_values)
+        are_text = len(self._labels) >= thresholds.WIDE_FRAME and set(map(type, self._labels)) == {str}
+        super().__init__(self._labels if are_text else list(map(str, self._labels)), len(data), na_values)
+        if (
+            len(self._labels) >= thresholds.WIDE_FRAME
+        ):  # pandas would hash all the labels, and again for a slice
+            data = data.copy(deep=False)
+            data.columns = self._labels = range(len(self._labels))
         self._data = data
         self.index = data.index
 
@@ -43,24 +51,33 @@ class PandasFrame(Frame):
             return self._data[self._labels[self.places[name]]]
         return self._data.index.get_level_values(name)
 
-    def numbers(self) -> list[bool]:
-        return [dtype.kind in "fiu" for dtype in self._data.dtypes.to_numpy()]
+    @lazy
+    def _dtypes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The dtype of each run of neighbours that share one, and each column's run."""
+        dtypes = self._data.dtypes.to_numpy()
+        starts = np.ones(len(dtypes), bool)
+        starts[1:] = list(map(operator.is_not, dtypes[1:].tolist(), dtypes.tolist()))
+        return dtypes[starts], np.cumsum(starts) - 1
 
-    def _wide(self, names: Sequence[str]) -> list[Column] | None:
+    def numbers(self) -> list[bool]:
+        dtypes, runs = self._dtypes
+        return np.array([dtype.kind in "fiu" for dtype in dtypes], bool)[runs].tolist()
+
+    def _wide(self, names: Sequence[str], places: np.ndarray) -> list[Column] | None:
         """A wide column for each run of neighbours of one dtype, which often is one array already."""
-        chosen = np.fromiter(map(self.places.__getitem__, names), np.int64, len(names))
-        dtypes = self._data.dtypes.to_numpy()[chosen]
-        if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in set(dtypes)):
+        dtypes, runs = self._dtypes
+        cuts = np.flatnonzero((np.diff(places) != 1) | (np.diff(runs[places]) != 0)) + 1
+        if 4 * (len(cuts) + 1) > len(names):
             return None
-        cuts = np.flatnonzero((np.diff(chosen) != 1) | (dtypes[1:] != dtypes[:-1])) + 1
-        runs = list(itertools.pairwise([0, *cuts, len(names)]))
-        if 4 * len(runs) > len(names) or (
-            self.rows > thresholds.MOST_STACKED_ROWS and self._is_scattered(chosen[-1])
+        if not all(
+            isinstance(each, np.dtype) and each.kind in "fiu" for each in dtypes[runs[places[[0, *cuts]]]]
         ):
             return None
+        if self.rows > thresholds.MOST_STACKED_ROWS and self._is_scattered(places[-1]):
+            return None
         return [
-            _wide_column(self._data.iloc[:, chosen[start] : chosen[end - 1] + 1].to_numpy(), names[start:end])
-            for start, end in runs
+            _wide_column(self._data.iloc[:, places[start] : places[end - 1] + 1].to_numpy(), names[start:end])
+            for start, end in itertools.pairwise([0, *cuts, len(names)])
         ]
 
     def _is_scattered(self, place: int) -> bool:
@@ -81,16 +98,22 @@ class PolarsFrame(Frame):
     def _values(self, name: str) -> "pl.Series":
         return self._data.get_column(name)
 
-    def numbers(self) -> list[bool]:
-        return [dtype.is_numeric() for dtype in self._data.dtypes]
+    @lazy
+    def _types(self) -> "list[type[pl.DataType]]":
+        return list(map(type, self._data.dtypes))
 
-    def _wide(self, names: Sequence[str]) -> list[Column] | None:
+    def numbers(self) -> list[bool]:
+        return list(map({each: each.is_numeric() for each in set(self._types)}.__getitem__, self._types))
+
+    def _wide(self, names: Sequence[str], places: np.ndarray) -> list[Column] | None:
         if self.rows > thresholds.MOST_STACKED_ROWS:
             return None
-        chosen = self._data[list(names)]
-        dtypes = chosen.dtypes
-        alike = dtypes[0].is_float() and len(set(map(type, dtypes))) == 1
-        return [_wide_column(chosen.to_numpy(), names)] if alike else None
+        first, *others = set(map(self._types.__getitem__, places.tolist()))
+        return (
+            None
+            if others or not first.is_float()
+            else [_wide_column(self._data[list(names)].to_numpy(), names)]
+        )
 
 
 class ArrowFrame(Frame):
@@ -113,12 +136,12 @@ class ArrowFrame(Frame):
 
         return list(map(is_floating, self._data.schema.types))
 
-    def _wide(self, names: Sequence[str]) -> list[Column] | None:
+    def _wide(self, names: Sequence[str], places: np.ndarray) -> list[Column] | None:
         import pyarrow as pa
 
         if not 0 < self.rows <= thresholds.MOST_STACKED_ROWS:
             return None
-        chosen = self._data.select(list(names))
+        chosen = self._data.select(places.tolist())
         types = chosen.schema.types
         if types[0] not in (pa.float64(), pa.float32()) or len({each.id for each in types}) > 1:
             return None
@@ -146,7 +169,7 @@ class MappingFrame(Frame):
     def numbers(self) -> list[bool]:
         return [type(each) is np.ndarray and each.dtype.kind in "fiu" for each in self._named.values()]
 
-    def _wide(self, names: Sequence[str]) -> list[Column] | None:
+    def _wide(self, names: Sequence[str], places: np.ndarray) -> list[Column] | None:
         arrays = [self._named[name] for name in names]
         if self.rows > thresholds.MOST_STACKED_ROWS or set(map(type, arrays)) != {np.ndarray}:
             return None

@@ -56,7 +56,10 @@ class Source:
 
     def numeric_names(self) -> list[str]:
         header = self._header()
-        known = zip(header.names, header.numbers(), strict=True)
+        numbers = header.numbers()
+        if all(numbers):
+            return list(header.names)
+        known = zip(header.names, numbers, strict=True)
         return [name for name, is_number in known if is_number or self._is_numeric(header, name)]
 
     def _is_numeric(self, header: Frame, name: str) -> bool:

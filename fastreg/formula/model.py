@@ -296,9 +296,6 @@ def _varied(model: Model, changes: tuple[tuple[str, Any], ...]) -> Model:
     fields: dict[str, Any] = dict(changes)
     fields.update({name: dict(fields[name]) for name in fields.keys() & {"kinds", "zoned"}})
     return replace(model, **fields)
-    return replace(
-        model, **fields | {name: dict(fields[name]) for name in fields.keys() & {"kinds", "zoned"}}
-    )
 
 
 def width_of(term: Sequence[Coding]) -> int:

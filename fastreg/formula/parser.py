@@ -5,6 +5,7 @@ nothing in a formula is ever executed.
 """
 
 import ast
+import itertools
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -74,7 +75,7 @@ class Formula:
         """What '.' stands for."""
         on_left = [name for each in self.named_responses for name in each.columns]
         excluded = {*(self.columns if self.dot_responses else on_left), *reserved}
-        return [name for name in available if name not in excluded]
+        return list(itertools.filterfalse(excluded.__contains__, available))
 
     def responses(self, dot: Sequence[str]) -> list[Expression | str]:
         """Plain columns come as their names, since there may be thousands."""
