@@ -43,6 +43,8 @@ MOST_SMALL_ROWS = 8192
 MOST_SMALL_PRODUCTS = 1 << 21  # for more rows than that: about twice the products to take
 MOST_SMALL_PREDICTORS = 50
 MOST_SMALL_COPY = 1 << 16  # values, of other dtypes or in separate columns
+MOST_FEW_ROWS = 16  # in an update or a prediction that is handled as Python numbers
+MOST_PENDING_VALUES = 1 << 13  # that an accumulator holds before it sums them
 
 # Windows
 ROWS_BETWEEN_TOP_CORES = 32

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg.api.pending import Pending
 from fastreg.data.adapters import UserData
 from fastreg.data.column import BLANK, NUMBER, check_same_zone
 from fastreg.data.cube import is_cube
@@ -101,6 +102,7 @@ class Accumulator:
         self._start: Model | None = None  # a formula's model before any data
         self._settled: _Settled | None = None
         self._totals: Totals | None = None
+        self._pending: Pending | None = None
         self._lock = threading.RLock()
         if formula is None:
             if by is not None or weights is not None or levels is not None:
@@ -117,6 +119,24 @@ class Accumulator:
         self, chunk: UserData, x: UserData = None, *, by: UserData = None, weights: UserData = None
     ) -> "Accumulator":
         """Add rows: a frame or files for a formula, else `y` and `x`. If this fails, nothing has changed."""
+        if pending := self._pending:
+            with self._lock:
+                if pending.is_full:
+                    self._sum_pending()
+                if by is weights is None and pending.offer(chunk, x):
+                    return self
+                self._sum_pending()
+        self._add(*self._summed(chunk, x, by, weights))
+        with self._lock:
+            if self._pending is None and self._settled and BLANK not in self._settled.model.kinds.values():
+                self._pending = Pending(self._settled.model, not self._settled.batch.axes)
+            if self._pending:
+                self._pending.note_keys(chunk)
+        return self
+
+    def _summed(
+        self, chunk: UserData, x: UserData, by: UserData, weights: UserData
+    ) -> tuple[_Settled, Totals]:
         if self._start is None:
             if isinstance(chunk, str) or (isinstance(x, str) and is_cube(chunk)):
                 raise TypeError(
@@ -134,8 +154,7 @@ class Accumulator:
         totals, _, _ = passes.gather(model, source, keep_finite=True)
         if totals.undefined:  # before any change, in case warnings are errors
             warn_of_flags(np.zeros(0), totals.undefined)
-        self._add(_Settled(model, Batch(Groups(), *responses, source.library), used), totals)
-        return self
+        return _Settled(model, Batch(Groups(), *responses, source.library), used), totals
 
     def _bind_formula(self, start: Model, data: UserData) -> tuple[Model, Source]:
         model = start if self._settled is None else self._settled.model
@@ -157,8 +176,15 @@ class Accumulator:
             totals = self._totals or more.emptied()
             totals.absorb(more, partial(self.__dict__.update, _settled=joined, _totals=totals))
 
+    def _sum_pending(self) -> None:
+        pending = self._pending
+        if pending and self._totals and (rows := pending.rows):
+            _, more = self._summed(*pending.as_arguments(rows), None, None)
+            self._totals.absorb(more, partial(setattr, pending, "rows", []))
+
     def _snapshot(self) -> tuple[_Settled, Totals] | None:
         with self._lock:
+            self._sum_pending()
             return (
                 None
                 if self._settled is None or self._totals is None
@@ -255,6 +281,8 @@ class Accumulator:
 
     def __repr__(self) -> str:
         model = printable(self._start.formula) if self._start else "of arrays"
+        with self._lock:
+            self._sum_pending()
         totals = self._totals
         rows = int(totals.sizes.sum()) if totals else 0
         groups = 0 if totals is None else 1 if totals.labels is None else len(totals.labels)

@@ -10,15 +10,19 @@ from fastreg.data.alignment import common_index
 from fastreg.data.column import Column
 from fastreg.data.frame import ARROW, Frame
 from fastreg.data.source import Source
+from fastreg.engine.design import Block, Design
 from fastreg.engine.evaluate import evaluate
+from fastreg.engine.fill_codes import is_one_fill_code
 from fastreg.errors import unknown, warn
 from fastreg.files import Role
 from fastreg.fitting import fill_values
 from fastreg.fitting.fill_values import Mark
 from fastreg.formula.binding import bind_new_rows
 from fastreg.formula.chunk import Chunk, as_weights, check_lowest_weight, new_chunk
+from fastreg.formula.few_rows import are_numbers, array_rows, lists_of, takes_plain_numbers
 from fastreg.inference.classical import quietly
 from fastreg.inference.distributions import t_critical, tail_of
+from fastreg.na_values import NO_CODES
 from fastreg.results.batch import Batch
 from fastreg.results.by_row import RowValues, joined, rows_first
 from fastreg.results.result import Result
@@ -196,7 +200,26 @@ def _checked(column: Column) -> np.ndarray:
     return weights
 
 
+def _predict_few(result: Result, new: UserData) -> np.ndarray | None:
+    """The short way for a few plain rows and one fit. It declines whatever might need a warning."""
+    model = result.model
+    if result.batch.shape or result.batch.chosen or model.na_values is not NO_CODES:
+        return None
+    if not takes_plain_numbers(model):
+        return None
+    matrix = array_rows(model, new)
+    if matrix is None and model.names is None:
+        columns = lists_of(new, model.plain_predictors)
+        matrix = np.array(columns, float).T if columns and are_numbers(columns) else None
+    if matrix is None or not matrix.flags.aligned or any(map(is_one_fill_code, matrix.ravel().tolist())):
+        return None
+    values, failed = evaluate(Design(len(matrix), [Block(matrix)]), None, result.solution, ["fitted"])
+    return None if failed else values["fitted"][0]
+
+
 def predict(result: Result, new: UserData, by: UserData, on: UserData) -> np.ndarray:
+    if by is on is None and (fitted := _predict_few(result, new)) is not None:
+        return fitted
     predictor = Predictor(result)
     rows = predictor.predict(new, by, on)
     predictor.warn()

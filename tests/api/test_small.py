@@ -1,5 +1,7 @@
 """The short way through `ols` gives the general way's bits."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -67,3 +69,77 @@ def test_it_notices_a_changed_column(data):
     columns["a"].resize(10**6, refcheck=False)
     with pytest.raises(ValueError, match="changed"):
         fits[1].augment()
+
+
+ROW_FORMS = [
+    lambda value: value.item(),
+    lambda value: [value.item()],
+    lambda value: np.array([value]),
+]
+
+
+@pytest.mark.parametrize("form", ROW_FORMS)
+@pytest.mark.parametrize("by", [None, "g", ["g", "h"]])
+def test_row_by_row_is_as_all_at_once(form, by):
+    random = np.random.default_rng(2)
+    columns = {name: random.normal(size=2500) for name in "yza"} | {"b": random.integers(0, 9, 2500)}
+    columns |= {"g": random.choice(["u", "v", "NA"], 2500), "h": random.integers(0, 2, 2500)}
+    columns["a"][[0, 70]] = np.nan
+    accumulator = fr.Accumulator("y + z ~ a + b", by=by)
+    for row in range(2500):
+        accumulator.update({name: form(values[row]) for name, values in columns.items()})
+    assert accumulator._pending.rows and "2,500 rows" in repr(accumulator)
+    same(accumulator.fit(), fr.ols("y + z ~ a + b", columns, by=by), 1e-13)
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (3,)])
+def test_waiting_rows_are_copied_saved_and_merged(shape):
+    random = np.random.default_rng(3)
+    y, x = random.normal(size=8), random.normal(size=(8, *shape))
+    accumulator = fr.Accumulator()
+    reused_y, reused_x = y[:1].copy(), x[:1].copy()
+
+    def refilled():
+        for row in range(8):
+            reused_y[:], reused_x[:] = y[row], x[row]
+            accumulator.update(reused_y, reused_x)
+        assert accumulator._pending.rows
+        return accumulator
+
+    same(pickle.loads(pickle.dumps(refilled())).fit(), fr.ols(y, x), 1e-13)
+    assert (refilled() + fr.Accumulator()).fit().nobs == 16
+    with pytest.raises(ValueError, match="different models"):
+        refilled().update(y[:1], np.ones((1, 5)))
+    assert accumulator.fit().nobs == 24
+
+
+def test_a_bad_row_is_refused_at_once_and_a_broken_one_flags():
+    accumulator = fr.Accumulator("y ~ x", by="g")
+    for row in range(6):
+        accumulator.update({"y": row % 4, "x": row, "g": 1})
+    for bad in ({"y": 1.0, "g": 1}, {"y": 1.0, "x": "high", "g": 1}, {"y": [1.0], "x": [1.0, 2], "g": [1]}):
+        with pytest.raises((TypeError, ValueError)):
+            accumulator.update(bad)
+    accumulator.update({"y": np.inf, "x": 1.0, "g": 1})
+    with pytest.warns(fr.FitWarning):
+        assert accumulator.fit().status == fr.Status.NONFINITE
+    assert accumulator.fit(skip_nonfinite=True).nobs == 6
+    accumulator.update({"y": 1.0, "x": -999.0, "g": 1})
+    with pytest.warns(fr.FitWarning, match="-999"):
+        accumulator.fit(skip_nonfinite=True)
+
+
+def test_a_few_predictions_are_as_many():
+    random = np.random.default_rng(4)
+    x, y = random.normal(size=(50, 2)), random.normal(size=50)
+    x[1, 0] = np.nan
+    named = {"b": x[:, 0], "a": x[:, 1], "y": y}
+    of_arrays, of_formula = fr.ols(y, x), fr.ols("y ~ b + a", named)
+    close(of_arrays.predict(x[:2]), of_arrays.predict(x)[:2], 0)
+    close(of_formula.predict({"a": x[0, 1], "b": x[0, 0]}), of_formula.predict(named)[:1], 0)
+    with pytest.warns(fr.FitWarning, match="-999"):
+        assert np.isnan(of_formula.predict({"a": -999, "b": 1}))
+    with pytest.warns(fr.FitWarning):
+        aliased = fr.ols(y, np.c_[x[:, 1], x[:, 1]])
+    with pytest.warns(fr.FitWarning, match="cannot estimate"):
+        assert np.isnan(aliased.predict(np.array([[1.0, 2]])))
