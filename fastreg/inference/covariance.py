@@ -11,10 +11,8 @@ import numpy as np
 
 from fastreg.engine.residuals import ClusteredRows, Rows, cluster_root, residual_sums, score_root
 from fastreg.engine.solution import Solution
-from fastreg.errors import unknown
 from fastreg.inference.classical import directions, quietly, rounding_noise
 
-KINDS = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC", "AR1")
 _LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 _RESOLVED_SHARE = 1e-12  # of a saved variance; less than this was rounding
 
@@ -52,21 +50,6 @@ def _root_of(matrices: np.ndarray) -> np.ndarray:
         dependent = pivot <= _RESOLVED_SHARE * matrices[:, row, row, None]
         root[:, row, : row + 1] = np.where(dependent, 0.0, rest / np.sqrt(pivot))
     return root
-
-
-def checked_kind(cov_type: str, maxlags: int | None, has_cluster: bool) -> str:
-    kind = {each.lower(): each for each in KINDS}.get(str(cov_type).lower())
-    if kind is None:
-        raise ValueError(unknown("cov_type", cov_type, KINDS))
-    if (kind == "cluster") != has_cluster:
-        raise ValueError("cov_type='cluster' and cluster= go together; give both or neither")
-    if (kind == "HAC") != (maxlags is not None):
-        raise ValueError(
-            "cov_type='HAC' and maxlags= go together; maxlags is how many rows apart errors still correlate"
-        )
-    if maxlags is not None and (not isinstance(maxlags, int | np.integer) or maxlags < 0):
-        raise ValueError(f"maxlags must be a whole number, 0 or more, not {maxlags!r}")
-    return kind
 
 
 @quietly
