@@ -116,7 +116,8 @@ def draw(seed: int, number: int) -> Shape:
 
 
 def _stored(values: np.ndarray, shape: Shape) -> np.ndarray:
-    values = (values * 100 if shape.dtype == "int64" else values).astype(shape.dtype)
+    # Integers are even, since in a short series a repeated -99 can stand alone and count as a fill value.
+    values = (np.trunc(values * 50) * 2 if shape.dtype == "int64" else values).astype(shape.dtype)
     if shape.layout == "strided":
         return np.repeat(values, 2, axis=0)[::2]
     return np.asarray(values, order="F" if shape.layout == "F" else "C")

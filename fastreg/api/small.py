@@ -5,6 +5,7 @@ It gives what the general way would, or declines. Anything unusual, and every mi
 
 from collections.abc import Iterator
 from functools import lru_cache, partial
+from itertools import chain
 
 import numpy as np
 
@@ -98,12 +99,16 @@ def _batch_of(response: str, library: str) -> Batch:
 def _fit_of_frame(model: Model, frame: Frame) -> Fit | None:
     if not is_small(frame.rows, len(model.predictors)):
         return None
-    *x, y = columns = [frame[name].values for name in (*model.numeric_columns, *model.response_labels)]
+    predictors = [column.values for column in frame.take(model.numeric_columns)]
+    y = frame[model.response_labels[0]].values
+    columns = [*predictors, y]
     weights = frame[model.weights].values if model.weights else None
-    if (
-        set(map(type, columns)) != {np.ndarray}
-        or (solution := _solve(y, x, weights, model.intercept)) is None
-    ):
+    if set(map(type, columns)) != {np.ndarray}:
+        return None
+    x: np.ndarray | list[np.ndarray] = predictors
+    if predictors and predictors[0].ndim > 1:  # a wide frame gives runs of columns
+        x = predictors[0] if len(predictors) == 1 else [*chain.from_iterable(each.T for each in predictors)]
+    if (solution := _solve(y, x, weights, model.intercept)) is None:
         return None
     pin = Pin(columns if weights is None else [*columns, weights])
 

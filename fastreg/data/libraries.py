@@ -32,58 +32,85 @@ class PandasFrame(Frame):
     """The levels of its index count as columns too."""
 
     def __init__(self, data: "pd.DataFrame", na_values: NaValues) -> None:
-        self._labels = np.asarray(data.columns, object).tolist()
-        are_text = len(self._labels) >= thresholds.WIDE_FRAME and set(map(type, self._labels)) == {str}
-        super().__init__(self._labels if are_text else list(map(str, self._labels)), len(data), na_values)
-        if (
-            len(self._labels) >= thresholds.WIDE_FRAME
-        ):  # pandas would hash all the labels, and again for a slice
-            data = data.copy(deep=False)
-            data.columns = self._labels = range(len(self._labels))
+        self._labels = labels = np.asarray(data.columns, object).tolist()
+        are_text = set(map(type, labels)) == {str}
+        super().__init__(labels if are_text else list(map(str, labels)), len(data), na_values)
         self._data = data
         self.index = data.index
 
     def __contains__(self, name: str) -> bool:
         return name in self.places or name in self._data.index.names
 
-    def _values(self, name: str) -> "pd.Series | pd.Index":
-        if name in self.places:
-            return self._data[self._labels[self.places[name]]]
-        return self._data.index.get_level_values(name)
+    def _values(self, name: str) -> "pd.Series | pd.Index | np.ndarray":
+        if name not in self.places:
+            return self._data.index.get_level_values(name)
+        if 2 * len(self.names) >= thresholds.WIDE_FRAME and self._matrix is not None:
+            return self._matrix[:, self.places[name]]
+        if len(self.names) >= thresholds.WIDE_FRAME:
+            return self._by_place[self.places[name]]
+        return self._data[self._labels[self.places[name]]]
 
     @lazy
-    def _dtypes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The dtype of each run of neighbours that share one, and each column's run."""
-        dtypes = self._data.dtypes.to_numpy()
-        starts = np.ones(len(dtypes), bool)
-        starts[1:] = list(map(operator.is_not, dtypes[1:].tolist(), dtypes.tolist()))
-        return dtypes[starts], np.cumsum(starts) - 1
+    def _by_place(self) -> "pd.DataFrame":
+        """With numbers for labels, since pandas hashes all labels for a look-up and again for a slice."""
+        data = self._data.copy(deep=False)
+        data.columns = range(len(self.names))
+        return data
+
+    @lazy
+    def _dtypes(self) -> list:
+        return self._data.dtypes.to_numpy().tolist()
+
+    @lazy
+    def _is_uniform(self) -> bool:
+        """Whether all columns hold NumPy's numbers of one type."""
+        dtypes = self._dtypes
+        return bool(dtypes) and _is_plain_number(dtypes[0]) and dtypes.count(dtypes[0]) == len(dtypes)
+
+    @lazy
+    def _matrix(self) -> np.ndarray | None:
+        """The whole frame, if it is one array or a small copy. pandas is slow to hand out single columns."""
+        is_small = self.rows * len(self.names) <= thresholds.MOST_SMALL_COPY
+        return self._data.to_numpy() if self._is_uniform and (is_small or _is_one_array(self._data)) else None
 
     def numbers(self) -> list[bool]:
-        dtypes, runs = self._dtypes
-        return np.array([dtype.kind in "fiu" for dtype in dtypes], bool)[runs].tolist()
+        return [True] * len(self.names) if self._is_uniform else [each.kind in "fiu" for each in self._dtypes]
 
     def _wide(self, names: Sequence[str], places: np.ndarray) -> list[Column] | None:
         """A wide column for each run of neighbours of one dtype, which often is one array already."""
-        dtypes, runs = self._dtypes
-        cuts = np.flatnonzero((np.diff(places) != 1) | (np.diff(runs[places]) != 0)) + 1
-        if 4 * (len(cuts) + 1) > len(names):
+        breaks = np.diff(places) != 1
+        if not self._is_uniform:
+            dtypes = list(map(self._dtypes.__getitem__, places.tolist()))
+            breaks |= np.fromiter(map(operator.is_not, dtypes[1:], dtypes), bool)
+        runs = list(itertools.pairwise([0, *(np.flatnonzero(breaks) + 1).tolist(), len(names)]))
+        if 4 * len(runs) > len(names):
             return None
-        if not all(
-            isinstance(each, np.dtype) and each.kind in "fiu" for each in dtypes[runs[places[[0, *cuts]]]]
-        ):
-            return None
-        if self.rows > thresholds.MOST_STACKED_ROWS and self._is_scattered(places[-1]):
-            return None
-        return [
-            _wide_column(self._data.iloc[:, places[start] : places[end - 1] + 1].to_numpy(), names[start:end])
-            for start, end in itertools.pairwise([0, *cuts, len(names)])
-        ]
+        columns = []
+        for start, end in runs:
+            values = self._neighbours(slice(places[start], places[end - 1] + 1))
+            if values is None:
+                return None
+            columns.append(_wide_column(values, names[start:end]))
+        return columns
 
-    def _is_scattered(self, place: int) -> bool:
-        """Whether a column and the one before it lie in separate arrays, which only a copy can join."""
-        pair = self._data.iloc[:1, max(place - 1, 0) : place + 1]
-        return not np.may_share_memory(pair.to_numpy(), pair.iloc[:, 0].to_numpy())
+    def _neighbours(self, places: slice) -> np.ndarray | None:
+        """Columns of one dtype as a matrix, unless they are not plain numbers or would take a long copy."""
+        if self._matrix is not None:
+            return self._matrix[:, places]
+        if not _is_plain_number(self._dtypes[places.start]):
+            return None
+        part = self._by_place.iloc[:, places]
+        return part.to_numpy() if self.rows <= thresholds.MOST_STACKED_ROWS or _is_one_array(part) else None
+
+
+def _is_plain_number(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
+
+
+def _is_one_array(data: "pd.DataFrame") -> bool:
+    """If so, `to_numpy` gives a view each time. Otherwise it gives a new copy."""
+    head = data.iloc[:1]
+    return bool(np.may_share_memory(head.to_numpy(), head.to_numpy()))
 
 
 class PolarsFrame(Frame):
