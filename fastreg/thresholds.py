@@ -55,10 +55,10 @@ FOLDED_SCORES_A_TASK = 1 << 18
 HASHED_VALUES_A_TASK = 1 << 19
 
 # Correlations
-PAIR_SUMS_IN_MEMORY = 1 << 24  # over all tasks
-PAIR_PRODUCTS_A_TASK = 1 << 23
+COLUMNS_A_BLOCK = 432  # at most, on each side
+PAIR_PRODUCTS_A_TASK = 1 << 22
 FEWEST_PAIR_ROWS_A_TASK = 5120
-PAIR_PRODUCTS_A_CALL = 1 << 31  # so that Ctrl-C never waits long
+MOST_PAIR_ROWS_A_TASK = 1 << 16  # so that Ctrl-C never waits long, and float64 sums keep their digits
 RANKS_A_TASK = 1 << 16
 RANKS_IN_MEMORY = 1 << 22
 

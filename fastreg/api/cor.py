@@ -11,7 +11,8 @@ from fastreg.data.adapters import UserData
 from fastreg.data.opening import has_columns, open_source
 from fastreg.data.source import Outcome, Source
 from fastreg.engine.design import Design, columns_of
-from fastreg.engine.pairs import correlations_of_all_pairs
+from fastreg.engine.grouping import Grouping
+from fastreg.engine.pairs import Correlations, correlations_in_groups, correlations_over_chunks
 from fastreg.engine.ranks import Ranker
 from fastreg.engine.states import States
 from fastreg.fitting import fill_values, passes
@@ -64,19 +65,28 @@ def cor(
         )
     source = source.loaded() if ranked else source
     model = with_kinds(model, source)
-    totals, _, rows = passes.gather(model, source)
-    if ranked:
-        matrices = _of_ranks(next(rows()), width)
+    totals: Totals | None
+    if source.in_memory:
+        chunk = passes.whole_chunk(model, source)
+        labels = chunk.labels
+        rows: passes.Rows = partial(iter, [chunk])
+        found = _of_ranks(chunk) if ranked else _of_values(chunk)
+        totals = Totals.of(model, chunk) if found.may_hold_fill else None
     else:
-        matrices = _of_values(totals, width, partial(_each_chunk, model, source, rows), source.text_keys)
-    filled, causes = solving.touched_by_fills(totals, Batch(Groups(), *responses))
-    if filled is not None:
-        for chunk in rows():
-            _void_fill_values(matrices, model, totals, chunk)
-    undefined = np.count_nonzero(np.isnan(matrices)) - np.count_nonzero(np.isnan(matrices.diagonal(0, 1, 2)))
-    warn_of_undefined(int(undefined) // 2, len(matrices) * width * (width - 1) // 2, causes)
+        totals, _, rows = passes.gather(model, source)
+        labels = totals.labels
+        found = _of_stream(totals, partial(_each_chunk, model, source), source.text_keys)
+    matrices, undefined = found.matrices, found.undefined
+    causes: list[str] = []
+    if totals is not None:
+        filled, causes = solving.touched_by_fills(totals, Batch(Groups(), *responses))
+        if filled is not None:
+            for chunk in rows():
+                _void_fill_values(matrices, model, totals, chunk)
+            undefined = _count_undefined(matrices)
+    warn_of_undefined(undefined, len(matrices) * width * (width - 1) // 2, causes)
     if has_columns(data):
-        return tables.matrices(source.library, totals.labels, model.response_labels, matrices)
+        return tables.matrices(source.library, labels, model.response_labels, matrices)
     return matrices if model.by else matrices[0]
 
 
@@ -97,36 +107,51 @@ def _void_fill_values(matrices: np.ndarray, model: Model, totals: Totals, chunk:
             matrices[group][touched | touched.T] = np.nan
 
 
-def _each_chunk(
-    model: Model, source: Source, rows: passes.Rows, work: Callable[[Chunk], Outcome]
-) -> Iterable[Outcome]:
-    if source.in_memory:
-        return map(work, rows())
+def _count_undefined(matrices: np.ndarray) -> int:
+    """Among the pairs of different columns."""
+    on_diagonal = np.count_nonzero(np.isnan(matrices.diagonal(0, 1, 2)))
+    return int(np.count_nonzero(np.isnan(matrices)) - on_diagonal) // 2
+
+
+def _each_chunk(model: Model, source: Source, work: Callable[[Chunk], Outcome]) -> Iterable[Outcome]:
     return source.map(lambda frame: work(fitting_chunk(model, frame)))
 
 
-def _as_predictors(work: Callable[[Design], Outcome], chunk: Chunk) -> Outcome:
-    return work(Design(chunk.design.rows, chunk.design.responses))
+def _on_design(work: Callable[[Design], Outcome], chunk: Chunk) -> Outcome:
+    return work(chunk.design)
 
 
-def _all_pairs(alone: States, rows: int, each_chunk: EachChunk) -> tuple[np.ndarray, np.ndarray]:
-    matrix, doubtful = correlations_of_all_pairs(
-        alone, rows, lambda work: each_chunk(partial(_as_predictors, work))
-    )
-    return matrix[None], doubtful
-
-
-def _of_values(alone: Totals, width: int, each_chunk: EachChunk, text_keys: Collection[str]) -> np.ndarray:
+def _of_values(chunk: Chunk) -> Correlations:
     """All pairs at once where that is safe, and a fit of its own for each of the rest."""
-    matrices = np.empty((len(alone.sizes), width, width))
-    left = np.ones((width, width), bool)
+    found = correlations_in_groups(chunk.design, chunk.grouping.segments)
+    if not found.in_doubt:
+        return found
+    groups = np.flatnonzero(np.isinf(found.matrices).any(axis=(1, 2)))
+    grouping = Grouping(chunk.design.rows, len(groups), segments=chunk.grouping.segments.part(groups))
+    some = chunk._replace(grouping=grouping, labels=chunk.labels and chunk.labels.take(groups))
+    return _settled(found, groups, lambda work: [work(some)], ())
+
+
+def _of_stream(alone: Totals, each_chunk: EachChunk, text_keys: Collection[str]) -> Correlations:
+    groups, width = len(alone.sizes), alone.states.n_responses
     if alone.labels is None and width:
-        matrices, left = _all_pairs(alone.states, alone.sizes[0], each_chunk)
-    if left.any():
-        firsts, seconds = np.nonzero(np.triu(left))
-        found = _fitted_pairs(each_chunk, firsts, seconds, text_keys)[: len(matrices)]
-        matrices[:, firsts, seconds] = matrices[:, seconds, firsts] = found
-    return matrices
+        found = correlations_over_chunks(
+            alone.states, alone.sizes[0], lambda work: each_chunk(partial(_on_design, work))
+        )
+    else:
+        found = Correlations(np.full((groups, width, width), np.inf), groups * width > 0, 0, True)
+    return _settled(found, np.arange(groups), each_chunk, text_keys) if found.in_doubt else found
+
+
+def _settled(
+    found: Correlations, groups: np.ndarray, each_chunk: EachChunk, text_keys: Collection[str]
+) -> Correlations:
+    """With a fit for each pair in doubt. The chunks have the listed groups."""
+    matrices = found.matrices
+    firsts, seconds = np.nonzero(np.triu(np.isinf(matrices).any(axis=0)))
+    fitted = _fitted_pairs(each_chunk, firsts, seconds, text_keys)[: len(groups)]
+    matrices[groups[:, None], firsts, seconds] = matrices[groups[:, None], seconds, firsts] = fitted
+    return found._replace(in_doubt=False, undefined=_count_undefined(matrices))
 
 
 def _fitted_pairs(
@@ -155,19 +180,14 @@ def _fitted_pairs(
     return np.hstack([coefficient(each.solve(True)).reshape(-1, each.n_responses) for each in states])
 
 
-def _of_ranks(chunk: Chunk, width: int) -> np.ndarray:
+def _of_ranks(chunk: Chunk) -> Correlations:
     """Pairs whose columns have the same gaps can share each column's own ranks."""
     ranker = Ranker(chunk.design.responses, chunk.grouping)
-    matrices = np.empty((chunk.grouping.count, width, width))
-    left = np.ones((width, width), bool)
-    if chunk.labels is None and width:
-        ranks = Chunk(Design(chunk.design.rows, [], [ranker.own_ranks()]), chunk.grouping)
-        matrices, left = _all_pairs(
-            States.of(ranks.design, chunk.grouping), chunk.design.rows, lambda work: [work(ranks)]
-        )
-        left |= ranker.differ_in_gaps()
-    if left.any():
-        firsts, seconds = np.nonzero(np.triu(left))
-        found = coefficient(ranker.fits(firsts, seconds)).reshape(-1, len(firsts))
-        matrices[:, firsts, seconds] = matrices[:, seconds, firsts] = found
-    return matrices
+    ranks = Design(chunk.design.rows, [], [ranker.own_ranks()])
+    found = correlations_in_groups(ranks, chunk.grouping.segments)._replace(may_hold_fill=True)
+    patterns = ranker.gap_patterns()
+    if not (found.in_doubt or patterns.any()):
+        return found
+    left = (patterns != patterns[:, None]) | np.isinf(found.matrices).any(axis=0)
+    ranker.correlate(np.ascontiguousarray(np.argwhere(np.triu(left))), found.matrices)
+    return found._replace(in_doubt=False, undefined=_count_undefined(found.matrices))

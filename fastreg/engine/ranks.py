@@ -1,6 +1,5 @@
 """Ranks for Spearman's correlation: within groups, and over the rows that both columns of a pair have."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ from fastreg.engine.grouping import Grouping, Segments, sort_by_code
 from fastreg.engine.solution import Solution
 from fastreg.engine.states import States
 from fastreg.engine.threads import run, slices
-from fastreg.kernels.correlation.ranks import rank_pairs
+from fastreg.kernels.correlation.ranks import correlate_ranks, find_ties, rank_pairs
 
 
 def _orderable(block: Block) -> np.ndarray:
@@ -29,23 +28,42 @@ class Ranker:
 
     def __init__(self, blocks: Sequence[Block], grouping: Grouping) -> None:
         self._grouping = grouping
-        self._values = np.ascontiguousarray(np.concatenate([_orderable(block) for block in blocks]))
-        self._orders = np.empty(self._values.shape, np.int64)
-        run(self._sort, range(len(self._values)))
+        self._bounds = np.append(0, np.cumsum(grouping.sizes))
+        columns = [column for block in blocks for column in _orderable(block)]
+        shape = len(columns), grouping.rows
+        self._orders = np.empty(shape, np.int64)
+        self._ties = np.empty((*shape, 2), np.int64)
+        self._present = np.empty(shape, np.uint8)
 
-    def _sort(self, column: int) -> None:
-        order = np.argsort(self._values[column])
+        def sort(part: slice) -> None:
+            for column in range(part.start, part.stop):
+                self._sort(column, np.ascontiguousarray(columns[column]))
+
+        run(sort, self._split(len(columns), thresholds.RANKS_A_TASK // 4))
+
+    def _sort(self, column: int, values: np.ndarray) -> None:
+        gaps = np.isnan(values)
+        if gaps.any():  # NumPy sorts far more slowly with them
+            rows = np.flatnonzero(~gaps)
+            order = np.concatenate([rows[np.argsort(values[rows])], np.flatnonzero(gaps)])
+        else:
+            order = np.argsort(values)
         if self._grouping.count > 1:
             order = order[sort_by_code(self._grouping.codes[order], self._grouping.count).order]
         self._orders[column] = order
+        find_ties(values, order, self._bounds, self._ties[column], self._present[column])
 
-    def _ranks(self, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    def _inputs(self, pairs: np.ndarray) -> tuple[np.ndarray, ...]:
+        rows = self._grouping.rows
+        room = np.empty((2, rows + 1), np.int64), np.empty(rows, np.uint8)
+        return self._orders, self._ties, self._present, self._bounds, pairs, *room
+
+    def _ranks(self, firsts: np.ndarray, seconds: np.ndarray, sides: int = 2) -> np.ndarray:
         """Shaped (pair, side, row)."""
         pairs = np.stack([firsts, seconds], axis=1)
-        bounds = np.append(0, np.cumsum(self._grouping.sizes))
-        out = np.empty((len(pairs), 2, self._grouping.rows))
+        out = np.empty((len(pairs), sides, self._grouping.rows))
         parts = self._split(len(pairs), thresholds.RANKS_A_TASK)
-        run(lambda part: rank_pairs(self._values, self._orders, bounds, pairs[part], out[part]), parts)
+        run(lambda part: rank_pairs(*self._inputs(pairs[part]), out[part]), parts)
         return out
 
     def _split(self, pairs: int, ranks: int) -> list[slice]:
@@ -53,14 +71,23 @@ class Ranker:
 
     def own_ranks(self) -> Block:
         """Each column ranked over all the rows that it has."""
-        every = np.arange(len(self._values))
-        return Block(self._ranks(every, every)[:, 0].T)
+        every = np.arange(len(self._orders))
+        return Block(self._ranks(every, every, 1)[:, 0].T)
 
-    def differ_in_gaps(self) -> np.ndarray:
-        """The pairs for which the columns' own ranks will not do."""
-        digests = [hashlib.sha256(np.packbits(np.isnan(row)).tobytes()).hexdigest() for row in self._values]
-        patterns = np.unique(np.array(digests), return_inverse=True)[1]
-        return patterns != patterns[:, None]
+    def gap_patterns(self) -> np.ndarray:
+        """A number for each column. For a pair with the same number, the columns' own ranks will do."""
+        known: dict[bytes, int] = {}
+        packed = np.packbits(self._present, axis=1)
+        return np.array([known.setdefault(row.tobytes(), len(known)) for row in packed], np.int64)
+
+    def correlate(self, pairs: np.ndarray, matrices: np.ndarray) -> None:
+        """Write some pairs' correlations into each group's matrix."""
+        grouping = self._grouping
+        members = np.arange(grouping.rows)
+        if grouping.count > 1:
+            members = sort_by_code(grouping.codes, grouping.count).order
+        parts = self._split(len(pairs), 4 * thresholds.RANKS_A_TASK)
+        run(lambda part: correlate_ranks(*self._inputs(pairs[part]), members, matrices), parts)
 
     def fits(self, firsts: np.ndarray, seconds: np.ndarray) -> Solution:
         """Regressions of ranks on ranks, ordered by group and then by pair."""

@@ -12,7 +12,7 @@ from support import close
 from fastreg.engine.design import Design
 from fastreg.engine.evaluate import evaluate
 from fastreg.engine.grouping import Grouping, number_dense_keys, pair_up, sort_by_code, survey
-from fastreg.engine.pairs import correlations_of_all_pairs
+from fastreg.engine.pairs import correlations_in_groups, correlations_over_chunks
 from fastreg.engine.ranks import Ranker
 from fastreg.engine.states import States
 from fastreg.engine.windows import lay_out, solve_windows, window_states
@@ -168,11 +168,16 @@ def test_windows(length, groups, step):
 def test_all_pairs(width):
     columns = sample(width)[0]
     columns[np.arange(ROWS) % 3 > 0, 2] = np.nan
-    chunks = [design_of(None, part) for part in np.array_split(columns, 2)]
-    alone = States.of(Design(ROWS, [], [block_of(columns)]), Grouping.whole(ROWS))
-    matrix, doubtful = correlations_of_all_pairs(alone, ROWS, lambda work: map(work, chunks))
-    close(matrix, pd.DataFrame(columns).corr(), 1e-11)
-    assert not doubtful.any()
+    whole, *chunks = (
+        Design(len(part), [], [block_of(part)]) for part in (columns, *np.array_split(columns, 2))
+    )
+    alone = States.of(whole, Grouping.whole(ROWS))
+    for found in (
+        correlations_over_chunks(alone, ROWS, lambda work: map(work, chunks)),
+        correlations_in_groups(whole, Grouping.whole(ROWS).segments),
+    ):
+        close(found.matrices[0], pd.DataFrame(columns).corr(), 1e-11)
+        assert not found.in_doubt
 
 
 @pytest.mark.parametrize("shuffled", [False, True])

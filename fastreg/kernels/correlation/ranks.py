@@ -1,35 +1,135 @@
-"""Average ranks over the rows that both columns of a pair have."""
+"""Average ranks over the rows that both columns of a pair have.
+
+Each column is sorted once within its segments, with its gaps last. A row's `ties` are the first position of
+the values equal to its own, and the position after them.
+Its rank in a pair follows from how many shared rows lie before those two positions.
+"""
+
+import math
 
 import numpy as np
 
 from fastreg.kernels.jit import entry, inner, reads, writes
+from fastreg.kernels.simd import Span, span
+
+
+@entry(reads("float64"), reads("int64"), reads("int64"), writes("int64", 2), writes("uint8"))
+def find_ties(
+    values: np.ndarray, order: np.ndarray, bounds: np.ndarray, ties: np.ndarray, present: np.ndarray
+) -> None:
+    """Write each row's ties, and whether it has a value. Gaps are sorted in, but count for no pair."""
+    value, rows, found = span(values), span(order), span(ties)
+    for segment in range(len(bounds) - 1):
+        first, end = bounds[segment], bounds[segment + 1]
+        while first < end:
+            after = first + 1
+            while after < end and value[rows[after]] == value[rows[first]]:
+                after += 1
+            for place in range(first, after):
+                row = rows[place]
+                found[2 * row], found[2 * row + 1] = first, after
+                present[row] = not math.isnan(value[row])
+            first = after
 
 
 @inner
-def _rank(values: np.ndarray, order: np.ndarray, other: np.ndarray, ranks: np.ndarray) -> None:
-    """Rank `values[order]`, which ascend with NaN last, where `other` is present too."""
-    below = first = 0
-    while first < len(order):
-        tied = 0
-        after = first
-        while after < len(order) and (after == first or values[order[after]] == values[order[first]]):
-            tied += 0 if np.isnan(other[order[after]]) else 1
-            after += 1
-        for place in range(first, after):
-            row = order[place]
-            ranks[row] = np.nan if np.isnan(values[row]) or np.isnan(other[row]) else below + (tied + 1) / 2
-        below += tied
-        first = after
+def _count_shared(below: Span[int], order: Span[int], shared: Span, start: int, end: int) -> int:
+    """For each position, how many rows before it in the segment are shared. Returns how many are in all."""
+    count = below[start] = 0
+    for place in range(start, end):
+        count += np.int64(shared[order[place]])
+        below[place + 1] = count
+    return count
 
 
-@entry(reads("float64", 2), reads("int64", 2), reads("int64"), reads("int64", 2), writes("float64", 3))
+@inner
+def _note_shared(shared: Span, first: Span, second: Span, rows: int) -> None:
+    for row in range(rows):
+        shared[row] = first[row] & second[row]
+
+
+@inner
+def _twice_rank(below: Span[int], ties: Span[int], row: int) -> int:
+    """Less one."""
+    return below[ties[2 * row]] + below[ties[2 * row + 1]]
+
+
+# The kernels for pairs take each column's order, ties and presence, the segments' bounds, the pairs, and
+# room for two columns' counts and for a flag on each row.
+_PAIRS = (
+    reads("int64", 2), reads("int64", 3), reads("uint8", 2), reads("int64"), reads("int64", 2),
+    writes("int64", 2), writes("uint8"),
+)  # fmt: skip
+
+
+@entry(*_PAIRS, writes("float64", 3))
 def rank_pairs(
-    values: np.ndarray, orders: np.ndarray, bounds: np.ndarray, pairs: np.ndarray, ranks: np.ndarray
+    orders: np.ndarray,
+    ties: np.ndarray,
+    present: np.ndarray,
+    bounds: np.ndarray,
+    pairs: np.ndarray,
+    counts: np.ndarray,
+    flags: np.ndarray,
+    ranks: np.ndarray,
 ) -> None:
-    """Write `ranks[pair, side]` within each segment. `orders` sorts each row of `values` within them."""
+    """Write `ranks[pair, side]`, for as many sides as it has."""
+    rows = len(flags)
+    below, shared = span(counts), span(flags)
     for pair in range(len(pairs)):
-        for side in range(2):
-            own, other = pairs[pair, side], pairs[pair, 1 - side]
+        _note_shared(
+            shared, span(present) + pairs[pair, 0] * rows, span(present) + pairs[pair, 1] * rows, rows
+        )
+        for side in range(ranks.shape[1]):
+            order, own = span(orders) + pairs[pair, side] * rows, span(ties) + 2 * pairs[pair, side] * rows
             for segment in range(len(bounds) - 1):
-                order = orders[own][bounds[segment] : bounds[segment + 1]]
-                _rank(values[own], order, values[other], ranks[pair, side])
+                _count_shared(below, order, shared, bounds[segment], bounds[segment + 1])
+                for place in range(bounds[segment], bounds[segment + 1]):
+                    row = order[place]
+                    ranks[pair, side, row] = (_twice_rank(below, own, row) + 1) / 2 if shared[row] else np.nan
+
+
+@entry(*_PAIRS, reads("int64"), writes("float64", 3))
+def correlate_ranks(
+    orders: np.ndarray,
+    ties: np.ndarray,
+    present: np.ndarray,
+    bounds: np.ndarray,
+    pairs: np.ndarray,
+    counts: np.ndarray,
+    flags: np.ndarray,
+    members: np.ndarray,
+    matrices: np.ndarray,
+) -> None:
+    """Write each pair's correlation in each segment. `members` has the row at each position, in any order.
+
+    Twice a centred rank is a whole number, so the sums are exact for as many rows as cannot overflow.
+    """
+    rows = len(flags)
+    first_below, second_below, shared = span(counts), span(counts) + (rows + 1), span(flags)
+    for pair in range(len(pairs)):
+        first, second = pairs[pair, 0], pairs[pair, 1]
+        first_ties, second_ties = span(ties) + 2 * first * rows, span(ties) + 2 * second * rows
+        _note_shared(shared, span(present) + first * rows, span(present) + second * rows, rows)
+        for segment in range(len(bounds) - 1):
+            start, end = bounds[segment], bounds[segment + 1]
+            count = _count_shared(first_below, span(orders) + first * rows, shared, start, end)
+            _count_shared(second_below, span(orders) + second * rows, shared, start, end)
+            stretch = max(1, int(2.0**62 / (count + 1.0) ** 2))
+            product = first_spread = second_spread = 0.0
+            for begin in range(start, end, stretch):
+                products = first_squares = second_squares = 0
+                for place in range(begin, min(begin + stretch, end)):
+                    row = span(members)[place]
+                    mask = -np.int64(shared[row])
+                    one = (_twice_rank(first_below, first_ties, row) - count) & mask
+                    other = (_twice_rank(second_below, second_ties, row) - count) & mask
+                    products += one * other
+                    first_squares += one * one
+                    second_squares += other * other
+                product += products
+                first_spread += first_squares
+                second_spread += second_squares
+            found = product / math.sqrt(first_spread * second_spread)
+            found = math.copysign(1.0, found) if abs(found) > 1.0 else found
+            matrices[segment, first, second] = matrices[segment, second, first] = found
