@@ -43,6 +43,9 @@ MOST_SMALL_ROWS = 8192
 MOST_SMALL_PREDICTORS = 50
 
 # Windows
+MOST_SCANNED_COLUMNS = 10  # wider windows, or those further apart, are quicker from their shared cores
+MOST_SCANNED_STEP = 4
+SCANNED_SUMS_A_TASK = 1 << 17  # in squared columns
 ROWS_BETWEEN_TOP_CORES = 32
 WINDOW_WORK_A_TASK = 1 << 20  # in cubed columns
 

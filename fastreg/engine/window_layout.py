@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastreg.engine.grouping import NO_ORDER, Grouping, Segments, positions_in, sort_by_code
-from fastreg.kernels.solve.windows import time_windows
+from fastreg.kernels.windows.cores import time_windows
 from fastreg.lazy import lazy
 
 
@@ -93,13 +93,16 @@ def lay_out(
     """A window of so many rows, of a duration, or of all rows so far, at every `step`th row of each group."""
     order, bounds = _series_order(grouping, times)
     count = int(bounds[-1])
-    numbers = np.arange(count + 1)
-    positions = numbers[:-1]
+    # Fresh memory is slow, so the positions, the ends and one group's starts are views of the same numbers.
+    lag = min(length, max(count, 1)) - 1 if isinstance(length, int) else 0
+    numbers = np.arange(-lag, count + 1)
+    numbers[:lag] = 0
+    positions = numbers[lag:-1]
     group_starts = np.repeat(bounds[:-1], np.diff(bounds)) if grouping.count != 1 else np.int64(0)
     if isinstance(length, int) or times is None:
-        starts = positions - (count if length is None else length - 1)
-        np.maximum(starts, group_starts, out=starts)
-        ends = numbers[1:]
+        starts = np.zeros(count, np.int64) if length is None else numbers[:count]
+        starts = starts if grouping.count == 1 else np.maximum(starts, group_starts)
+        ends = numbers[lag + 1 :]
     else:
         starts, ends = _windows_in_time(times[order] if len(order) else times[:count], bounds, length)
     windows = Segments(order, starts, ends)

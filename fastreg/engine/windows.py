@@ -1,95 +1,100 @@
 """States and estimates for windows of rows."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fastreg import limits, thresholds
-from fastreg.engine.accumulate import accumulate_segments, empty_states, holds_fill, merge_distinct
+from fastreg.engine.accumulate import empty_states, holds_fill
 from fastreg.engine.design import Design
 from fastreg.engine.grouping import Segments, fits_of
 from fastreg.engine.solution import Solution, estimates_width
 from fastreg.engine.states import States
 from fastreg.engine.threads import run, scratch, slices
+from fastreg.engine.window_cores import fit_from_cores, range_states
 from fastreg.engine.window_layout import WindowLayout, lay_out
 from fastreg.kernels.simd import LANES
 from fastreg.kernels.solve.estimates import NOBS, STATUS
-from fastreg.kernels.solve.factor import NONFINITE
-from fastreg.kernels.solve.windows import extend_cores, windows_workspace
+from fastreg.kernels.solve.factor import EMPTY, NONFINITE
+from fastreg.kernels.windows.scan import scan_windows, scan_workspace
 
 __all__ = ["WindowLayout", "lay_out", "solve_windows", "window_states"]
 
-_NO_TRAITS = np.empty((0, 0))
+_NO_CORE = np.empty(0)
 
 
-def _cores_of(windows: Segments) -> Segments:
-    """The rows that each `LANES` consecutive windows share."""
-    order, starts, ends = windows
-    last_starts = np.append(starts[LANES - 1 : -1 : LANES], starts[-1])
-    return Segments(order, last_starts, np.ascontiguousarray(ends[::LANES]))
-
-
-def _range_states(design: Design, ranges: Segments) -> np.ndarray:
-    """States of a few ranges of any length: one pass over the rows, then a tree of merges."""
-    if not (ranges.starts < ranges.ends).any():
-        return empty_states(len(ranges.starts), design.columns)
-    cuts = np.sort(np.concatenate([ranges.starts, ranges.ends]), kind="stable")
-    pieces = accumulate_segments(design, Segments(ranges.order, cuts[:-1], cuts[1:])).states
-    first, end = np.searchsorted(cuts, ranges.starts), np.searchsorted(cuts, ranges.ends)
-    states = empty_states(len(first), design.columns)
-    size = 1
-    # In each round, `pieces[i]` covers `size` pieces from i on, for every i that is a multiple of `size`.
-    while (first < end).any():
-        if size > 1:
-            left = np.arange(0, len(pieces) - size + 1, size)
-            merge_distinct(pieces, left, pieces, left + size // 2, design.columns)
-        odd = np.flatnonzero((first < end) & (first & size > 0))
-        merge_distinct(states, odd, pieces, first[odd], design.columns)
-        first[odd] += size
-        odd = np.flatnonzero((first < end) & (end & size > 0))
-        end[odd] -= size
-        merge_distinct(states, odd, pieces, end[odd], design.columns)
-        size *= 2
-    return states
-
-
-def _fit_windows(design: Design, layout: WindowLayout, results: np.ndarray, intercept: bool | None) -> int:
-    """Write each fit's estimates, or its state if `intercept` is None. Returns how many are flagged."""
+def _for_each_response(design: Design, layout: WindowLayout, fit: Callable[[Design, np.ndarray], int]) -> int:
+    """Call `fit` with each response's design and its windows' fits, and add up the results."""
+    responses = design.n_responses
     if not len(layout.targets):
         return 0
-    levels = [layout.windows, _cores_of(layout.windows)]  # each level has the cores of the one before
-    while (len(levels[-1].starts) - 1) * thresholds.ROWS_BETWEEN_TOP_CORES > design.rows:
-        levels.append(_cores_of(levels[-1]))
-    responses = design.n_responses
-    flagged = 0
-    for response in range(responses):
-        fits = layout.targets * responses + response if responses > 1 else layout.targets
-        flagged += _fit_response(design.with_responses([response]), levels, fits, results, intercept)
-    return flagged
+    if responses == 1:
+        return fit(design, layout.targets)
+
+    def fit_one(response: int) -> int:
+        return fit(design.with_responses([response]), layout.targets * responses + response)
+
+    if responses * _windows_a_task(design) > len(layout.targets):  # more responses than each has tasks
+        return sum(run(fit_one, range(responses)))
+    return sum(map(fit_one, range(responses)))
 
 
-def _fit_response(
-    design: Design, levels: list[Segments], fits: np.ndarray, results: np.ndarray, intercept: bool | None
-) -> int:
-    top_states = _range_states(design, levels[-1])
-    spacing = LANES ** (len(levels) - 1)  # windows to each core of the top level
+def _windows_a_task(design: Design) -> int:
+    return LANES * max(1, thresholds.SCANNED_SUMS_A_TASK // (LANES * design.columns**2))
 
-    def fit(part: slice) -> int:
-        memory = scratch(windows_workspace.size(design.columns))
-        cores = top_states[part.start // spacing :]
-        for depth in range(len(levels) - 2, 0, -1):
-            windows = levels[depth].part(slice(part.start // LANES**depth, -(-part.stop // LANES**depth)))
-            states = np.empty((len(windows.starts), cores.shape[1]))
-            extend_cores(
-                design.table, *windows, cores, False, _NO_TRAITS, np.arange(len(states)), states, memory
-            )
-            cores = states
-        traits = _NO_TRAITS if intercept is None else design.traits
-        windows = levels[0].part(part)
-        return extend_cores(
-            design.table, *windows, cores, bool(intercept), traits, fits[part], results, memory
+
+def _scan(
+    design: Design, windows: Segments, fits: np.ndarray, estimates: np.ndarray, intercept: bool
+) -> tuple[np.ndarray, int]:
+    """Write the estimates of ordinary windows. Returns the other windows, and how many fits are empty."""
+    size = _windows_a_task(design)
+    tasks = -(-len(fits) // size)
+    parts = slices(len(fits), LANES * -(-len(fits) // (LANES * (tasks + tasks % 2 * (tasks > 1)))))
+    shared = [(int(windows.starts[part.stop - 1]), int(windows.ends[part.start])) for part in parts]
+    # A task would take too long over many rows that all its windows hold, so those are summed beforehand.
+    long = [place for place, (start, end) in enumerate(shared) if end - start > size]
+    cores: dict[int, np.ndarray] = {}
+    if long:
+        starts, ends = np.array([shared[place] for place in long]).T.copy()
+        cores = dict(zip(long, range_states(design, Segments(windows.order, starts, ends)), strict=True))
+    table, traits = design.table, design.traits
+
+    def scan(place: int) -> tuple[np.ndarray, int]:
+        part = parts[place]
+        doubtful = np.empty(part.stop - part.start, np.int64)
+        memory = scratch(scan_workspace.size(design.columns, len(doubtful) // LANES + 1))
+        core = shared[place][0], cores.get(place, _NO_CORE)
+        count, empty = scan_windows(
+            table, *windows.part(part), *core, intercept, traits, fits[part], estimates, doubtful, memory
         )
+        return doubtful[:count] + part.start, empty
 
-    cores_a_task = max(1, thresholds.WINDOW_WORK_A_TASK // design.columns**3 // spacing)
-    return sum(run(fit, slices(len(fits), cores_a_task * spacing)))
+    found = run(scan, range(len(parts)))
+    return np.concatenate([doubtful for doubtful, _ in found]), sum(empty for _, empty in found)
+
+
+def _estimate(
+    design: Design, layout: WindowLayout, estimates: np.ndarray, intercept: bool, full: int, least: int | None
+) -> int:
+    """Write each fit's estimates, or some flag if it is to be emptied. Returns how many are flagged."""
+    windows = layout.windows
+    is_dense = len(layout.targets) * thresholds.MOST_SCANNED_STEP >= layout.bounds[-1]
+
+    def fit(own: Design, fits: np.ndarray) -> int:
+        if not is_dense or own.columns > thresholds.MOST_SCANNED_COLUMNS:
+            return fit_from_cores(own, windows, fits, estimates, intercept)
+        left, flagged = _scan(own, windows, fits, estimates, intercept)
+        if least is None:
+            short = windows.ends[left] - windows.starts[left] < full
+        else:
+            short = estimates[fits[left], NOBS] < least
+        estimates[fits[left], STATUS] = EMPTY
+        flagged += int(np.count_nonzero(short))
+        if len(left := left[~short]):
+            flagged += fit_from_cores(own, windows.part(left), fits[left], estimates, intercept)
+        return flagged
+
+    return _for_each_response(design, layout, fit)
 
 
 def solve_windows(
@@ -114,7 +119,7 @@ def solve_windows(
     estimates = np.empty((fits, width))
     timeless = fits_of(layout.timeless, responses)
     estimates[timeless] = blank
-    flagged = _fit_windows(design, layout, estimates, intercept) + len(timeless)
+    flagged = _estimate(design, layout, estimates, intercept, full, least) + len(timeless)
     if void is not None:
         voided = np.flatnonzero(void & (estimates[:, NOBS] > 0))
         flagged += int(np.count_nonzero(estimates[voided, STATUS] == 0))
@@ -140,7 +145,9 @@ def window_states(design: Design, layout: WindowLayout, solution: Solution | Non
     held it would make a cycle, which keeps its arrays in memory until the garbage collector runs.
     """
     values = empty_states(len(layout.rows) * design.n_responses, design.columns)
-    _fit_windows(design, layout, values, None)
+    _for_each_response(
+        design, layout, lambda own, fits: fit_from_cores(own, layout.windows, fits, values, None)
+    )
     states = _states_of(design, values, len(layout.rows))
     states.may_hold_fill = holds_fill(values, design.columns)
     return states if solution is None else solution.imposed_on(states)

@@ -67,6 +67,13 @@ def pair(high: Vec, low: Vec) -> Wide:
 
 
 @staged
+def loose_sum(running: Wide, more: Wide) -> Wide:
+    """A sum whose low half is left to grow, so that the next one need not wait. Adding zero tidies it."""
+    exact = _exact_sum(running.high, more.high)
+    return Wide(exact.high, running.low + (exact.low + more.low))
+
+
+@staged
 def leading(value: Wide) -> Vec:
     """The value rounded to float64."""
     return value.high + value.low

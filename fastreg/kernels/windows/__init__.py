@@ -1,0 +1,1 @@
+"""Fits for windows of rows, with nothing ever subtracted."""
