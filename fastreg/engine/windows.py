@@ -1,6 +1,7 @@
 """States and estimates for windows of rows."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from fastreg.engine.window_layout import WindowLayout, lay_out
 from fastreg.kernels.simd import LANES
 from fastreg.kernels.solve.estimates import NOBS, STATUS
 from fastreg.kernels.solve.factor import EMPTY, NONFINITE
+from fastreg.kernels.windows.ordinary_fits import solver_for
 from fastreg.kernels.windows.scan import scan_windows, scan_workspace
 
 __all__ = ["WindowLayout", "lay_out", "solve_windows", "window_states"]
@@ -57,16 +59,15 @@ def _scan(
     if long:
         starts, ends = np.array([shared[place] for place in long]).T.copy()
         cores = dict(zip(long, range_states(design, Segments(windows.order, starts, ends)), strict=True))
-    table, traits = design.table, design.traits
+    table = design.table
+    solve = partial(solver_for(design.columns), design.weights is not None, intercept, design.traits)
 
     def scan(place: int) -> tuple[np.ndarray, int]:
         part = parts[place]
         doubtful = np.empty(part.stop - part.start, np.int64)
         memory = scratch(scan_workspace.size(design.columns, len(doubtful) // LANES + 1))
-        core = shared[place][0], cores.get(place, _NO_CORE)
-        count, empty = scan_windows(
-            table, *windows.part(part), *core, intercept, traits, fits[part], estimates, doubtful, memory
-        )
+        scan_windows(table, *windows.part(part), cores.get(place, _NO_CORE), intercept, memory)
+        count, empty = solve(fits[part], estimates, doubtful, memory)
         return doubtful[:count] + part.start, empty
 
     found = run(scan, range(len(parts)))
