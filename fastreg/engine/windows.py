@@ -1,7 +1,6 @@
 """States and estimates for windows of rows."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -17,8 +16,7 @@ from fastreg.engine.window_layout import WindowLayout, lay_out
 from fastreg.kernels.simd import LANES
 from fastreg.kernels.solve.estimates import NOBS, STATUS
 from fastreg.kernels.solve.factor import EMPTY, NONFINITE
-from fastreg.kernels.windows.ordinary_fits import solver_for
-from fastreg.kernels.windows.scan import scan_windows, scan_workspace
+from fastreg.kernels.windows.scan import scan_workspace, scanner_for
 
 __all__ = ["WindowLayout", "lay_out", "solve_windows", "window_states"]
 
@@ -59,15 +57,15 @@ def _scan(
     if long:
         starts, ends = np.array([shared[place] for place in long]).T.copy()
         cores = dict(zip(long, range_states(design, Segments(windows.order, starts, ends)), strict=True))
-    table = design.table
-    solve = partial(solver_for(design.columns), design.weights is not None, intercept, design.traits)
+    table, traits = design.table, design.traits
+    scanner = scanner_for(design.columns)
 
     def scan(place: int) -> tuple[np.ndarray, int]:
         part = parts[place]
         doubtful = np.empty(part.stop - part.start, np.int64)
         memory = scratch(scan_workspace.size(design.columns, len(doubtful) // LANES + 1))
-        scan_windows(table, *windows.part(part), cores.get(place, _NO_CORE), intercept, memory)
-        count, empty = solve(fits[part], estimates, doubtful, memory)
+        rows = table, *windows.part(part), cores.get(place, _NO_CORE)
+        count, empty = scanner(*rows, intercept, traits, fits[part], estimates, doubtful, memory)
         return doubtful[:count] + part.start, empty
 
     found = run(scan, range(len(parts)))

@@ -54,6 +54,12 @@ def inner(function: Function) -> Function:
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
+def inlined(function: Function) -> Function:
+    """As `inner`, for a kernel whose loops should be unrolled by its caller's constants."""
+    _inner_kernels.add(function)
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
 class Linked:
     """A kernel that is compiled as a C function, which other kernels call by its symbol."""
 

@@ -249,7 +249,7 @@ def prefetch(location: Int | int) -> None:
     call_llvm("llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
 
 
-def _transposed(rows: list[ir.Value]) -> list[Vec]:
+def transposed(rows: list[ir.Value]) -> list[Vec]:
     """The columns of `LANES` rows, whose length is a power of two."""
     while rows[0].type.count < LANES:
         whole = list(range(2 * rows[0].type.count))
@@ -263,7 +263,7 @@ def _transposed(rows: list[ir.Value]) -> list[Vec]:
 @staged
 def transpose(square: Span[Vec]) -> None:
     """Transpose `LANES` consecutive vectors in place."""
-    for index, row in enumerate(_transposed([square[index].ir for index in range(LANES)])):
+    for index, row in enumerate(transposed([square[index].ir for index in range(LANES)])):
         square[index] = row
 
 
@@ -278,7 +278,7 @@ def load_square(
         with when(size, "==", 8 if element == F64 else 4), when(count, ">", fewest), when(count, "<=", lanes):
             starts = [memory + Int(rows[index]) * stride for index in range(LANES)]
             loaded = [_load_first(start, element, count, lanes) for start in starts]
-            for index, column in enumerate(_transposed(loaded)):
+            for index, column in enumerate(transposed(loaded)):
                 with when(count, ">", index):
                     target[spacing * index] = column
 

@@ -5,39 +5,29 @@ degenerate data. A window is instead left in doubt, for its true state to settle
 one of those rules, has an ordinary scale, and lost few digits to its anchor.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.kernels.jit import BOOL, Entry, reads, writes
 from fastreg.kernels.simd import (
-    LANES,
     Int,
     Mask,
     Span,
     Vec,
     Wide,
-    bits_set,
     fma,
     keep,
-    lane_bits,
     larger,
     leading,
-    lowest_bit,
     reciprocal,
     select,
-    span,
     splat,
     sqrt,
     staged,
-    transpose,
 )
 from fastreg.kernels.solve.estimates import FVALUE, NOBS, RANK, RSQUARED, SCALARS, SIGMA, STATUS
 from fastreg.kernels.solve.factor import CARRIED, EMPTY, ROUNDING, TRAITS, UNIT
-from fastreg.kernels.sums.state import store_lanes
-from fastreg.kernels.windows.running_sums import SQUARE, slot_of, squares_for, sum_at
-from fastreg.kernels.windows.scan import scan_workspace
+from fastreg.kernels.windows.running_sums import slot_of, sum_at
 
 _KEPT_SHARE = 2.0**-44  # of the squares that a remainder is found from; this leaves 17 of the sums' 30 digits
 _MARGIN = (
@@ -107,7 +97,7 @@ def _by_term(multiples: list[Wide], shifts: list[Vec]) -> list[Vec]:
 
 
 @staged
-def _solve(
+def solve_ordinary(
     size: Int,
     squares: Span[Vec],
     anchors: Span[Vec],
@@ -117,7 +107,7 @@ def _solve(
     out: Span[Vec],
 ) -> Mask:
     """Write the estimates of `LANES` windows. Returns which are in doubt. `size` must be a constant."""
-    columns = size.ir.constant
+    columns = size.known
     last = columns - 1
     numbers = iter(range(columns * columns))
     sums = [[sum_at(squares, slot_of(next(numbers))) for _ in range(column + 1)] for column in range(columns)]
@@ -153,41 +143,3 @@ def _solve(
     out[RSQUARED] = explained / (explained + unexplained)
     out[FVALUE] = explained / ((last - 1) * variance)
     return ~(is_empty | (sure & (count > rank)))
-
-
-@cache
-def solver_for(columns: int) -> Entry:
-    def solve_scanned(
-        weighted: bool,
-        intercept: bool,
-        traits: np.ndarray,
-        targets: np.ndarray,
-        results: np.ndarray,
-        doubtful: np.ndarray,
-        scratch: np.ndarray,
-    ) -> tuple[int, int]:
-        """Solve the windows whose sums `scan_windows` left in `scratch`, and list those in doubt.
-
-        Returns how many are, and how many are empty.
-        """
-        work = scan_workspace(scratch, columns, len(targets) // LANES + 1)
-        spacing = squares_for(columns) * SQUARE
-        in_doubt = empty = 0
-        for first in range(0, len(targets), LANES):
-            used = min(LANES, len(targets) - first)
-            sums, shifts = work.sums + first // LANES * spacing, work.shifts + first // LANES * columns
-            for half in range(0, spacing, LANES):
-                transpose(sums + half)
-            flags = lane_bits(_solve(columns, sums, shifts, span(traits), intercept, weighted, work.out))
-            flags &= (1 << used) - 1
-            empty += bits_set(lane_bits(work.out[NOBS] == 0.0) & ((1 << used) - 1))
-            store_lanes(work.out, results.shape[1], span(results), span(targets) + first, used)
-            while flags:
-                doubtful[in_doubt] = first + lowest_bit(flags)
-                in_doubt += 1
-                flags &= flags - 1
-        return in_doubt, empty
-
-    solve_scanned.__name__ += f"_{columns}"  # which gives each its own cache files
-    arrays = reads("float64", 2), reads("int64"), writes("float64", 2), writes("int64"), writes("float64")
-    return Entry(solve_scanned, (BOOL, BOOL, *arrays))

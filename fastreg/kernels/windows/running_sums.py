@@ -5,37 +5,33 @@ which run forwards. So a row is added twice, whatever the windows' length. Value
 exactly, as double-doubles.
 
 The lanes hold different sums of one row or window: the products in a state's order, and then the count.
-A square is `LANES` of those for each of `LANES` rows or windows, the high halves before the low.
+Between windows they lie in squares: `LANES` of those for each of `LANES` windows, the high halves before the low.
 """
 
-from fastreg.kernels.jit import inner, linked
-from fastreg.kernels.load.columns import ABSENT, KIND
-from fastreg.kernels.load.reading import load_run
-from fastreg.kernels.load.tile import COLUMN, FINE_DIGITS, HAS_FINE, TILE_ROWS, WEIGHTS, steps_for
+from fastreg.kernels.load.tile import COLUMN, FINE_DIGITS, WEIGHTS, steps_for
 from fastreg.kernels.simd import (
     LANES,
+    Int,
     Span,
+    Variable,
     Vec,
     Wide,
     doubles,
     keep,
     loose_sum,
     pair,
+    repeat,
     select,
     splat,
     staged,
-    transpose,
     vecs,
     wide,
-    wides,
 )
+from fastreg.kernels.simd.span import transposed
 
 RUN = 16 * LANES  # rows whose running sums are held at a time
 SQUARE = 2 * LANES
 _LOG_LANES = LANES.bit_length() - 1
-
-# What a kernel notes of its reading: the positions that the tile holds, and the end of those that it may.
-HELD_START, HELD_END, LIMIT = range(3)
 
 
 @staged
@@ -46,13 +42,13 @@ def squares_for(columns: int) -> int:
 
 @staged
 def place_of(index: int, squares: int) -> int:
-    """Where a row or window has its first sums, if each `LANES` of them have so many squares."""
+    """Where a window has its first sums, if each `LANES` of them have so many squares."""
     return (index >> _LOG_LANES) * squares * SQUARE + (index & (LANES - 1))
 
 
 @staged
 def slot_of(number: int) -> int:
-    """Where a sum lies while the lanes hold rows or windows."""
+    """Where a sum lies while the lanes hold windows."""
     return place_of(number, 1)
 
 
@@ -66,77 +62,55 @@ def store_sum(target: Span[Vec], value: Wide) -> None:
     target[0], target[LANES] = value.high, value.low
 
 
-@linked
-def hold(
-    tile: Span[Vec],
-    held: Span[int],
-    table: Span[int],
-    columns: int,
-    order: Span[int],
-    first: int,
-    end: int,
-    earliest: int,
-) -> int:
-    """Have some positions in the tile, with as many of those from `earliest` on as fit. Returns their offset."""
-    if first < held[HELD_START] or end > held[HELD_END]:
-        start = held[HELD_START] = max(earliest, end - TILE_ROWS)
-        held[HELD_END] = min(start + TILE_ROWS, held[LIMIT])
-        load_run(tile, table, columns - 2, 0, order, start, held[HELD_END] - start)
-    return first - held[HELD_START]
+def _products(used: Vec, weights: Vec, values: list[Wide]) -> list[Wide]:
+    """With rows in the lanes. The values and the weights are zero in those that are not used."""
+    found = [wide(weights)]
+    for place, value in enumerate(values):
+        weighted = value * weights
+        found += [weighted, *(weighted * other for other in values[: place + 1])]
+    found.append(wide(used))
+    return found + [wide(0.0)] * (-len(found) % LANES)
 
 
-@linked
-def multiply_rows(
-    run: Span[Vec],
-    centred: Span[Vec],
+@staged
+def sum_run(
+    size: Int,
+    run: Span[Wide],
     tile: Span[Vec],
-    table: Span[int],
     shifts: Span[float],
-    columns: int,
-    offset: int,
-    count: int,
+    cut: Int,
+    way: Int,
+    count: Int,
 ) -> None:
-    """Write the products of some of the tile's rows."""
-    weighted = table[KIND] != ABSENT
-    spacing = squares_for(columns) * SQUARE
-    steps = steps_for(count)
-    rows = vecs(doubles(tile) + offset)
-    values = wides(centred)
-    number = 0
-    for column in range(columns):
-        source, own = rows + column * COLUMN, values + column * (RUN // LANES)
-        shift = splat(shifts[column])
-        has_fine = column > 0 and doubles(tile + column * COLUMN + HAS_FINE)[0] > 0.0
-        for step in range(steps):
-            value = wide(source[step]) - shift
-            own[step] = keep(rows[step] > 0.0, value + source[FINE_DIGITS + step] if has_fine else value)
-        for other in range(column + 1):
-            target, others = run + slot_of(number), values + other * (RUN // LANES)
-            for step in range(steps):
-                product = own[step] * others[step]
-                if weighted:
-                    product *= select(rows[step] > 0.0, rows[WEIGHTS + step], 0.0)
-                store_sum(target + step * spacing, product)
-            number += 1
-    for step in range(steps):
-        squares = run + step * spacing
-        store_sum(squares + slot_of(number), wide(rows[step]))
-        for spare in range(number + 1, spacing // 2):
-            store_sum(squares + slot_of(spare), wide(0.0))
-        for half in range(0, spacing, LANES):
-            transpose(squares + half)
+    """Continue the sums that start a run over the tile's rows, away from a cut. `size` must be a constant.
 
+    The tile must have weights and fine digits, if only ones and zeros.
+    """
+    columns = size.known
+    squares = squares_for(columns)
+    backwards = splat(way) < 0.0
+    first = doubles(tile) + (cut + (way >> 1) * LANES)
+    anchor = [splat(shifts[column]) for column in range(1, columns)]
+    running = [Variable(run[square] + splat(0.0)) for square in range(squares)]
+    with repeat(steps_for(count)) as step:
+        rows = vecs(first + step * way * LANES)
 
-@inner
-def accumulate_run(
-    run: Span[Vec], carried: Span[Vec], squares: int, first: int, count: int, way: int
-) -> None:
-    """Replace each row's products by their running sums, from row `first` and in either direction."""
-    for square in range(squares):
-        own = run + square * SQUARE
-        running = sum_at(carried, square * SQUARE)
-        for index in range(count):
-            place = place_of(first + way * index, squares)
-            running = loose_sum(running, sum_at(own, place))
-            store_sum(own + place, running)
-        store_sum(carried + square * SQUARE, running + splat(0.0))
+        def outwards(values: Vec) -> Vec:
+            return select(backwards, values.swapped(LANES - 1), values)
+
+        used = outwards(rows[0])
+        weights = select(used > 0.0, outwards(rows[WEIGHTS]), 0.0)
+        values = []
+        for column, shift in enumerate(anchor, 1):
+            value = pair(outwards(rows[column * COLUMN]), outwards(rows[column * COLUMN + FINE_DIGITS]))
+            values.append(keep(used > 0.0, value - shift))
+        found = _products(used, weights, values)
+        for square, sums in enumerate(running):
+            own = found[square * LANES : (square + 1) * LANES]
+            highs, lows = (
+                transposed([each.high.ir for each in own]),
+                transposed([each.low.ir for each in own]),
+            )
+            for row, product in enumerate(map(Wide, highs, lows), 1):
+                sums.set(loose_sum(sums.get(), product))
+                run[(step * LANES + row) * squares + square] = sums.get()
