@@ -54,8 +54,8 @@ def scan_workspace(columns: int, steps: int) -> dict[str, Size]:
         "anchor": columns,
         "run": squares * (2 * (RUN + 1)),
         "core": squares * 2,
-        "sums": squares * SQUARE * steps,
-        "shifts": columns * steps,
+        "sums": squares * SQUARE * (steps + 1),
+        "shifts": columns * (steps + 1),
         "state": padded_size(columns),
         "out": columns * 2 + (SCALARS + LANES),
     }
@@ -123,6 +123,12 @@ def _take_from_run(
     return window
 
 
+@inlined
+def _move_to_front(values: Span[Vec], step: int, size: int) -> None:
+    for slot in range(size):
+        values[slot] = values[step * size + slot]
+
+
 @cache
 def scanner_for(columns: int) -> Entry:
     squares = squares_for(columns)
@@ -160,10 +166,13 @@ def scanner_for(columns: int) -> Entry:
                 bounds = start_of[first], end_of[first], end_of[end - 1]
                 found = find_anchor(anchor, tile, held, source, columns, positions, *bounds)
                 end = _first_from(start_of, first, end, found + 1)
-            _note_shifts(work.shifts, anchor, columns, first, end)
+            # The sums start with those of the first unsolved window, so that they stay in cache.
+            _note_shifts(work.shifts, anchor, columns, first - solved, end - solved)
 
             for way in (_BACKWARDS, _FORWARDS):
-                edges, window, stop = (end_of, first, end) if way > 0 else (start_of, end - 1, first - 1)
+                edges = (end_of if way > 0 else start_of) + solved
+                window = first - solved if way > 0 else end - 1 - solved
+                stop = window + way * (end - first)
                 cut = start_of[end - 1] if has_core and way < 0 else end_of[first]
                 reach = edges[stop - way]
                 for square in range(squares):
@@ -179,9 +188,10 @@ def scanner_for(columns: int) -> Entry:
                     cut += way * rows
             first = end
 
-            while solved + LANES <= first or solved < count == first:
+            steps = (first - solved) // LANES if first < count else steps_for(count - solved)
+            for step in range(steps):
                 used = min(LANES, count - solved)
-                sums, shifts = work.sums + place_of(solved, squares), work.shifts + solved // LANES * columns
+                sums, shifts = work.sums + step * squares * SQUARE, work.shifts + step * columns
                 for half in range(0, squares * SQUARE, LANES):
                     transpose(sums + half)
                 unsure = solve_ordinary(columns, sums, shifts, span(traits), intercept, weighted, work.out)
@@ -193,6 +203,8 @@ def scanner_for(columns: int) -> Entry:
                     in_doubt += 1
                     flags &= flags - 1
                 solved += used
+            _move_to_front(work.sums, steps, squares * SQUARE)
+            _move_to_front(work.shifts, steps, columns)
         return in_doubt, empty
 
     scan_windows.__name__ += f"_{columns}"  # which gives each its own cache files
