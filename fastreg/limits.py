@@ -7,6 +7,8 @@ MAX_LEVELS = 1_000
 MAX_NESTING = 50
 MAX_DEGREE = 30
 MAX_CORRELATED = 5_000
+MAX_REREAD_VALUES = 10**11  # a minute or two
+MAX_REREADINGS = 2_000  # of the average row; fewer are allowed however many the rows
 DEFAULT_STATE_GIB = 16.0
 
 
@@ -35,6 +37,17 @@ def check_state(fits: int, terms: int, size: int) -> None:
         raise ValueError(
             f"{fits:,} fits of {terms:,} terms need {size / 2**30:,.1f} GiB, and the limit is {limit:g} GiB; "
             "fit fewer at a time, or raise FASTREG_MAX_STATE_GIB"
+        )
+
+
+def check_rereading(purpose: str, windows: int, rows: int, rows_read: int, values_a_row: int) -> None:
+    """Refuse to read long windows one by one, which takes time as the square of the rows."""
+    allowed = max(MAX_REREAD_VALUES // max(values_a_row, 1), MAX_REREADINGS * rows)
+    if rows_read > allowed:
+        step = 10 ** len(str(rows_read * rows // (windows * allowed)))
+        raise ValueError(
+            f"{purpose} read every row of every window, which here is {rows_read:.1e} rows in {windows:,} "
+            f"windows, and the limit is {allowed:.1e}; keep fewer windows with step={step}, or use shorter ones"
         )
 
 

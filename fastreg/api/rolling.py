@@ -3,7 +3,6 @@
 import datetime
 import re
 import warnings
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from fastreg.data.adapters import UserData
 from fastreg.data.column import Column
 from fastreg.data.cube import is_cube
 from fastreg.engine.states import States
-from fastreg.engine.windows import WindowLayout, lay_out, solve_windows, window_states
+from fastreg.engine.windows import WindowLayout, check_rereading, lay_out, solve_windows, window_states
 from fastreg.errors import whole_number
 from fastreg.fitting import fill_values, passes, standard_errors
 from fastreg.fitting.fill_values import Mark
@@ -87,8 +86,10 @@ def rolling(
     if kind in OF_SERIES:
         _check_series(model, chunk, kind)
     clock = source.sample()[model.on].decoded() if model.on else None
-    layout, windows = _windows(chunk, clock, window, length, step)
-    batch = Batch(replace(windows, on=model.on), *responses, source.library)
+    layout, windows = _windows(chunk, model.on, clock, window, length, step)
+    if kind != CLASSICAL:
+        check_rereading(f"{kind} errors", chunk.design, layout.grouping)
+    batch = Batch(windows, *responses, source.library)
 
     def count_in_windows(mark: Mark) -> np.ndarray:
         return solve_windows(fill_values.rows_holding(model, chunk, mark), layout, True, 1, None)[0].nobs
@@ -124,7 +125,7 @@ def rolling(
 
 
 def _windows(
-    chunk: Chunk, clock: Column | None, window: object, length: Length, step: int
+    chunk: Chunk, on: str | None, clock: Column | None, window: object, length: Length, step: int
 ) -> tuple[WindowLayout, Windows]:
     times = None if clock is None else clock.times().copy()
     if isinstance(length, np.timedelta64) and (times is None or times.dtype.kind not in "mM"):
@@ -137,6 +138,7 @@ def _windows(
     return layout, Windows(
         chunk.labels,
         description=description,
+        on=on,
         length=count,
         rows=layout.rows,
         codes=codes[kept],

@@ -7,7 +7,7 @@ import numpy as np
 from fastreg import limits, thresholds
 from fastreg.engine.accumulate import empty_states, holds_fill
 from fastreg.engine.design import Design
-from fastreg.engine.grouping import Segments, fits_of
+from fastreg.engine.grouping import Grouping, Segments, fits_of
 from fastreg.engine.solution import Solution, estimates_width
 from fastreg.engine.states import States
 from fastreg.engine.threads import run, scratch, slices
@@ -18,7 +18,7 @@ from fastreg.kernels.solve.estimates import NOBS, STATUS
 from fastreg.kernels.solve.factor import EMPTY, NONFINITE
 from fastreg.kernels.windows.scan import scan_workspace, scanner_for
 
-__all__ = ["WindowLayout", "lay_out", "solve_windows", "window_states"]
+__all__ = ["WindowLayout", "check_rereading", "lay_out", "solve_windows", "window_states"]
 
 _NO_CORE = np.empty(0)
 
@@ -135,6 +135,14 @@ def solve_windows(
     is_excused = np.zeros(fits, bool)
     is_excused[excused] = True
     return Solution(estimates, flagged, intercept, design.n_predictors, empty.units), is_excused
+
+
+def check_rereading(purpose: str, design: Design, windows: Grouping) -> None:
+    """Refuse a pass over each window's own residuals if it would take too long."""
+    rows_read = int(windows.sizes.sum())
+    limits.check_rereading(
+        purpose, windows.count, design.rows, rows_read, design.columns * design.n_responses
+    )
 
 
 def window_states(design: Design, layout: WindowLayout, solution: Solution | None = None) -> States:

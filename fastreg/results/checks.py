@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fastreg.engine.windows import check_rereading
 from fastreg.fitting.time_order import TimeOrder, falls_within
 from fastreg.inference import diagnostics
 from fastreg.results.result import Result
@@ -15,6 +16,7 @@ def _time_order(result: Result) -> TimeOrder:
         return TimeOrder(result.rows(), math.prod(leading.shape))
     # Windows cannot be sorted one by one, but they can be checked as a stream is.
     chunk = next(result.rows())
+    check_rereading("checks of the residuals", chunk.design, chunk.grouping)
     order = TimeOrder([chunk._replace(times=())], chunk.grouping.count)
     if chunk.times:
         order.unsorted = falls_within(chunk)

@@ -1,3 +1,8 @@
+import math
+import operator
+import tracemalloc
+from fractions import Fraction
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -7,6 +12,7 @@ import scipy.stats
 from support import close
 
 import fastreg as fr
+from fastreg import thresholds
 
 TESTS = {"pearson": scipy.stats.pearsonr, "spearman": scipy.stats.spearmanr}
 
@@ -105,3 +111,87 @@ def test_many_columns(width):
     close(fr.cor(values), np.corrcoef(values.T), 1e-14)
     values[random.random(values.shape) < 0.1] = np.nan
     close(fr.cor(values), pd.DataFrame(values).corr(), 1e-13)
+
+
+def exact_correlation(first, second):
+    both = ~(np.isnan(first) | np.isnan(second))
+    x, y = ([Fraction(value) for value in each[both].tolist()] for each in (first, second))
+
+    def centred(one, other):
+        return len(one) * sum(map(operator.mul, one, other)) - sum(one) * sum(other)
+
+    spreads = centred(x, x) * centred(y, y)
+    return (
+        math.copysign(math.sqrt(centred(x, y) ** 2 / spreads), centred(x, y) > 0 or -1) if spreads else np.nan
+    )
+
+
+def awkward_columns(rows):
+    random = np.random.default_rng(1)
+    values = random.normal(size=(rows, 1)) + random.normal(size=(rows, 12))
+    values[:, 0] = np.where(values[:, 0] > 0, 0.1, 0.7)  # rounding errors that do not average out
+    values[:, 1] += np.arange(rows) * 40 / rows
+    values[:, 2] = 1e12 + values[:, 2]
+    values[0, 3], values[0, 4] = 3e4, np.nan
+    values[: rows // 2 - 9, 5], values[rows // 2 + 9 :, 6] = np.nan, np.nan
+    values[np.arange(rows) % 97 != 5, 7] = np.nan
+    values[:, 8] *= 1e-190
+    values[rows // 2 :, 9] *= 1e190
+    values[:, 10], values[:, 11] = 0.3, np.nan
+    return values
+
+
+@pytest.mark.parametrize("rows", [300, 5500])
+def test_awkward_columns_keep_thirteen_digits(rows):
+    values = awkward_columns(rows)
+    matrix = fr.cor(values)
+    lower = np.tril_indices(12)
+    close(
+        matrix[lower], [exact_correlation(*values.T[[*pair]]) for pair in zip(*lower, strict=True)], 0, 1e-13
+    )
+    close(matrix, matrix.T, 0)
+
+
+@pytest.mark.parametrize("rows", [90, 700])
+@pytest.mark.parametrize("layout", ["C", "F"])
+def test_blocks_change_no_bit(tiny_thresholds, monkeypatch, rows, layout):
+    random = np.random.default_rng(0)
+    values = np.asarray(random.normal(5, 1, (rows, 1)) + random.normal(size=(rows, 75)), "f4", layout)
+    values[:, 50:][random.random((rows, 25)) < np.linspace(0, 0.7, 25)] = np.nan
+    monkeypatch.setattr(thresholds, "FEWEST_PAIR_ROWS_A_TASK", 300)
+    matrices = []
+    for columns in (8, 32, 99):
+        monkeypatch.setattr(thresholds, "COLUMNS_A_BLOCK", columns)
+        matrices.append(fr.cor(values))
+    close(matrices[0], pd.DataFrame(values).corr(), 0, 1e-13)
+    assert matrices[0].tobytes() == matrices[1].tobytes() == matrices[2].tobytes()
+
+
+@pytest.mark.parametrize("method", TESTS)
+def test_many_columns_by_group(tiny_thresholds, method):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(900, 21)).round(1)).mask(random.random((900, 21)) < 0.1)
+    frame = frame.add_prefix("v").assign(g=random.permutation(np.repeat(range(6), [1, 2, 9, 48, 340, 500])))
+    frame.loc[frame.g == 3, "v2"] = 0.5
+    frame.loc[frame.index[frame.g == 4][0], ["v3", "v4"]] = 1e9, np.nan
+    want = frame.groupby("g").corr(method)
+    undefined = (want.isna().to_numpy().reshape(6, 21, 21) & np.tri(21, k=-1, dtype=bool)).sum()
+    with pytest.warns(fr.FitWarning, match=f"^{undefined} of 1,260"):
+        close(fr.cor(frame, method, by="g"), want, 0, 1e-13)
+
+
+def test_whole_numbers_keep_their_last_digits():
+    small = np.random.default_rng(0).integers(0, 50, (400, 3))
+    close(fr.cor(small + np.array([0, 2**40, 2**60])), np.corrcoef(small.T), 0, 1e-13)
+
+
+def test_a_wide_matrix_needs_little_memory_beyond_itself(monkeypatch):
+    monkeypatch.setenv("FASTREG_NUM_THREADS", "1")
+    values = np.random.default_rng(0).normal(size=(50, 3000))
+    fr.cor(values[:, :9])
+    tracemalloc.start()
+    matrix = fr.cor(values)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.25 * matrix.nbytes
+    close(matrix[-1], np.corrcoef(values.T)[-1], 0, 1e-14)

@@ -1,4 +1,5 @@
 import datetime
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 from support import close, fleet, same
 
 import fastreg as fr
-from fastreg import Status
+from fastreg import Status, thresholds
 
 
 def broken_fleet(rows, seed):
@@ -152,3 +153,68 @@ def test_windows_that_are_still_filling_raise_no_warning(data):
     fit = fr.rolling("z ~ a", zoned, window=None, on="t", by="g")
     assert np.count_nonzero(fit.status) == 10 and (fit.glance().t == zoned.t).all()
     assert "Flagged: none" in fr.rolling("z ~ a", data, window=9).summary()
+
+
+def test_long_windows_are_not_read_one_by_one_for_hours():
+    y, x = np.random.default_rng(0).normal(size=(2, 400_000))
+    with pytest.raises(ValueError, match="HC1 errors read every row.*step=10,"):
+        fr.rolling(y, x, window=None, cov_type="HC1")
+    with pytest.raises(ValueError, match="checks of the residuals.*step=10,"):
+        fr.rolling(y, x, window=None).diagnose()
+    fit = fr.rolling(y, x, window=None, cov_type="HC1", step=50_000)
+    close(fit.bse[-1], fr.ols(y[:350_001], x[:350_001], cov_type="HC1").bse)
+
+
+def hard_series(kind, predictors):
+    random = np.random.default_rng(predictors)
+    x = random.normal(size=(900, predictors))
+    y = x.sum(axis=1) + random.normal(size=900) * 1e-4
+    if kind == "offset":
+        x, y = x + 1e6, y - 1e8
+    elif kind == "coarse":
+        x, y = (x * 1e-3 + 1013).astype("f4"), (y * 1e-4 + 290).astype("f4")
+    elif kind == "stuck":
+        x[200:400, -1:], y[500:700], y[750:] = 0.3, 0.1, x[750:].sum(axis=1)
+    elif kind == "gaps":
+        y[:300], y[400:620], y[random.random(900) < 0.3] = np.nan, np.nan, np.nan
+    elif kind == "spikes":
+        x[::170], y[60::210], y[610] = 1e11, -1e19, np.inf
+    elif kind == "scales":
+        x[:300], y[450:] = x[:300] * 1e-170, y[450:] * 1e160
+    return y, x
+
+
+@pytest.mark.parametrize("kind", ["offset", "coarse", "stuck", "gaps", "spikes", "scales"])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("predictors", [1, 3])
+def test_running_sums_give_what_true_states_do(tiny_thresholds, monkeypatch, kind, intercept, predictors):
+    y, x = hard_series(kind, predictors)
+    for window, weights in itertools.product([6, 40, 190, None], [None, 2.0 ** (np.arange(900) % 7)]):
+        fits = []
+        for columns in (7, 0):
+            monkeypatch.setattr(thresholds, "MOST_SCANNED_COLUMNS", columns)
+            fits.append(fr.rolling(y, x, window=window, weights=weights, intercept=intercept, min_nobs=0))
+        got, want = fits
+        assert (got.status == want.status).all() and (got.nobs == want.nobs).all()
+        for name in ("bse", "sigma", "rsquared", "df_resid"):
+            close(getattr(got, name), getattr(want, name), 1e-12)
+        assert not (abs(got.params - want.params) > 1e-12 * (abs(want.params) + want.bse)).any()
+        close(got.fvalue, want.fvalue, 1e-12)
+
+
+@pytest.mark.parametrize("window", [30, 700])
+def test_a_value_that_has_left_changes_no_bit(window):
+    y, x = hard_series("offset", 1)
+    y[window - 3 : window + 3] = np.nan
+    before = fr.rolling(y, x, window=window)
+    y[50], x[50] = 1e30, -1e25
+    assert (fr.rolling(y, x, window=window).params == before.params)[50 + window :].all()
+
+
+def test_rolling_means():
+    y = np.random.default_rng(0).normal(1e6, 1, 300)
+    fit = fr.rolling("y ~ 1", {"y": y}, window=20)
+    windows = np.lib.stride_tricks.sliding_window_view(y - 1e6, 20)
+    close(fit.params[19:, 0], windows.mean(axis=1) + 1e6, 1e-15)
+    close(fit.sigma[19:], windows.std(axis=1, ddof=1), 1e-14)
+    close(fit.fvalue[-1], fr.ols("y ~ 1", {"y": y[-20:]}).fvalue)

@@ -111,7 +111,7 @@ def pack_strip(
     ends: Span[Vec],
     totals: Span[Vec],
 ) -> bool:
-    """Standardise the listed rows into a panel from `row` on, with zeros at the gaps. True if there are any."""
+    """Standardise the listed rows into a panel from `row` on, with zeros at any gaps. True if it has some."""
     memory, stride = locate_strip(strip, source, width, by_rows, start, integers(strip + COLUMN), steps)
     has_fine = any_lane(strip[HAS_FINE] > 0.0)
     shift, scale = standards[SHIFT], standards[SCALE]

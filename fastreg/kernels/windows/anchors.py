@@ -48,7 +48,7 @@ def find_anchor(
     cut: int,
     end: int,
 ) -> int:
-    """The last used position from `start` to the cut, or else the first from there to `end`. Notes its values."""
+    """Note the values at the last used position before the cut, or else the first after it. Returns that."""
     for tried in range(end - start):
         backwards = tried < cut - start
         position = cut - 1 - tried if backwards else start + tried
