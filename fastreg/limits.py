@@ -47,7 +47,7 @@ def check_rereading(purpose: str, windows: int, rows: int, rows_read: int, value
         step = 10 ** len(str(rows_read * rows // (windows * allowed)))
         raise ValueError(
             f"{purpose} read every row of every window, which here is {rows_read:.1e} rows in {windows:,} "
-            f"windows, and the limit is {allowed:.1e}; keep fewer windows with step={step}, or use shorter ones"
+            f"windows, and the limit is {allowed:.1e}; keep fewer windows with step={step}, or shorten them"
         )
 
 

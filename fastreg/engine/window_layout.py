@@ -22,6 +22,8 @@ class WindowLayout:
 
     def opening(self, rows: int) -> np.ndarray:
         """The fits whose windows end within the first so many rows of their group."""
+        if len(self.bounds) == 2:
+            return self.targets[: self.windows.ends.searchsorted(rows, "right")]
         reach = np.minimum(self.bounds[:-1] + rows, self.bounds[1:])
         first, end = (np.searchsorted(self.windows.ends, each, "right") for each in (self.bounds[:-1], reach))
         return self.targets[positions_in(first, end - first)]
@@ -63,7 +65,7 @@ def _series_order(grouping: Grouping, times: np.ndarray | None) -> tuple[np.ndar
     order, starts, _ = grouping.segments
     if grouping.sizes.sum() != grouping.rows:
         raise ValueError("windows need a group for every row")
-    bounds = np.append(np.sort(starts), grouping.rows)
+    bounds = np.concatenate([np.sort(starts), [grouping.rows]])
     if times is None:
         return order, bounds
     timed = np.count_nonzero(times == times)

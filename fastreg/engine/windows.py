@@ -15,7 +15,7 @@ from fastreg.engine.window_cores import fit_from_cores, range_states
 from fastreg.engine.window_layout import WindowLayout, lay_out
 from fastreg.kernels.simd import LANES
 from fastreg.kernels.solve.estimates import NOBS, STATUS
-from fastreg.kernels.solve.factor import EMPTY, NONFINITE
+from fastreg.kernels.solve.factor import EMPTY, NONFINITE, UNIT
 from fastreg.kernels.windows.scan import scan_workspace, scanner_for
 
 __all__ = ["WindowLayout", "check_rereading", "lay_out", "solve_windows", "window_states"]
@@ -113,8 +113,8 @@ def solve_windows(
     fits = len(layout.rows) * responses
     width = estimates_width(design.columns, intercept)
     limits.check_state(fits, design.columns - 1, 8 * fits * width)
-    empty = _states_of(design, empty_states(responses, design.columns), 1).solve(intercept)
-    blank = empty.estimates[:1]
+    blank = np.full(width, np.nan)
+    blank[NOBS], blank[STATUS] = 0, EMPTY
     estimates = np.empty((fits, width))
     timeless = fits_of(layout.timeless, responses)
     estimates[timeless] = blank
@@ -134,7 +134,7 @@ def solve_windows(
     estimates[emptied] = blank
     is_excused = np.zeros(fits, bool)
     is_excused[excused] = True
-    return Solution(estimates, flagged, intercept, design.n_predictors, empty.units), is_excused
+    return Solution(estimates, flagged, intercept, design.n_predictors, design.traits[1:, UNIT]), is_excused
 
 
 def check_rereading(purpose: str, design: Design, windows: Grouping) -> None:

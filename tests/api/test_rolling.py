@@ -178,7 +178,7 @@ def hard_series(kind, predictors):
     elif kind == "gaps":
         y[:300], y[400:620], y[random.random(900) < 0.3] = np.nan, np.nan, np.nan
     elif kind == "spikes":
-        x[::170], y[60::210], y[610] = 1e11, -1e19, np.inf
+        x[::170, 0], y[60::210], y[610] = 1e11, -1e19, np.inf
     elif kind == "scales":
         x[:300], y[450:] = x[:300] * 1e-170, y[450:] * 1e160
     return y, x
@@ -198,7 +198,8 @@ def test_running_sums_give_what_true_states_do(tiny_thresholds, monkeypatch, kin
         assert (got.status == want.status).all() and (got.nobs == want.nobs).all()
         for name in ("bse", "sigma", "rsquared", "df_resid"):
             close(getattr(got, name), getattr(want, name), 1e-12)
-        assert not (abs(got.params - want.params) > 1e-12 * (abs(want.params) + want.bse)).any()
+        floor = 1e-28  # the intercept of an exact fit is rounding, and has an error of zero
+        assert not (abs(got.params - want.params) > 1e-12 * (abs(want.params) + want.bse) + floor).any()
         close(got.fvalue, want.fvalue, 1e-12)
 
 

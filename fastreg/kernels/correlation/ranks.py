@@ -37,7 +37,7 @@ def _count_shared(below: Span[int], order: Span[int], shared: Span, start: int, 
     """For each position, how many rows before it in the segment are shared. Returns how many are in all."""
     count = below[start] = 0
     for place in range(start, end):
-        count += np.int64(shared[order[place]])
+        count += int(shared[order[place]] != 0)
         below[place + 1] = count
     return count
 
@@ -121,7 +121,7 @@ def correlate_ranks(
                 products = first_squares = second_squares = 0
                 for place in range(begin, min(begin + stretch, end)):
                     row = span(members)[place]
-                    mask = -np.int64(shared[row])
+                    mask = -int(shared[row] != 0)
                     one = (_twice_rank(first_below, first_ties, row) - count) & mask
                     other = (_twice_rank(second_below, second_ties, row) - count) & mask
                     products += one * other

@@ -89,13 +89,13 @@ class Int(Value):
     __and__ = _integer_operator("and_")
     __rshift__ = _integer_operator("ashr")
 
-    @property
-    def known(self) -> int:
-        """The value of an argument that is a constant in the calling kernel."""
-        return self.ir.constant
-
     def at_most(self, limit: int) -> "Int":
         return Int(call_llvm("llvm.smin.i64", I64, self.ir, I64(limit)))
+
+
+def known(value: Int | int) -> int:
+    """The value of a staged function's argument that is a constant in the calling kernel."""
+    return Int.of(value).constant
 
 
 def call_llvm(name: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:

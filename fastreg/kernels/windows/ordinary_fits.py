@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.kernels.simd import (
-    Int,
     Mask,
     Span,
     Vec,
@@ -25,6 +24,7 @@ from fastreg.kernels.simd import (
     sqrt,
     staged,
 )
+from fastreg.kernels.simd.staging import known
 from fastreg.kernels.solve.estimates import FVALUE, NOBS, RANK, RSQUARED, SCALARS, SIGMA, STATUS
 from fastreg.kernels.solve.factor import CARRIED, EMPTY, ROUNDING, TRAITS, UNIT
 from fastreg.kernels.windows.running_sums import slot_of, sum_at
@@ -98,16 +98,16 @@ def _by_term(multiples: list[Wide], shifts: list[Vec]) -> list[Vec]:
 
 @staged
 def solve_ordinary(
-    size: Int,
+    size: int,
     squares: Span[Vec],
     anchors: Span[Vec],
     table: Span[float],
-    intercept: Int,
-    weighted: Int,
+    intercept: bool,
+    weighted: bool,
     out: Span[Vec],
 ) -> Mask:
     """Write the estimates of `LANES` windows. Returns which are in doubt. `size` must be a constant."""
-    columns = size.known
+    columns = known(size)
     last = columns - 1
     numbers = iter(range(columns * columns))
     sums = [[sum_at(squares, slot_of(next(numbers))) for _ in range(column + 1)] for column in range(columns)]

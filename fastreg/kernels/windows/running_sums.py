@@ -1,17 +1,16 @@
 """Sums for windows that all hold one row, their anchor.
 
-A window's sums are those from its start up to a cut, which run backwards, plus those from the cut to its end,
-which run forwards. So a row is added twice, whatever the windows' length. Values are taken about the anchor's,
-exactly, as double-doubles.
+A window's sums are those from its start up to a cut, which run backwards, plus those from the cut to its
+end, which run forwards. So a row is added twice, whatever the windows' length. Values are taken about the
+anchor's, exactly, as double-doubles.
 
 The lanes hold different sums of one row or window: the products in a state's order, and then the count.
-Between windows they lie in squares: `LANES` of those for each of `LANES` windows, the high halves before the low.
+A square is such a vector for each of `LANES` windows, the high halves before the low.
 """
 
 from fastreg.kernels.load.tile import COLUMN, FINE_DIGITS, WEIGHTS, steps_for
 from fastreg.kernels.simd import (
     LANES,
-    Int,
     Span,
     Variable,
     Vec,
@@ -28,6 +27,7 @@ from fastreg.kernels.simd import (
     wide,
 )
 from fastreg.kernels.simd.span import transposed
+from fastreg.kernels.simd.staging import known
 
 RUN = 16 * LANES  # rows whose running sums are held at a time
 SQUARE = 2 * LANES
@@ -74,19 +74,19 @@ def _products(used: Vec, weights: Vec, values: list[Wide]) -> list[Wide]:
 
 @staged
 def sum_run(
-    size: Int,
+    size: int,
     run: Span[Wide],
     tile: Span[Vec],
     shifts: Span[float],
-    cut: Int,
-    way: Int,
-    count: Int,
+    cut: int,
+    way: int,
+    count: int,
 ) -> None:
     """Continue the sums that start a run over the tile's rows, away from a cut. `size` must be a constant.
 
     The tile must have weights and fine digits, if only ones and zeros.
     """
-    columns = size.known
+    columns = known(size)
     squares = squares_for(columns)
     backwards = splat(way) < 0.0
     first = doubles(tile) + (cut + (way >> 1) * LANES)

@@ -1,4 +1,4 @@
-"""Estimates for consecutive windows, a block with one anchor at a time, compiled for each number of columns."""
+"""Estimates for consecutive windows, a block with one anchor at a time. Each width has its own kernel."""
 
 from functools import cache
 
@@ -146,7 +146,7 @@ def scanner_for(columns: int) -> Entry:
         doubtful: np.ndarray,
         scratch: np.ndarray,
     ) -> tuple[int, int]:
-        """Write each window's estimates, and list those in doubt. Returns how many are, and how many are empty.
+        """Write each window's estimates, and list those in doubt. Returns their count and the empty ones'.
 
         The table has one response. Starts and ends never fall. If `core` is not empty, it is the state of the
         positions from the last start to the first end. Without an intercept, nothing is shifted.
