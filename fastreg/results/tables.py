@@ -127,14 +127,15 @@ def augment(result: Result) -> Table:
 
 
 def matrices(library: str, groups: Labels | None, names: Sequence[str], values: np.ndarray) -> Table:
-    """Square matrices, one below the other. pandas has the labels in its index."""
+    """Symmetric matrices, one below the other. pandas has the labels in its index."""
     owners, places = np.divmod(np.arange(len(values) * len(names)), len(names))
     labels = list(Groups(groups).key_columns(owners).items())
     if labels or library == PANDAS:
         labels.append(("column", _words(names, places)))
     stacked = values.reshape(-1, len(names))
     if library != PANDAS:
-        return make_table(library, labels, dict(zip(names, np.asfortranarray(stacked).T, strict=True)))
+        columns = stacked if len(values) == 1 else np.asfortranarray(stacked).T  # one is its own transpose
+        return make_table(library, labels, dict(zip(names, columns, strict=True)))
     import pandas as pd
 
     keys = make_table(library, labels, {})

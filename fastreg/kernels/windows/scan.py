@@ -10,6 +10,7 @@ from fastreg.kernels.load.reading import order_in
 from fastreg.kernels.load.tile import COLUMN, FINE_DIGITS, STEPS, WEIGHTS, start_tile, steps_for, tile_size
 from fastreg.kernels.simd import (
     LANES,
+    Int,
     Span,
     Vec,
     bits_set,
@@ -22,10 +23,14 @@ from fastreg.kernels.simd import (
     select,
     span,
     splat,
+    staged,
+    store_some,
     transpose,
     wide,
     wides,
 )
+from fastreg.kernels.simd.span import transposed
+from fastreg.kernels.simd.staging import known
 from fastreg.kernels.solve.estimates import NOBS, SCALARS
 from fastreg.kernels.sums.state import padded_size, store_lanes
 from fastreg.kernels.windows.anchors import HELD_END, HELD_START, LIMIT, find_anchor, hold, start_from_core
@@ -129,9 +134,20 @@ def _move_to_front(values: Span[Vec], step: int, size: int) -> None:
         values[slot] = values[step * size + slot]
 
 
+@staged
+def _store_all(size: int, values: Span[Vec], table: Span[float], rows: Span[int]) -> None:
+    """As `store_lanes` for every lane, unrolled for a constant size."""
+    width = known(size)
+    for slot in range(0, width, LANES):
+        square = [values[min(slot + index, width - 1)].ir for index in range(LANES)]
+        for index, row in enumerate(transposed(square)):
+            store_some(table + (Int(rows[index]) * width + slot), row, width - slot)
+
+
 @cache
 def scanner_for(columns: int) -> Entry:
     squares = squares_for(columns)
+    width = SCALARS + 2 * (columns - 1)  # of a row of estimates, with an intercept
 
     def scan_windows(
         table: np.ndarray,
@@ -197,7 +213,10 @@ def scanner_for(columns: int) -> Entry:
                 unsure = solve_ordinary(columns, sums, shifts, span(traits), intercept, weighted, work.out)
                 flags = lane_bits(unsure & (lane_numbers() < used))
                 empty += bits_set(lane_bits((work.out[NOBS] == 0.0) & (lane_numbers() < used)))
-                store_lanes(work.out, results.shape[1], span(results), span(targets) + solved, used)
+                if intercept and used == LANES:
+                    _store_all(width, work.out, span(results), span(targets) + solved)
+                else:
+                    store_lanes(work.out, results.shape[1], span(results), span(targets) + solved, used)
                 while flags:
                     doubtful[in_doubt] = solved + lowest_bit(flags)
                     in_doubt += 1
