@@ -93,6 +93,11 @@ class Int(Value):
         return Int(call_llvm("llvm.smin.i64", I64, self.ir, I64(limit)))
 
 
+def known(value: Int | int) -> int:
+    """The value of a staged function's argument that is a constant in the calling kernel."""
+    return Int.of(value).constant
+
+
 def call_llvm(name: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:
     kind = ir.FunctionType(returns, [argument.type for argument in arguments])
     return Emitter.builder.call(cgutils.get_or_insert_function(Emitter.builder.module, kind, name), arguments)
