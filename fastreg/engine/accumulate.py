@@ -8,8 +8,7 @@ import numpy as np
 from fastreg import limits, thresholds
 from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
-from fastreg.engine.grouping import Grouping, Segments, fits_of
-from fastreg.engine.partition import partition
+from fastreg.engine.grouping import Segments, fits_of
 from fastreg.engine.threads import run, scratch, slices
 from fastreg.kernels.sums.extremes import any_listed_extreme, extremes_workspace
 from fastreg.kernels.sums.responses import add_responses, responses_workspace
@@ -17,7 +16,7 @@ from fastreg.kernels.sums.segments import add_segments, segments_workspace
 from fastreg.kernels.sums.state import merge_states, merge_workspace, state_size
 
 _RESPONSES_APART = 16  # tasks begin at multiples of this, so that they share no cache line of float32
-_Seen = tuple[int, bool]  # a digest of what a kernel read, and whether it met a fill code among the extremes
+Seen = tuple[int, bool]  # a digest of what a kernel read, and whether it met a fill code among the extremes
 
 
 class Accumulated(NamedTuple):
@@ -28,32 +27,25 @@ class Accumulated(NamedTuple):
     may_hold_fill: bool
 
 
-def accumulate(design: Design, grouping: Grouping) -> Accumulated:
-    is_wide = design.columns + design.n_responses > thresholds.MOST_PARTITIONED_COLUMNS
-    if not grouping.scattered or is_wide or not design.rows:
-        return accumulate_segments(design, grouping.segments)
-    if grouping.count <= thresholds.GROUPS_IN_CACHE and design.n_responses < thresholds.SHARED_FROM_RESPONSES:
-        return _accumulate_few_groups(design, grouping)
-    return _accumulate_many_groups(design, grouping)
-
-
 def accumulate_segments(design: Design, segments: Segments) -> Accumulated:
     responses = design.n_responses
     limit = rows_a_task(design)
     pieces, owners = _cut(segments, limit)
     states = empty_states(len(pieces.starts) * responses, design.columns)
 
-    def add(task: tuple[slice, slice]) -> _Seen:
+    def add(task: tuple[slice, slice]) -> Seen:
         chosen, part = task
-        return _add(design, chosen, pieces.part(part), states[part.start * responses : part.stop * responses])
+        return add_rows(
+            design, chosen, pieces.part(part), states[part.start * responses : part.stop * responses]
+        )
 
     parts = batches(pieces.ends - pieces.starts, limit)
-    seen = _combined(run(add, [(chosen, part) for part in parts for chosen in response_ranges(responses)]))
+    seen = combined(run(add, [(chosen, part) for part in parts for chosen in response_ranges(responses)]))
     if not len(owners):
         return Accumulated(states, *seen)
     fits = len(segments.starts) * responses
     merge(states, fits_of(owners, responses), states, np.arange(fits, len(states)), design.columns)
-    return _after_merging(states[:fits].copy(), seen, design.columns)
+    return after_merging(states[:fits].copy(), seen, design.columns)
 
 
 def _cut(segments: Segments, limit: int) -> tuple[Segments, np.ndarray]:
@@ -69,53 +61,16 @@ def _cut(segments: Segments, limit: int) -> tuple[Segments, np.ndarray]:
     return Segments(order, starts, ends), owners
 
 
-def _accumulate_few_groups(design: Design, grouping: Grouping) -> Accumulated:
-    """Each task keeps states for all groups, and partitions a cache-sized chunk of its rows at a time."""
-    chunk = max(thresholds.ROWS_IN_CACHE, thresholds.ROWS_A_GROUP_IN_CACHE * grouping.count)
-
-    def add(rows: slice) -> tuple[np.ndarray, _Seen]:
-        states = empty_states(grouping.count * design.n_responses, design.columns)
-        buffer = np.empty(min(chunk, rows.stop - rows.start) * (design.columns + design.n_responses))
-        seen: list[_Seen] = []
-        for start in range(rows.start, rows.stop, chunk):
-            part = slice(start, min(start + chunk, rows.stop))
-            packed, segments = partition(design, grouping, part, buffer)
-            seen.append(_add(packed, slice(0, design.n_responses), segments, states, fresh=not seen))
-        return states, _combined(seen)
-
-    tasks = max(
-        min(design.rows // (4 * chunk), 2 * thresholds.TASKS_A_PASS),
-        design.rows // thresholds.MOST_ROWS_A_PARTITION_TASK,
-        2 if design.rows > chunk else 1,
-    )
-    (states, *others), seen = zip(*run(add, slices(design.rows, -(-design.rows // tasks))), strict=True)
-    for other in others:
-        _merge_all(states, other, design.columns)
-    return _after_merging(states, _combined(seen), design.columns)
-
-
-def _accumulate_many_groups(design: Design, grouping: Grouping) -> Accumulated:
-    """All threads partition a large share of the rows together, and then sum it."""
-    size = max(thresholds.ROWS_A_PARTITION, thresholds.ROWS_A_GROUP_A_PARTITION * grouping.count)
-    parts = (accumulate_segments(*partition(design, grouping, rows)) for rows in slices(design.rows, size))
-    first = next(parts)
-    seen = [(first.digest, first.may_hold_fill)]
-    for more in parts:
-        _merge_all(first.states, more.states, design.columns)
-        seen.append((more.digest, more.may_hold_fill))
-    return _after_merging(first.states, _combined(seen), design.columns)
-
-
-def _add(
+def add_rows(
     design: Design, responses: slice, segments: Segments, states: np.ndarray, fresh: bool = True
-) -> _Seen:
+) -> Seen:
     inputs = design.table, design.n_predictors
     first, end = responses.start, responses.stop
     if design.n_responses >= thresholds.SHARED_FROM_RESPONSES:
         memory = scratch(responses_workspace.size(design.columns, end - first))
         return add_responses(*inputs, (first, end), *segments, SUSPECT_TABLE, states, memory)
     memory = scratch(segments_workspace.size(design.columns))
-    return _combined(
+    return combined(
         [
             add_segments(*inputs, each, *segments, fresh, SUSPECT_TABLE, states, memory)
             for each in range(first, end)
@@ -123,13 +78,13 @@ def _add(
     )
 
 
-def _combined(seen: Sequence[_Seen]) -> _Seen:
+def combined(seen: Sequence[Seen]) -> Seen:
     if len(seen) == 1:
         return seen[0]
     return hash(tuple(digest for digest, _ in seen)), any(fill for _, fill in seen)
 
 
-def _after_merging(states: np.ndarray, seen: _Seen, columns: int) -> Accumulated:
+def after_merging(states: np.ndarray, seen: Seen, columns: int) -> Accumulated:
     """An extreme of some of a fit's rows need not be one of them all, so a fill code is looked for again."""
     digest, fill = seen
     return Accumulated(states, digest, fill and holds_fill(states, columns))
@@ -193,8 +148,3 @@ def merge_distinct(
     """As `merge`, on all threads, for targets that do not repeat."""
     parts = slices(len(targets), thresholds.MERGES_A_TASK)
     run(lambda part: merge(states, targets[part], others, sources[part], columns), parts)
-
-
-def _merge_all(states: np.ndarray, others: np.ndarray, columns: int) -> None:
-    fits = np.arange(len(states))
-    merge_distinct(states, fits, others, fits, columns)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastreg.engine.accumulate import accumulate, empty_states, holds_fill, merge
+from fastreg.engine.accumulate import empty_states, holds_fill, merge
 from fastreg.engine.design import FLOAT64_ROUNDING, Design
 from fastreg.engine.grouping import Grouping, fits_of
+from fastreg.engine.scattered import accumulate
 from fastreg.engine.solution import Solution
 from fastreg.kernels.solve.factor import ROUNDING, TRAITS, UNIT
 from fastreg.kernels.sums.state import COUNT, HIGH, LOG_WEIGHTS, LOW, state_size

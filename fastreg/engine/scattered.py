@@ -1,0 +1,70 @@
+"""From grouped rows to states. Scattered rows are first copied so that each group's lie together."""
+
+import numpy as np
+
+from fastreg import thresholds
+from fastreg.engine.accumulate import (
+    Accumulated,
+    Seen,
+    accumulate_segments,
+    add_rows,
+    after_merging,
+    combined,
+    empty_states,
+    merge_distinct,
+)
+from fastreg.engine.design import Design
+from fastreg.engine.grouping import Grouping
+from fastreg.engine.partition import partition
+from fastreg.engine.threads import run, slices
+
+
+def accumulate(design: Design, grouping: Grouping) -> Accumulated:
+    is_wide = design.columns + design.n_responses > thresholds.MOST_PARTITIONED_COLUMNS
+    if not grouping.scattered or is_wide or not design.rows:
+        return accumulate_segments(design, grouping.segments)
+    if grouping.count <= thresholds.GROUPS_IN_CACHE and design.n_responses < thresholds.SHARED_FROM_RESPONSES:
+        return _accumulate_few_groups(design, grouping)
+    return _accumulate_many_groups(design, grouping)
+
+
+def _accumulate_few_groups(design: Design, grouping: Grouping) -> Accumulated:
+    """Each task keeps states for all groups, and partitions a cache-sized chunk of its rows at a time."""
+    chunk = max(thresholds.ROWS_IN_CACHE, thresholds.ROWS_A_GROUP_IN_CACHE * grouping.count)
+
+    def add(rows: slice) -> tuple[np.ndarray, Seen]:
+        states = empty_states(grouping.count * design.n_responses, design.columns)
+        buffer = np.empty(min(chunk, rows.stop - rows.start) * (design.columns + design.n_responses))
+        seen: list[Seen] = []
+        for start in range(rows.start, rows.stop, chunk):
+            part = slice(start, min(start + chunk, rows.stop))
+            packed, segments = partition(design, grouping, part, buffer)
+            seen.append(add_rows(packed, slice(0, design.n_responses), segments, states, fresh=not seen))
+        return states, combined(seen)
+
+    tasks = max(
+        min(design.rows // (4 * chunk), 2 * thresholds.TASKS_A_PASS),
+        design.rows // thresholds.MOST_ROWS_A_PARTITION_TASK,
+        2 if design.rows > chunk else 1,
+    )
+    (states, *others), seen = zip(*run(add, slices(design.rows, -(-design.rows // tasks))), strict=True)
+    for other in others:
+        _merge_all(states, other, design.columns)
+    return after_merging(states, combined(seen), design.columns)
+
+
+def _accumulate_many_groups(design: Design, grouping: Grouping) -> Accumulated:
+    """All threads partition a large share of the rows together, and then sum it."""
+    size = max(thresholds.ROWS_A_PARTITION, thresholds.ROWS_A_GROUP_A_PARTITION * grouping.count)
+    parts = (accumulate_segments(*partition(design, grouping, rows)) for rows in slices(design.rows, size))
+    first = next(parts)
+    seen = [(first.digest, first.may_hold_fill)]
+    for more in parts:
+        _merge_all(first.states, more.states, design.columns)
+        seen.append((more.digest, more.may_hold_fill))
+    return after_merging(first.states, combined(seen), design.columns)
+
+
+def _merge_all(states: np.ndarray, others: np.ndarray, columns: int) -> None:
+    fits = np.arange(len(states))
+    merge_distinct(states, fits, others, fits, columns)
