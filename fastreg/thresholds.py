@@ -33,6 +33,11 @@ MOST_CODES_A_TASK = 1 << 24
 SPARE_DENSE_KEYS = 100_000  # the range of keys that gets a table, however few the rows
 ROWS_A_RUN_OF_PAIRS = 32  # shorter runs of one group and cluster are sorted together
 
+# Text. Less is left to Arrow, which has nothing to compile.
+PLAIN_TEXT_BYTES = 1 << 20
+HASHED_TEXT_ROWS = 1 << 15
+FIRST_HASHED_LABELS = 1 << 12  # a power of two; the table grows from there
+
 # Solving
 SOLVE_WORK_A_TASK = 1 << 16  # in cubed columns for each lane
 SOLVED_ALONE_ABOVE_COLUMNS = 256  # a set of such fits in lanes would not fit the cache

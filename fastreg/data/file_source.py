@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from fastreg.data.adapters import UserData
@@ -33,13 +34,13 @@ class FileSource(Source):
         super().__init__(files, files.options.na_values)
         self.pads_with_blanks = not files.options.skip_ragged  # whose rows come as blanks, to be counted
         self._files = files
-        self._first: Frame | None = None
+        self._begun: tuple[Frame, Iterator[FilePart]] | None = None  # a pass, and its first chunk
 
     def names(self, wanted: Sequence[str] = ()) -> list[str]:
         return self._files.columns(wanted)
 
     def present(self, wanted: Sequence[str]) -> list[str]:
-        names = self.names(wanted)
+        names = set(self.names(wanted))
         return [name for name in wanted if name in names]
 
     def numeric_names(self) -> list[str]:
@@ -47,7 +48,7 @@ class FileSource(Source):
 
     def select(self, roles: Mapping[str, Role]) -> None:
         self.roles = roles
-        self.text_keys = [name for name in roles if self._files.stores_as_text(name)]
+        self.text_keys = self._files.stored_as_text(roles)
         self._labels = [name for name, role in roles.items() if role.is_label]
         self._fingerprint = self._files.fingerprint()
         if self.na_values.by_column:
@@ -57,9 +58,11 @@ class FileSource(Source):
         return ArrowFrame(table, encoded_here=self._labels)
 
     def sample(self) -> Frame:
-        if self._first is None:  # kept for the next pass, so that a small file is decoded once
-            self._first = self._frame_of(next(iter(self._files.parts(self.roles))).decode())
-        return self._first
+        if self._begun is None:  # the next pass goes on from here, so that nothing is read twice
+            parts = self._files.parts(self.roles)
+            first = next(parts)
+            self._begun = self._frame_of(first.decode()), chain([first], parts)
+        return self._begun[0]
 
     def read(self, work: Callable[[Frame], Outcome]) -> Iterator[Outcome]:
         if self._files.fingerprint() != self._fingerprint:
@@ -67,15 +70,16 @@ class FileSource(Source):
         return self.map(work)
 
     def map(self, work: Callable[[Frame], Outcome]) -> Iterator[Outcome]:
-        decoded = {} if self._first is None else {0: self._first}
-        self._first = None
+        decoded = {0: self._begun[0]} if self._begun else {}
+        parts = self._begun[1] if self._begun else self._files.parts(self.roles)
+        self._begun = None
 
         def decode_and_work(numbered: tuple[int, FilePart]) -> tuple[Outcome, int]:
             number, part = numbered
             frame = decoded.pop(number) if number in decoded else self._frame_of(part.decode())
             return work(frame), part.nbytes
 
-        outcomes = stream(decode_and_work, enumerate(self._files.parts(self.roles)))
+        outcomes = stream(decode_and_work, enumerate(parts))
         if not (sys.stderr and sys.stderr.isatty()):
             yield from (outcome for outcome, _ in outcomes)
             return

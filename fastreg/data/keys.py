@@ -8,6 +8,7 @@ import numpy as np
 from fastreg import thresholds
 from fastreg.data.column import CATEGORY, Column
 from fastreg.engine.grouping import Grouping, number_dense_keys, recode, survey
+from fastreg.engine.text import dictionary_encoded
 from fastreg.engine.threads import run, slices, thread_count
 
 if TYPE_CHECKING:
@@ -115,7 +116,10 @@ def _hashed(values: "pa.ChunkedArray") -> "list[pa.DictionaryArray]":
         size = min(max(size, -(-len(values) // thread_count())), thresholds.MOST_CODES_A_TASK // 2)
 
     def hash_part(part: slice) -> "pa.DictionaryArray":
-        encoded = values[part].dictionary_encode()
+        own = values[part]
+        if own.num_chunks == 1:
+            return dictionary_encoded(own.chunk(0))
+        encoded = own.dictionary_encode()
         return encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
 
     return run(hash_part, slices(len(values), size))

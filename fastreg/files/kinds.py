@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastreg.engine.text import dictionary_encoded
 from fastreg.files import dates
 from fastreg.files.cells import cleaned, count, labels, matching, mostly, refuse
 from fastreg.files.numbers import needs_int64, parse_numbers, without_numbers
@@ -82,8 +83,10 @@ def convert(
     if raw.type != pa.string():
         return without_numbers(raw, kind.missing.numbers) if kind.is_numeric else raw
     if kind.role.is_label:  # labels repeat, so each is tidied once
-        encoded = raw.dictionary_encode()
+        encoded = dictionary_encoded(raw)
         tidy = labels(cleaned(encoded.dictionary, kind.missing.words)).dictionary_encode()
+        if tidy.dictionary.equals(encoded.dictionary):
+            return encoded
         return pa.DictionaryArray.from_arrays(tidy.indices.take(encoded.indices), tidy.dictionary)
     text = cleaned(raw, kind.missing.words)
     if kind.type == pa.string():

@@ -17,6 +17,8 @@ def folded(name: str) -> str:
 def numbered(names: Sequence[str]) -> list[str]:
     """The names with twins told apart as pandas does it: `Temp`, `Temp.1`, `Temp.2`."""
     written = set(names)
+    if len(written) == len(names):
+        return list(names)
     taken: set[str] = set()
     result = []
     for name in names:
@@ -30,16 +32,27 @@ def numbered(names: Sequence[str]) -> list[str]:
 
 def matches(wanted: Iterable[str], names: Sequence[str]) -> dict[str, list[int]]:
     """The positions that each wanted name could mean: exact matches if there are any, else loose ones."""
-    exact = defaultdict(list)
-    loose = defaultdict(list)
+    wanted = list(wanted)
+    if not wanted:
+        return {}
+    exact = _positions(names)
+    loose = _positions(map(folded, names)) if names and not exact.keys() >= set(wanted) else {}
+    return {name: exact.get(name) or (loose.get(folded(name), []) if loose else []) for name in wanted}
+
+
+def _positions(names: Iterable[str]) -> dict[str, list[int]]:
+    positions = defaultdict(list)
     for position, name in enumerate(names):
-        exact[name].append(position)
-        loose[folded(name)].append(position)
-    return {name: exact.get(name) or loose.get(folded(name), []) for name in wanted}
+        positions[name].append(position)
+    return positions
 
 
 def locate(wanted: Iterable[str], names: Sequence[str], file: File) -> dict[str, int]:
     """The one position of each wanted name."""
+    wanted = list(wanted)
+    places = dict(zip(names, count()))
+    if len(places) == len(names) and places.keys() >= set(wanted):
+        return dict(zip(wanted, map(places.__getitem__, wanted), strict=True))
     owners: dict[int, str] = {}
     for name, found in matches(wanted, names).items():
         if not found:

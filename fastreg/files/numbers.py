@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastreg.files.cells import BadCell, count, matching, refuse
-from fastreg.files.spelling import GROUP_MARKS, LOOSE_DATE, LOOSE_NUMBER, LOOSE_TIME
+from fastreg.files.spelling import DIGIT_DATE, GROUP_MARKS, LOOSE_DATE, LOOSE_NUMBER, LOOSE_TIME
 
 # 1.234 and 1,234: a fraction in one country and a thousand in another.
 AMBIGUOUS = r"^[-+−]?[1-9]\d{0,2}[.,]\d{3}$"
@@ -21,6 +21,12 @@ def decimal_mark(text: pa.Array) -> str | None:
     if commas > points:
         return ","
     return "." if points else None
+
+
+def are_plain_numbers(text: pa.Array) -> pa.Array:
+    """Which values are null, or are numbers that can be neither dates nor too long for float64."""
+    is_number = matching(text, r"^-?\d{1,15}(?:\.\d+)?(?:e[-+]?\d+)?$")
+    return pc.and_not(is_number, matching(text, DIGIT_DATE)).fill_null(True)
 
 
 def needs_int64(text: pa.Array) -> bool:

@@ -22,10 +22,15 @@ PART_CELLS = 1 << 22
 SURVEY_ROWS = 1 << 12
 # A row group of more than this many parts' rows is streamed instead of read whole.
 GIANT = 2
+# A page commonly holds so many rows, and streaming holds a page of every column, so it would save nothing.
+PAGE_ROWS = 1 << 13
 STREAM_BUFFER_BYTES = 1 << 20
 
 # Spark's INT96 times would wrap around in nanoseconds outside the years 1678 to 2261.
 _open = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us", pre_buffer=False)
+_is_unnamed_index = re.compile(r"__index_level_\d+__").fullmatch
+_NULL = pa.null().id
+_TEXTS = {pa.string().id, pa.large_string().id, pa.string_view().id}
 
 
 class ParquetReader(Reader):
@@ -37,9 +42,7 @@ class ParquetReader(Reader):
             has_text = any(_is_text(_value_type(kind)) for kind in schema.types)
             if not (has_text or self.files[0].partition or self.options.filename):
                 raise ValueError("dayfirst= does not apply to Parquet without text columns; leave it out")
-        return self.files[0], [
-            "" if re.fullmatch(r"__index_level_\d+__", name) else name for name in schema.names
-        ]
+        return self.files[0], ["" if _is_unnamed_index(name) else name for name in schema.names]
 
     def numeric_columns(self) -> list[str]:
         roles = dict.fromkeys(filter(None, self.stored), Role.TERM)
@@ -82,10 +85,14 @@ class ParquetReader(Reader):
             for name in self._categorical(terms)
             if not pa.types.is_dictionary(types[name])
         }
+        schema = pa.schema(types)
 
         def decode(file: File, read: Callable[[], pa.Table]) -> pa.Table:
+            table = read()
+            if not (kinds or levels or self.na_values) and table.schema.equals(schema):
+                return table.replace_schema_metadata()
             columns = {}
-            for (name, common), stored in zip(types.items(), read().columns, strict=True):
+            for (name, common), stored in zip(types.items(), table.columns, strict=True):
                 column = self._conformed(file, name, stored, common)
                 if name in kinds:
                     column = self._from_text(file, name, column, kinds[name])
@@ -117,20 +124,21 @@ class ParquetReader(Reader):
 
     def _common_types(self, roles: Mapping[str, Role]) -> dict[str, pa.DataType]:
         """Types that hold every file's values, such as float64 where one file has only whole numbers."""
-        types = dict.fromkeys(roles, pa.null())
+        types: dict[str, pa.DataType] = {}
         for file, schema in self._schemas.items():
+            stored_types = schema.types
             for name, position in locate(roles, schema.names, file).items():
-                stored = schema.field(position).type
+                stored = stored_types[position]
                 if roles[name].is_label and _is_text(stored):
                     stored = pa.dictionary(pa.int32(), pa.string())
                 try:
-                    types[name] = _promoted(types[name], stored)
+                    types[name] = _promoted(types[name], stored) if name in types else stored
                 except pa.ArrowException:
                     raise ValueError(
                         f"{file}: column {name!r} is {_value_type(stored)} here and "
                         f"{_value_type(types[name])} in earlier files; store it as one type"
                     ) from None
-        return {name: pa.float64() if kind == pa.null() else kind for name, kind in types.items()}
+        return {name: pa.float64() if kind.id == _NULL else kind for name, kind in types.items()}
 
     def _categorical(self, names: Collection[str]) -> list[str]:
         """Those of the columns that pandas wrote from a Categorical. Parquet keeps only their values."""
@@ -174,7 +182,7 @@ class ParquetReader(Reader):
                 return parquet.read_row_groups(groups, columns, use_threads=False).select(columns)
 
         for groups, rows in _runs(metadata, part_rows):
-            if rows <= GIANT * part_rows:
+            if rows <= max(GIANT * part_rows, min(PAGE_ROWS, PART_ROWS)):
                 yield FilePart(partial(read, groups), share(rows))
                 continue
             # Pages can only be reached in order, so these are decoded here and not by the part.
@@ -271,7 +279,7 @@ def _value_type(kind: pa.DataType) -> pa.DataType:
 
 
 def _is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())
+    return kind.id in _TEXTS
 
 
 def _is_numeric(kind: pa.DataType) -> bool:

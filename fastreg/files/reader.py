@@ -127,6 +127,8 @@ class Reader(ABC):
     def _respelled(self, given: NaValues) -> NaValues:
         """The codes by column under the caller's spelling of each name, or else the file's."""
         names = self.stored + self.added
+        if not given.by_column:
+            return given
         spellings = dict(enumerate(names)) | {position: name for name, position in self.positions.items()}
         result = NaValues(given.everywhere)
         for name, found in matches(given.by_column, names).items():
@@ -174,4 +176,4 @@ def _complete(decode: Callable[[], pa.Table], constants: dict[str, pa.Scalar], o
     table = decode()
     for name, value in constants.items():
         table = table.append_column(name, pa.repeat(value, table.num_rows))
-    return table.select(order)
+    return table.select(order) if constants else table

@@ -48,11 +48,13 @@ class Scan:
         """The codes, with those of the wanted columns under the caller's spelling of their names."""
         return self._reader(wanted).na_values
 
-    def stores_as_text(self, name: str) -> bool:
-        """Whether a column has no type of its own: any outside Parquet, a partition's key or `filename`."""
+    def stored_as_text(self, names: Collection[str]) -> list[str]:
+        """The columns with no type of their own: all outside Parquet, partitions' keys and `filename`."""
         first = self.files[0]
-        added = [*dict(first.partition), self.options.filename or ""]
-        return first.format is not Format.PARQUET or bool(matches([name], added)[name])
+        if first.format is not Format.PARQUET:
+            return list(names)
+        added = [*dict(first.partition), *filter(None, [self.options.filename])]
+        return [name for name, found in matches(names, added).items() if found]
 
     def total_bytes(self) -> int:
         """The size of the files, which the parts' `nbytes` count towards."""

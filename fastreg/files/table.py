@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from fastreg.engine.text import split_plain
 from fastreg.files.blocks import TextBlock, TextStream, filler
 from fastreg.files.cells import BadCell
 from fastreg.files.header import find_header
@@ -23,6 +24,7 @@ TOTALS = re.compile(
 )
 TOTALS_BYTES = 1 << 16  # how far above the last row its label is looked for
 FEW_FAULTS = 0.2  # above this share of the rows, leaving them out is no cure
+_TEXT, _FLOAT = pa.string().id, pa.float64().id
 
 
 class TextTable:
@@ -53,13 +55,18 @@ class TextTable:
         decimal: str = ".",
         missing: Collection[str] = ("",),
     ) -> dict[str, pa.Array] | None:
-        """The columns as Arrow parses them at full speed, or None if anything in the block is unusual."""
+        """The columns parsed at full speed, or None if anything in the block is unusual."""
         width = self.shape.usual_width
         if not (self.header.arrow_splits and block.size and width and max(positions.values()) < width):
             return None
-        parsed = [positions[name] for name, kind in types.items() if kind != pa.string()]
+        texts = [positions[name] for name, kind in types.items() if kind.id == _TEXT]
+        parsed = sorted(set(positions.values()).difference(texts))
         if b"\0" in block.data or self._may_repeat_header(block, parsed):
             return None
+        if width <= len(self.header.names) and {kind.id for kind in types.values()} <= {_TEXT, _FLOAT}:
+            data = memoryview(block.data)[: block.size]
+            if fields := split_plain(data, width, parsed, texts, self.header.delimiter, decimal, missing):
+                return {name: fields[position] for name, position in positions.items()}
         pinned = {str(positions[name]): kind for name, kind in types.items()}
         pinned |= {str(position): pa.null() for position in range(len(self.header.names), width)}
         try:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from enum import IntEnum
-from itertools import islice
+from itertools import compress, count, islice
 
 from fastreg.files.names import folded, matches, numbered
 from fastreg.files.records import Record, records
@@ -19,6 +19,8 @@ is_value = re.compile(f"{LOOSE_NUMBER}|{LOOSE_DATE}", re.I).match
 is_moment = re.compile(f"{LOOSE_DATE}|{LOOSE_TIME}", re.I).match
 is_period = re.compile("|".join([r"(19|20)\d\d", *MONTH_SPELLINGS]), re.I).fullmatch  # may name a column
 is_unit = re.compile(UNIT).fullmatch
+_is_plain_number = re.compile(r"-?\d+(\.\d+)?").fullmatch
+_ONE_DIGIT = str.maketrans("123456789", "0" * 9)
 
 
 class Agreement(IntEnum):
@@ -32,6 +34,16 @@ class Agreement(IntEnum):
 def filled_width(cells: Sequence[str]) -> int:
     """The number of cells up to the last that is not blank."""
     return next((i + 1 for i in reversed(range(len(cells))) if cells[i]), 0)
+
+
+def _places_of_non_values(cells: Sequence[str]) -> set[int]:
+    """Cells that differ only in their digits are alike, so a long row of numbers takes few tests."""
+    shapes = "\n".join(cells).translate(_ONE_DIGIT).split("\n")
+    if len(shapes) != len(cells):
+        shapes = list(cells)
+    doubtful = {shape for shape in set(shapes) if not _is_plain_number(shape)}
+    places = compress(count(), map(doubtful.__contains__, shapes))
+    return {place for place in places if not is_value(cells[place])}
 
 
 class Top:
@@ -49,11 +61,17 @@ class Top:
         # Titles come first, so the later rows show the table's shape.
         self.body = [row.cells for row in self.rows[len(self.rows) // 2 :][-SHAPE_ROWS:]]
         votes: Counter[int] = Counter()
-        for cells in (cells for cells in self.body if any(map(is_value, cells))):
-            for position, cell in enumerate(cells):
-                if cell not in missing:
-                    votes[position] += 2 if is_value(cell) else -1
-        self.numeric = {position for position, count in votes.items() if count > 0}
+        against: Counter[int] = Counter()
+        self._value_count = 0
+        for cells in self.body:
+            others = _places_of_non_values(cells)
+            self._value_count += len(cells) - len(others)
+            if len(others) < len(cells):
+                blanks = compress(count(), map(missing.__contains__, cells))
+                filled = set(range(len(cells))).difference(blanks)
+                votes.update(filled - others)
+                against.update(filled & others)
+        self.numeric = {place for place, times in votes.items() if 2 * times > against.get(place, 0)}
 
     def titles(self) -> list[Record]:
         """The rows above line `first`."""
@@ -89,7 +107,7 @@ class Top:
                 counts[index] = len(set(cells) - {""})
         if not self.numeric:
             return [max(counts, key=counts.__getitem__)] if counts else []
-        counts = {i: count for i, count in counts.items() if not self._has_values(i)} or counts
+        counts = {i: names for i, names in counts.items() if not self._has_values(i)} or counts
         names = list(counts)[:1] + [i for i in list(counts)[1:] if not self._is_units(self.rows[i])]
         return self._after_last_gap([i for i in names if counts[i] == max(map(counts.__getitem__, names))])
 
@@ -153,8 +171,7 @@ class Top:
         return firsts.values()
 
     def _share_of_values(self) -> float:
-        cells = [cell for row in self.body for cell in row if cell]
-        return sum(1 for cell in cells if is_value(cell)) / len(cells)
+        return self._value_count / sum(len(cells) - cells.count("") for cells in self.body)
 
     def _is_comment(self, row: Record) -> bool:
         """Whether a row starts with a `#` that is not part of a label or of a spreadsheet's error."""
