@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastreg import thresholds
-from fastreg.data.column import CATEGORY, Column
+from fastreg.data.column import CATEGORY, TEXT, Column
 from fastreg.engine.grouping import Grouping, number_dense_keys, recode, survey
 from fastreg.engine.text import dictionary_encoded
 from fastreg.engine.threads import run, slices, thread_count
@@ -56,6 +56,9 @@ def encode(column: Column) -> "tuple[pa.Array, Grouping]":
     if not len(values):
         return pa.nulls(0), Grouping(0, 0, codes=np.empty(0, np.int32))
     labels, codes = _merge_dictionaries(values.chunks if column.kind == CATEGORY else _hashed(values))
+    if column.kind == TEXT and survey(codes[: thresholds.KEY_SAMPLE]).run_starts is None:
+        count = len(labels) - (not values.null_count)  # hashing found each of the others in some row
+        return labels[:count], Grouping(len(codes), count, codes=codes)
     used, grouping = _encode_integers(codes)
     return labels.take(used), grouping
 

@@ -117,18 +117,16 @@ def recode(codes: np.ndarray, lookup: np.ndarray, out: np.ndarray | None = None)
 def plan_sort(codes: np.ndarray, count: int) -> tuple[list[tuple[slice, np.ndarray]], np.ndarray, np.ndarray]:
     """For a stable counting sort: each thread's rows and cursors, and where each code starts and ends."""
     limits.check_scattered_rows(len(codes))  # the cursors have 32 bits, so that more of them fit the cache
-    if (
-        len(codes) <= thresholds.CODES_A_TASK
-        or thread_count() == 1
-        and len(codes) <= thresholds.MOST_CODES_A_TASK
-    ):
+    size = max(thresholds.CODES_A_TASK, 2 * count)
+    if len(codes) > size:
+        size = max(size, min(-(-len(codes) // thread_count()), thresholds.MOST_CODES_A_TASK))
+    if len(codes) <= size:
         cursors = np.zeros(count, np.uint32)
         count_codes(codes, cursors)
         ends = cursors.cumsum(dtype=np.int64)
         starts = cursors[:] = ends - cursors
         return [(slice(0, len(codes)), cursors)], starts, ends
-    share = min(-(-len(codes) // thread_count()), thresholds.MOST_CODES_A_TASK)
-    parts = slices(len(codes), max(thresholds.CODES_A_TASK, 2 * count, share))
+    parts = slices(len(codes), size)
     tasks = list(zip(parts, np.zeros((len(parts), count), np.uint32), strict=True))
     run(lambda task: count_codes(codes[task[0]], task[1]), tasks)
     starts = ends = np.cumsum(sum((counts for _, counts in tasks), np.zeros(count, np.int64)))

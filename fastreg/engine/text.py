@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _MOST_TEXT_FIELDS = 8  # each is given room for the whole block
-_SLOTS_A_LABEL = 8  # so that few labels share one
+_SLOTS_A_LABEL = 4  # so that few labels share one; half as many in a table beyond the cache
+_SLOTS_IN_CACHE = 1 << 18
 
 
 @cache
@@ -92,18 +93,27 @@ def dictionary_encoded(values: "pa.Array") -> "pa.DictionaryArray":
     ends = [(each.address, each.address + each.size) if each else (0, 0) for each in held]
     buffers = np.array(ends, np.int64).reshape(-1, 2)
     codes = _pooled((1, len(values)), np.int32)[0]
-    entries = np.empty((0, text_codes.ENTRY_SIZE), np.int64)
-    row = count = 0
-    while row < len(values):
-        known = entries
-        entries = np.empty((max(4 * count, thresholds.FIRST_HASHED_LABELS), text_codes.ENTRY_SIZE), np.int64)
-        entries[:count] = known
-        table = np.zeros(_SLOTS_A_LABEL * len(entries), np.int32)
-        row, count = text_codes.number_texts(index, layout, buffers, row, count, entries, table, codes)
-    first_rows = entries[:count, text_codes.FIRST_ROW]
+    first_rows = _number_texts(index, layout, buffers, codes)
     if layout == text_codes.VIEWS:  # which Arrow's `take` lacks
         views = index[: len(values) * layout].reshape(-1, layout)[first_rows]
-        labels = pa.Array.from_buffers(values.type, count, [None, pa.py_buffer(views), *held])
+        labels = pa.Array.from_buffers(values.type, len(views), [None, pa.py_buffer(views), *held])
     else:
         labels = values.take(first_rows)
     return pa.DictionaryArray.from_arrays(codes, labels, safe=False)
+
+
+def _number_texts(items: np.ndarray, layout: int, buffers: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Fill in the codes, and return the first row of each."""
+    notes = np.empty((0, text_codes.NOTES), np.int64)
+    table = np.empty((0, text_codes.SLOT_SIZE), np.int64)
+    row = count = 0
+    while row < len(codes):
+        room = max(4 * count, thresholds.FIRST_HASHED_LABELS)
+        notes = np.concatenate([notes, np.empty((room - count, text_codes.NOTES), np.int64)])
+        old = table
+        slots = max(min(_SLOTS_A_LABEL * room, _SLOTS_IN_CACHE), _SLOTS_A_LABEL * room // 2)
+        table = _pooled((slots, text_codes.SLOT_SIZE), np.int64)
+        table.fill(0)
+        text_codes.move_slots(old, notes, table)
+        row, count = text_codes.number_texts(items, layout, buffers, row, count, notes, table, codes)
+    return notes[:count, text_codes.FIRST_ROW]

@@ -2,13 +2,27 @@
 
 import numpy as np
 
-from fastreg.kernels.jit import INT, entry, reads, writes
-from fastreg.kernels.load.columns import FLOAT32, KIND, STRIDE, column_of, item_size, memory_of
+from fastreg.kernels.jit import INT, entry, inner, reads, writes
+from fastreg.kernels.load.columns import ADDRESS, FLOAT32, KIND, STRIDE, column_of, item_size, memory_of
 from fastreg.kernels.load.tile import steps_for
-from fastreg.kernels.simd import address, floats, integers, prefetch, span
+from fastreg.kernels.simd import (
+    Int,
+    Span,
+    address,
+    bytes_at,
+    floats,
+    integers,
+    prefetch,
+    repeat,
+    span,
+    staged,
+    when,
+)
 from fastreg.kernels.workspace import Size, workspace
 
 _PARTITION_BLOCK = 128  # rows
+_ROWS_AHEAD = 96  # whose place in the copy is prefetched
+_MOST_UNROLLED = 6  # columns
 
 
 @entry(reads("int64"))
@@ -23,6 +37,14 @@ def survey_keys(keys: np.ndarray) -> tuple[int, int, int]:
     return low, high, changes
 
 
+@inner
+def _all_set(flags: np.ndarray) -> bool:
+    count = 0
+    for index in range(len(flags)):
+        count += flags[index]
+    return count == len(flags)
+
+
 @entry(reads("int64"), INT, writes("int32"), writes("boolean"))
 def offset_keys(keys: np.ndarray, low: int, codes: np.ndarray, seen: np.ndarray) -> bool:
     """Number the keys from `low`, and mark those that occur. False if one is outside the table."""
@@ -32,6 +54,8 @@ def offset_keys(keys: np.ndarray, low: int, codes: np.ndarray, seen: np.ndarray)
         largest = max(largest, np.uint64(keys[row] - low))
     if largest >= np.uint64(len(seen)):
         return False
+    if len(seen) < len(keys) and _all_set(seen):
+        return True
     for row in range(len(keys)):
         if not seen[np.uint32(codes[row])]:  # writing every time would bounce the line between cores
             seen[np.uint32(codes[row])] = True
@@ -78,6 +102,41 @@ def list_changes(keys: np.ndarray, first_row: int, changes: np.ndarray) -> None:
             found += (values[row] != values[row - 1]) & (found < len(changes) - 1)
 
 
+class _Words:
+    """A column of eight-byte values in a staged loop."""
+
+    def __init__(self, column: Span[int]) -> None:
+        self._start, self._stride = Int(column[ADDRESS]), Int(column[STRIDE])
+
+    def address_of(self, row: Int) -> Int:
+        return self._start + row * self._stride
+
+    def __getitem__(self, row: Int) -> Int:
+        return Int(Span.of(int)(bytes_at(self.address_of(row), 0, 8))[0])
+
+
+@staged
+def _move_rows(
+    table: Span[int], width: int, codes: Span, first_row: int, count: int, cursor: Span, packed: Span[int]
+) -> None:
+    """Move whole rows of eight-byte values. `_ROWS_AHEAD` more codes follow theirs."""
+    for columns in range(2, _MOST_UNROLLED + 1):  # each width gets its own unrolled loop
+        with when(width, "==", columns):
+            sources = [_Words(column_of(table, index)) for index in range(columns)]
+            with repeat(count) as index:
+                row = index + first_row
+                with when(index & 7, "==", 0):
+                    for source in sources:
+                        prefetch(source.address_of(row + _ROWS_AHEAD))
+                upcoming = Int.unsigned(cursor[Int.unsigned(codes[index + _ROWS_AHEAD])])
+                prefetch(Int(address(packed + upcoming * columns)))
+                code = Int.unsigned(codes[index])
+                place = Int.unsigned(cursor[code])
+                cursor[code] = place + 1
+                for column, source in enumerate(sources):
+                    packed[place * columns + column] = source[row]
+
+
 @workspace
 def partition_workspace() -> dict[str, Size]:
     return {"places": steps_for(_PARTITION_BLOCK)}
@@ -99,7 +158,13 @@ def partition_rows(
     cursor = span(cursors)
     places = integers(partition_workspace(scratch).places)
     width = packed.shape[1]
-    for first in range(0, len(codes), _PARTITION_BLOCK):
+    are_words = 2 <= width <= _MOST_UNROLLED
+    for column in range(width):
+        are_words &= item_size(column_of(span(table), column)) == 8
+    moved = max(len(codes) - _ROWS_AHEAD, 0) if are_words else 0
+    if moved:
+        _move_rows(span(table), width, span(codes), first_row, moved, cursor, integers(span(packed)))
+    for first in range(moved, len(codes), _PARTITION_BLOCK):
         count = min(_PARTITION_BLOCK, len(codes) - first)
         for index in range(count):
             code = span(codes)[first + index]

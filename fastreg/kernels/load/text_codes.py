@@ -3,17 +3,21 @@
 import numpy as np
 
 from fastreg.kernels.jit import INT, entry, inner, reads, writes
-from fastreg.kernels.simd import Span, bytes_at, integers, span
+from fastreg.kernels.simd import Span, address, bytes_at, integers, lowest_bit, prefetch, span
 
 # How a row's text is found: by offsets of either size, or by a view. Each is the bytes that a row takes.
 OFFSETS, LARGE_OFFSETS, VIEWS = 4, 8, 16
-# What is kept of each distinct text. The head and the tail are all of one that is short.
-HEAD, TAIL, LENGTH, START, HASH, FIRST_ROW = range(6)
-ENTRY_SIZE = 6
+# A slot of the table. The head and the tail are all of a text that is short. A tag is its length plus one.
+HEAD, TAIL, TAG, CODE = range(4)
+SLOT_SIZE = 4
+# What else is kept of each distinct text.
+START, HASH, FIRST_ROW = range(3)
+NOTES = 3
 
 _LONGEST_INLINE = 12  # bytes that a view holds itself
 _LOW_HALF = 2**32 - 1
-_MULTIPLIER = 0x2545F4914F6CDD1D
+_MULTIPLIERS = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
+_BYTES_AHEAD = 1024
 
 
 @inner
@@ -22,95 +26,102 @@ def _word_at(start: int) -> int:
 
 
 @inner
-def _ends_of(start: int, length: int, limit: int) -> tuple[int, int]:
-    """The first and last eight bytes, or as many as there are. Memory ends at `limit`."""
-    if length >= 8:
-        return _word_at(start), _word_at(start + length - 8)
+def _few_bytes(start: int, length: int, limit: int) -> int:
+    """Fewer than eight bytes as a word. Memory ends at `limit`."""
     if start + 8 <= limit:
-        return _word_at(start) & ((1 << 8 * length) - 1), 0
-    head = 0
+        return _word_at(start) & ((1 << 8 * length) - 1)
+    word = 0
     for place in range(length):
-        head |= np.int64(bytes_at(start, 0, length)[place]) << 8 * place
-    return head, 0
+        word |= np.int64(bytes_at(start, 0, length)[place]) << 8 * place
+    return word
 
 
 @inner
 def _mixed(digest: int, word: int) -> int:
-    product = (digest ^ word) * _MULTIPLIER
-    return product ^ (product >> 32 & _LOW_HALF)
+    """A hash whose highest bits are the good ones."""
+    return (digest ^ digest >> 31) * _MULTIPLIERS[0] + word * _MULTIPLIERS[1]
 
 
 @inner
-def _is_same(known: Span[int], head: int, tail: int, start: int, length: int) -> bool:
-    differing = (known[HEAD] ^ head) | (known[TAIL] ^ tail) | (known[LENGTH] ^ length)
-    place = 8
-    while place < length - 8 and not differing:
-        differing = _word_at(known[START] + place) ^ _word_at(start + place)
-        place += 8
-    return not differing
+def _middles_differ(one: int, other: int, length: int) -> bool:
+    differing = 0
+    for place in range(8, length - 8, 8):
+        differing |= _word_at(one + place) ^ _word_at(other + place)
+    return differing != 0
 
 
 @inner
-def _first_slot(digest: int, slots: int) -> int:
-    return (digest * _MULTIPLIER >> 32) & (slots - 1)
+def _slot_at(table: Span[int], index: int, mask: int) -> Span[int]:
+    return table + (index & mask) * SLOT_SIZE
 
 
-@entry(reads("uint8"), INT, reads("int64", 2), INT, INT, writes("int64", 2), writes("int32"), writes("int32"))
+@entry(reads("int64", 2), reads("int64", 2), writes("int64", 2))
+def move_slots(old: np.ndarray, notes: np.ndarray, table: np.ndarray) -> None:
+    """Put a table's texts in a larger, blank one."""
+    shift = 64 - lowest_bit(len(table))
+    for source in range(len(old)):
+        if old[source, TAG]:
+            index = notes[old[source, CODE], HASH] >> shift
+            while _slot_at(span(table), index, len(table) - 1)[TAG]:
+                index += 1
+            for field in range(SLOT_SIZE):
+                _slot_at(span(table), index, len(table) - 1)[field] = old[source, field]
+
+
+@entry(
+    reads("uint8"), INT, reads("int64", 2), INT, INT, writes("int64", 2), writes("int64", 2), writes("int32")
+)
 def number_texts(
-    index: np.ndarray,
+    items: np.ndarray,
     layout: int,
     buffers: np.ndarray,
     first_row: int,
     count: int,
-    entries: np.ndarray,
+    notes: np.ndarray,
     table: np.ndarray,
     codes: np.ndarray,
 ) -> tuple[int, int]:
-    """Write the codes from `first_row` on, until all are done or the `entries` are full.
+    """Write the codes from `first_row` on, until all are done or the `notes` are full.
 
-    `count` of those are known, and `table` is blank. `buffers` has the start and end of each that holds text.
+    `count` texts are known. `buffers` has the start and end of each buffer of text.
     Returns the next row and the new count.
     """
-    slots = span(table)
-    mask = len(table) - 1
-    for code in range(count):
-        slot = _first_slot(entries[code, HASH], len(table))
-        while slots[slot]:
-            slot = (slot + 1) & mask
-        slots[slot] = code + 1
+    shift, mask = 64 - lowest_bit(len(table)), len(table) - 1
     for row in range(first_row, len(codes)):
-        item = span(index) + row * layout
-        first = integers(item)[0]
+        item = integers(span(items) + row * layout)
+        prefetch(address(item) + _BYTES_AHEAD)
+        head = item[0]
         if layout == VIEWS:
-            length = first & _LOW_HALF
-            second = integers(item)[1]
-            start = limit = 0
+            tail = item[1]
+            length = head & _LOW_HALF
+            start = 0
             if length > _LONGEST_INLINE:
-                start = span(buffers)[2 * (second & _LOW_HALF)] + (second >> 32)
+                start = span(buffers)[2 * (tail & _LOW_HALF)] + (tail >> 32)
+                head, tail = _word_at(start), _word_at(start + length - 8)
         else:
-            second = first >> 32 if layout == OFFSETS else integers(item)[1]
-            first = first & _LOW_HALF if layout == OFFSETS else first
-            length = second - first
-            start, limit = span(buffers)[0] + first, span(buffers)[1]
-        is_inline = layout == VIEWS and length <= _LONGEST_INLINE
-        head, tail = (first, second) if is_inline else _ends_of(start, length, limit)
-        digest = _mixed(length, head)
-        place = 8
-        while place < length - 8:
-            digest = _mixed(digest, _word_at(start + place))
-            place += 8
-        digest = _mixed(digest, tail)
-        slot = _first_slot(digest, len(table))
-        while slots[slot] and not _is_same(
-            span(entries) + (slots[slot] - 1) * ENTRY_SIZE, head, tail, start, length
-        ):
-            slot = (slot + 1) & mask
-        if not slots[slot]:
-            if count == len(entries):
-                return row, count
-            for field, value in enumerate((head, tail, length, start, digest, row)):
-                entries[count, field] = value
-            count += 1
-            slots[slot] = count
-        span(codes)[row] = slots[slot] - 1
+            first, end = (head & _LOW_HALF, head >> 32) if layout == OFFSETS else (head, item[1])
+            start, length = span(buffers)[0] + first, end - first
+            if length >= 8:
+                head, tail = _word_at(start), _word_at(start + length - 8)
+            else:
+                head, tail = _few_bytes(start, length, span(buffers)[1]), 0
+        digest = _mixed(head, tail)
+        if length > 16:
+            for place in range(8, length - 8, 8):
+                digest = _mixed(digest, _word_at(start + place))
+        index = digest >> shift
+        while True:
+            slot = _slot_at(span(table), index, mask)
+            if not (slot[HEAD] ^ head) | (slot[TAIL] ^ tail) | (slot[TAG] ^ (length + 1)):
+                if length <= 16 or not _middles_differ(notes[slot[CODE], START], start, length):
+                    break
+            elif not slot[TAG]:
+                if count == len(notes):
+                    return row, count
+                slot[HEAD], slot[TAIL], slot[TAG], slot[CODE] = head, tail, length + 1, count
+                notes[count, START], notes[count, HASH], notes[count, FIRST_ROW] = start, digest, row
+                count += 1
+                break
+            index += 1
+        span(codes)[row] = slot[CODE]
     return len(codes), count

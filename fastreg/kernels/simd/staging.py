@@ -84,6 +84,10 @@ class Int(Value):
     def of(value: "Int | int") -> ir.Value:
         return value.ir if isinstance(value, Int) else I64(value)
 
+    @staticmethod
+    def unsigned(narrow: ir.Value) -> "Int":
+        return Int(Emitter.builder.zext(narrow, I64))
+
     __add__ = _integer_operator("add")
     __mul__ = _integer_operator("mul")
     __and__ = _integer_operator("and_")

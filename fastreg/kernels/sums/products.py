@@ -103,5 +103,6 @@ def add_products(
             width = min(BLOCK, index + 1 - start)
             sums = products(state, index) + start
             bound = column[BOUND] * (4.0 * steps)
-            upcoming = ahead(source + (index if index < start + BLOCK else columns) * COLUMN)
+            is_turn = start == index % max((index + 1) // BLOCK, 1) * BLOCK  # spread over the full blocks
+            upcoming = ahead(source + (index if is_turn else columns) * COLUMN)
             _add_block(sums, column, others, bound, tile + WEIGHTS, weighted, upcoming, width, steps)

@@ -21,11 +21,13 @@ from fastreg.kernels.simd import (
     Span,
     Vec,
     Wide,
+    address,
     any_lane,
     doubles,
     larger,
     largest,
     load_some,
+    prefetch,
     select,
     smaller,
     smallest,
@@ -124,6 +126,7 @@ def load_states(state: Span[Vec], columns: int, states: Span[float], rows: Span[
         for index in range(LANES):
             state[slot + index] = splat(0.0)
             if index < used:
+                prefetch(address(states) + 8 * ((rows[index] + LANES) * size + slot))  # likely to come next
                 state[slot + index] = load_some(states + (rows[index] * size + slot), size - slot)
         transpose(state + slot)
     mark_empty_ranges(state, columns)
