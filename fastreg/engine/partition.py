@@ -26,6 +26,13 @@ class _Packed(Design):
         copied[copied[:, KIND] == FLOAT32, KIND] = FLOAT64
 
 
+def line_aligned(size: int) -> np.ndarray:
+    """An empty array that starts a cache line, so that fewer rows straddle two."""
+    values = np.empty(size + 7)
+    first = -values.ctypes.data % 64 // 8
+    return values[first : first + size]
+
+
 def partition(
     design: Design, grouping: Grouping, rows: slice, buffer: np.ndarray | None = None
 ) -> tuple[Design, Segments]:
@@ -33,7 +40,7 @@ def partition(
     codes = grouping.codes[rows]
     sources = design.table[1:] if design.weights is None else design.table
     size = len(codes) * len(sources)
-    packed = (np.empty(size) if buffer is None else buffer[:size]).reshape(len(codes), len(sources))
+    packed = (line_aligned(size) if buffer is None else buffer[:size]).reshape(len(codes), len(sources))
     tasks, starts, ends = plan_sort(codes, grouping.count)
 
     def move(task: tuple[slice, np.ndarray]) -> None:

@@ -15,7 +15,7 @@ from fastreg.engine.accumulate import (
 )
 from fastreg.engine.design import Design
 from fastreg.engine.grouping import Grouping
-from fastreg.engine.partition import partition
+from fastreg.engine.partition import line_aligned, partition
 from fastreg.engine.threads import run, slices
 
 
@@ -34,7 +34,7 @@ def _accumulate_few_groups(design: Design, grouping: Grouping) -> Accumulated:
 
     def add(rows: slice) -> tuple[np.ndarray, Seen]:
         states = empty_states(grouping.count * design.n_responses, design.columns)
-        buffer = np.empty(min(chunk, rows.stop - rows.start) * (design.columns + design.n_responses))
+        buffer = line_aligned(min(chunk, rows.stop - rows.start) * (design.columns + design.n_responses))
         seen: list[Seen] = []
         for start in range(rows.start, rows.stop, chunk):
             part = slice(start, min(start + chunk, rows.stop))
