@@ -10,7 +10,7 @@ MOST_PRODUCTS_A_TASK = 1 << 30  # so that Ctrl-C never waits long
 ROWS_A_TASK = 8192  # at least, unless that is too many products
 ROWS_A_TASK_A_COLUMN = 128  # at least, to repay merging a wide state
 FEWEST_ROWS_A_TASK = 512  # however many products that is
-TASKS_A_PASS = 32
+TASKS_A_PASS = 64
 SEGMENT_COST_IN_ROWS = 24
 SHARED_FROM_RESPONSES = 12  # fewer do not repay a lane each
 FEWEST_RESPONSES_A_TASK = 128
@@ -19,6 +19,7 @@ MERGES_A_TASK = 1024
 
 # Shuffled groups, whose rows are partitioned first
 MOST_PARTITIONED_COLUMNS = 64
+FEWEST_PARTITIONED_ROWS = 4096  # fewer are in the cache, so following an order is quicker
 GROUPS_IN_CACHE = 1 << 15
 ROWS_IN_CACHE = 1 << 16
 ROWS_A_GROUP_IN_CACHE = 48  # enough to repay loading the group's state

@@ -17,6 +17,7 @@ from fastreg.kernels.load.group_codes import (
 from fastreg.lazy import lazy
 
 NO_ORDER = np.empty(0, np.int64)
+_FIRST_ROW = np.zeros(1, np.int64)
 
 
 class Segments(NamedTuple):
@@ -54,9 +55,9 @@ class Grouping:
     @classmethod
     def from_runs(cls, rows: int, count: int, starts: np.ndarray, codes: np.ndarray) -> "Grouping":
         """From runs of rows with one code each."""
-        ends = np.append(starts[1:], rows)
+        ends = np.concatenate([starts[1:], [rows]])
         if len(starts) > count:
-            return cls(rows, count, codes=np.repeat(codes, ends - starts))
+            return cls(rows, count, codes=codes.repeat(ends - starts))
         by_code = np.empty(count, np.int64)
         by_code[codes] = np.arange(count)
         return cls(rows, count, segments=Segments(NO_ORDER, starts[by_code], ends[by_code]))
@@ -163,9 +164,12 @@ def survey(keys: np.ndarray) -> Survey:
         list_changes(values, first, starts)
         return low, high, starts[:-1]
 
+    if len(keys) <= thresholds.KEYS_A_TASK:
+        low, high, starts = look(slice(0, len(keys)))
+        return Survey(low, high, None if starts is None else np.concatenate([_FIRST_ROW, starts]))
     lows, highs, runs = zip(*run(look, slices(len(keys), thresholds.KEYS_A_TASK)), strict=True)
     in_runs = all(starts is not None for starts in runs)
-    return Survey(min(lows), max(highs), np.concatenate([[0], *runs]) if in_runs else None)
+    return Survey(min(lows), max(highs), np.concatenate([_FIRST_ROW, *runs]) if in_runs else None)
 
 
 def number_dense_keys(keys: np.ndarray, low: int, high: int) -> tuple[np.ndarray, np.ndarray] | None:
@@ -183,9 +187,10 @@ def number_dense_keys(keys: np.ndarray, low: int, high: int) -> tuple[np.ndarray
 
     if not all(run(offset, slices(len(keys), thresholds.KEYS_A_TASK))):
         return None
-    if not seen.all():
-        recode(codes, np.cumsum(seen, dtype=np.int32) - 1, codes)
-    return np.flatnonzero(seen) + low, codes
+    (used,) = seen.nonzero()
+    if len(used) < len(seen):
+        recode(codes, seen.cumsum(dtype=np.int32) - 1, codes)
+    return used + low, codes
 
 
 def pair_up(outer: Grouping, inner: Grouping) -> tuple[np.ndarray, np.ndarray, Segments]:

@@ -1,4 +1,6 @@
-"""From grouped rows to states. Scattered rows are first copied so that each group's lie together."""
+"""From grouped rows to states. Many scattered rows are first copied so that each group's lie together."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from fastreg.engine.accumulate import (
     after_merging,
     combined,
     empty_states,
-    merge_distinct,
+    merge,
 )
 from fastreg.engine.design import Design
 from fastreg.engine.grouping import Grouping
@@ -21,11 +23,21 @@ from fastreg.engine.threads import run, slices
 
 def accumulate(design: Design, grouping: Grouping) -> Accumulated:
     is_wide = design.columns + design.n_responses > thresholds.MOST_PARTITIONED_COLUMNS
-    if not grouping.scattered or is_wide or not design.rows:
+    if not grouping.scattered or is_wide or design.rows < thresholds.FEWEST_PARTITIONED_ROWS:
         return accumulate_segments(design, grouping.segments)
     if grouping.count <= thresholds.GROUPS_IN_CACHE and design.n_responses < thresholds.SHARED_FROM_RESPONSES:
         return _accumulate_few_groups(design, grouping)
     return _accumulate_many_groups(design, grouping)
+
+
+def _rows_of_tasks(rows: int, chunk: int) -> list[slice]:
+    """For tasks that each keep states for all groups, and so should have a few chunks of rows."""
+    tasks = max(
+        min(rows // (4 * chunk), thresholds.TASKS_A_PASS),
+        rows // thresholds.MOST_ROWS_A_PARTITION_TASK,
+        2 if rows > chunk else 1,
+    )
+    return slices(rows, -(-rows // tasks))
 
 
 def _accumulate_few_groups(design: Design, grouping: Grouping) -> Accumulated:
@@ -42,15 +54,8 @@ def _accumulate_few_groups(design: Design, grouping: Grouping) -> Accumulated:
             seen.append(add_rows(packed, slice(0, design.n_responses), segments, states, fresh=not seen))
         return states, combined(seen)
 
-    tasks = max(
-        min(design.rows // (4 * chunk), 2 * thresholds.TASKS_A_PASS),
-        design.rows // thresholds.MOST_ROWS_A_PARTITION_TASK,
-        2 if design.rows > chunk else 1,
-    )
-    (states, *others), seen = zip(*run(add, slices(design.rows, -(-design.rows // tasks))), strict=True)
-    for other in others:
-        _merge_all(states, other, design.columns)
-    return after_merging(states, combined(seen), design.columns)
+    states, seen = zip(*run(add, _rows_of_tasks(design.rows, chunk)), strict=True)
+    return after_merging(_merged(states, design.columns), combined(seen), design.columns)
 
 
 def _accumulate_many_groups(design: Design, grouping: Grouping) -> Accumulated:
@@ -60,11 +65,20 @@ def _accumulate_many_groups(design: Design, grouping: Grouping) -> Accumulated:
     first = next(parts)
     seen = [(first.digest, first.may_hold_fill)]
     for more in parts:
-        _merge_all(first.states, more.states, design.columns)
+        _merged([first.states, more.states], design.columns)
         seen.append((more.digest, more.may_hold_fill))
     return after_merging(first.states, combined(seen), design.columns)
 
 
-def _merge_all(states: np.ndarray, others: np.ndarray, columns: int) -> None:
-    fits = np.arange(len(states))
-    merge_distinct(states, fits, others, fits, columns)
+def _merged(parts: Sequence[np.ndarray], columns: int) -> np.ndarray:
+    """The first array of states, with the others added to it in order."""
+    states, *others = parts
+
+    def add(part: slice) -> None:
+        fits = np.arange(part.start, part.stop)
+        for other in others:
+            merge(states, fits, other, fits, columns)
+
+    if others:
+        run(add, slices(len(states), thresholds.MERGES_A_TASK))
+    return states

@@ -1,10 +1,12 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from support import close, same
 
 import fastreg as fr
+from fastreg.engine.text import dictionary_encoded
 
 ROWS = 300_000  # several tasks
 RANDOM = np.random.default_rng(0)
@@ -79,3 +81,15 @@ def test_no_rows(data):
     assert fr.ols("y ~ a", data[:0], by="g", cov_type="cluster", cluster="c").bse.shape == (0, 2)
     assert fr.rolling("y ~ a", data[:0], window=5, cov_type="HC1").predict().shape == (0,)
     assert np.isnan(fit.predict(data)).all()
+
+
+@pytest.mark.usefixtures("tiny_thresholds")
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()])
+def test_texts_that_differ_in_one_byte_get_their_own_codes(kind):
+    same = ["\0" * length for length in range(42)]
+    texts = same + [text[:place] + "a" + text[place + 1 :] for text in same for place in range(len(text))]
+    rows = [texts[place] for place in np.random.default_rng(0).integers(0, len(texts), 9000)] + ["a"]
+    encoded = dictionary_encoded(pa.array(rows, kind)[3:])
+    labels = encoded.dictionary.to_pylist()
+    assert labels == list(dict.fromkeys(rows[3:]))
+    assert [labels[code] for code in encoded.indices.to_pylist()] == rows[3:]

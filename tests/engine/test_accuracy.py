@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from support import close, exact
 
 import fastreg as fr
+from fastreg import thresholds
 
 
 def named(y, x, w):
@@ -143,6 +144,18 @@ def test_splitting_the_work_costs_no_digits(route, tmp_path):
     weights = random.random(700)
     fit, place = ROUTES[route](y, x, weights, tmp_path)
     close([fit.params[place], fit.bse[place]], exact(y, x, weights), 1e-13)
+
+
+@pytest.mark.usefixtures("tiny_thresholds")
+@pytest.mark.parametrize("predictors", range(1, 8))
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_partitioned_rows_of_any_width_are_exact(predictors, dtype, monkeypatch):
+    monkeypatch.setattr(thresholds, "ROWS_IN_CACHE", 400)
+    monkeypatch.setattr(thresholds, "CODES_A_TASK", 400)
+    random = np.random.default_rng(0)
+    y, x = random.normal(1e6, 1, 300), random.normal(9, 1, (300, predictors)).astype(dtype)
+    fit, place = ROUTES["shuffled groups"](y, x, None, None)
+    close([fit.params[place], fit.bse[place]], exact(y, x.astype(float)), 1e-13)
 
 
 def test_without_an_intercept():
