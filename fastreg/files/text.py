@@ -66,12 +66,12 @@ class TextReader(Reader):
             text = cleaned(pa.concat_arrays(list(piece.values())), MISSING_WORDS)
             shape = len(piece), len(text) // len(piece)
             counts = np.reshape(text.is_valid(), shape).sum(axis=1)
-            are_plain = np.reshape(are_plain_numbers(text), shape).all(axis=1)
-            for name, count, is_plain in zip(piece, counts.tolist(), are_plain.tolist(), strict=True):
+            faults = shape[1] - np.reshape(are_plain_numbers(text), shape).sum(axis=1)
+            for name, count, fault in zip(piece, counts.tolist(), faults.tolist(), strict=True):
                 count += pending.pop(name)
-                if is_plain and count >= ENOUGH_VALUES:
+                if not fault and count >= ENOUGH_VALUES:
                     plain.add(name)
-                elif is_plain:
+                elif not fault:
                     pending[name] = count
             if not pending:
                 break

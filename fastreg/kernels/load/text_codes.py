@@ -32,7 +32,7 @@ def _few_bytes(start: int, length: int, limit: int) -> int:
         return _word_at(start) & ((1 << 8 * length) - 1)
     word = 0
     for place in range(length):
-        word |= np.int64(bytes_at(start, 0, length)[place]) << 8 * place
+        word |= int(bytes_at(start, 0, length)[place]) << 8 * place
     return word
 
 
