@@ -107,6 +107,9 @@ def rows_a_task(design: Design) -> int:
         thresholds.ROWS_A_TASK,
         thresholds.ROWS_A_TASK_A_COLUMN * columns,
     )
+    if design.n_predictors > thresholds.MOST_SMALL_PREDICTORS and len(ranges) == 1:
+        half = max(-(-design.rows // 2), thresholds.PRODUCTS_A_TASK // products_a_row)
+        rows = min(rows, half)  # a second thread repays merging a wide state
     rows = max(min(rows, thresholds.MOST_PRODUCTS_A_TASK // products_a_row), thresholds.FEWEST_ROWS_A_TASK)
     if design.rows <= rows:
         return rows
