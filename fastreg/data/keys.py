@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastreg import thresholds
-from fastreg.data.column import CATEGORY, Column
+from fastreg.data.column import CATEGORY, TEXT, Column
 from fastreg.engine.grouping import Grouping, number_dense_keys, recode, survey
+from fastreg.engine.text import dictionary_encoded
 from fastreg.engine.threads import run, slices, thread_count
 
 if TYPE_CHECKING:
@@ -55,6 +56,9 @@ def encode(column: Column) -> "tuple[pa.Array, Grouping]":
     if not len(values):
         return pa.nulls(0), Grouping(0, 0, codes=np.empty(0, np.int32))
     labels, codes = _merge_dictionaries(values.chunks if column.kind == CATEGORY else _hashed(values))
+    if column.kind == TEXT and survey(codes[: thresholds.KEY_SAMPLE]).run_starts is None:
+        count = len(labels) - (not values.null_count)  # hashing found each of the others in some row
+        return labels[:count], Grouping(len(codes), count, codes=codes)
     used, grouping = _encode_integers(codes)
     return labels.take(used), grouping
 
@@ -115,7 +119,10 @@ def _hashed(values: "pa.ChunkedArray") -> "list[pa.DictionaryArray]":
         size = min(max(size, -(-len(values) // thread_count())), thresholds.MOST_CODES_A_TASK // 2)
 
     def hash_part(part: slice) -> "pa.DictionaryArray":
-        encoded = values[part].dictionary_encode()
+        own = values[part]
+        if own.num_chunks == 1:
+            return dictionary_encoded(own.chunk(0))
+        encoded = own.dictionary_encode()
         return encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
 
     return run(hash_part, slices(len(values), size))
