@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from fastreg import limits
+from fastreg import limits, thresholds
 from fastreg.api.correlation import checked_method, chosen_columns, model_of_columns, warn_of_undefined
 from fastreg.data.adapters import UserData
 from fastreg.data.opening import has_columns, open_source
 from fastreg.data.source import Outcome, Source
-from fastreg.engine.design import Design, columns_of
+from fastreg.engine.design import Block, Design, columns_of
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.pairs import Correlations, correlations_in_groups, correlations_over_chunks
 from fastreg.engine.ranks import Ranker
@@ -44,6 +44,8 @@ def cor(
     for each group. `method` may be "spearman", which holds the columns in memory.
     """
     ranked = checked_method(method) == "spearman"
+    if not ranked and columns is by is na_values is None and (matrix := _of_small_array(data)) is not None:
+        return matrix
     codes = NaValues.of(na_values)
     if has_columns(data):
         source = open_source(data, codes)
@@ -88,6 +90,17 @@ def cor(
     if has_columns(data):
         return tables.matrices(source.library, labels, model.response_labels, matrices)
     return matrices if model.by else matrices[0]
+
+
+def _of_small_array(data: UserData) -> np.ndarray | None:
+    """The short way, where binding takes longer than the sums. It declines whatever might need a warning."""
+    if type(data) is not np.ndarray or data.ndim != 2 or data.dtype != np.float64 or not data.flags.aligned:
+        return None
+    rows, width = data.shape
+    if not 0 < max(rows, width) * width <= thresholds.MOST_SMALL_COPY:
+        return None
+    found = correlations_in_groups(Design(rows, [], [Block(data)]), Grouping.whole(rows).segments)
+    return None if found.in_doubt or found.may_hold_fill or found.undefined else found.matrices[0]
 
 
 def _void_fill_values(matrices: np.ndarray, model: Model, totals: Totals, chunk: Chunk) -> None:

@@ -143,3 +143,12 @@ def test_a_few_predictions_are_as_many():
         aliased = fr.ols(y, np.c_[x[:, 1], x[:, 1]])
     with pytest.warns(fr.FitWarning, match="cannot estimate"):
         assert np.isnan(aliased.predict(np.array([[1.0, 2]])))
+
+
+def test_a_small_correlation_is_as_the_general_ways():
+    values = np.random.default_rng(5).normal(size=(30, 4))
+    values[3, 1] = np.nan
+    close(fr.cor(values), fr.cor(values, na_values=[]), 0)
+    values[5, 2] = -999
+    with pytest.warns(fr.FitWarning, match="-999"):
+        assert np.isnan(fr.cor(values)[0, 2])
