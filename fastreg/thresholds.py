@@ -12,10 +12,17 @@ ROWS_A_TASK_A_COLUMN = 128  # at least, to repay merging a wide state
 FEWEST_ROWS_A_TASK = 512  # however many products that is
 TASKS_A_PASS = 32
 SEGMENT_COST_IN_ROWS = 24
-SHARED_FROM_RESPONSES = 12  # fewer do not repay a lane each
 FEWEST_RESPONSES_A_TASK = 128
 MOST_RESPONSES_A_TASK = 1024
 MERGES_A_TASK = 1024
+
+# Responses that share their predictors' sums
+SHARED_FROM_RESPONSES = 8  # fewer do not repay a lane each,
+SHARED_FROM_SPARED_COLUMNS = 24  # unless all but the first have so many columns between them
+FEWEST_SHARING_A_TASK = 256
+MOST_SHARING_A_TASK = 8192
+MOST_TABULATED_TERMS = 80  # with more, a response with gaps is summed alone
+OWN_HEAD_VALUES_A_TASK = 1 << 21  # a task that finds more starts again
 
 # Shuffled groups, whose rows are partitioned first
 MOST_PARTITIONED_COLUMNS = 64

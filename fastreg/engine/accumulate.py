@@ -12,7 +12,6 @@ from fastreg.engine.grouping import Grouping, Segments, fits_of
 from fastreg.engine.partition import partition
 from fastreg.engine.threads import run, scratch, slices
 from fastreg.kernels.sums.extremes import any_listed_extreme, extremes_workspace
-from fastreg.kernels.sums.responses import add_responses, responses_workspace
 from fastreg.kernels.sums.segments import add_segments, segments_workspace
 from fastreg.kernels.sums.state import merge_states, merge_workspace, state_size
 
@@ -32,7 +31,7 @@ def accumulate(design: Design, grouping: Grouping) -> Accumulated:
     is_wide = design.columns + design.n_responses > thresholds.MOST_PARTITIONED_COLUMNS
     if not grouping.scattered or is_wide or not design.rows:
         return accumulate_segments(design, grouping.segments)
-    if grouping.count <= thresholds.GROUPS_IN_CACHE and design.n_responses < thresholds.SHARED_FROM_RESPONSES:
+    if grouping.count <= thresholds.GROUPS_IN_CACHE:
         return _accumulate_few_groups(design, grouping)
     return _accumulate_many_groups(design, grouping)
 
@@ -40,7 +39,7 @@ def accumulate(design: Design, grouping: Grouping) -> Accumulated:
 def accumulate_segments(design: Design, segments: Segments) -> Accumulated:
     responses = design.n_responses
     limit = rows_a_task(design)
-    pieces, owners = _cut(segments, limit)
+    pieces, owners = cut_segments(segments, limit)
     states = empty_states(len(pieces.starts) * responses, design.columns)
 
     def add(task: tuple[slice, slice]) -> _Seen:
@@ -56,7 +55,7 @@ def accumulate_segments(design: Design, segments: Segments) -> Accumulated:
     return _after_merging(states[:fits].copy(), seen, design.columns)
 
 
-def _cut(segments: Segments, limit: int) -> tuple[Segments, np.ndarray]:
+def cut_segments(segments: Segments, limit: int) -> tuple[Segments, np.ndarray]:
     """Shorten segments to `limit` rows, and append what is left in pieces. Also returns whose those are."""
     order, starts, ends = segments
     if (ends - starts).max(initial=0) <= limit:
@@ -111,9 +110,6 @@ def _add(
 ) -> _Seen:
     inputs = design.table, design.n_predictors
     first, end = responses.start, responses.stop
-    if design.n_responses >= thresholds.SHARED_FROM_RESPONSES:
-        memory = scratch(responses_workspace.size(design.columns, end - first))
-        return add_responses(*inputs, (first, end), *segments, SUSPECT_TABLE, states, memory)
     memory = scratch(segments_workspace.size(design.columns))
     return _combined(
         [

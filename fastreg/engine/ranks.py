@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -68,7 +67,7 @@ class Ranker:
         parts = self._split(len(firsts), thresholds.RANKS_IN_MEMORY)
         by_pair = [self._states(firsts[part], seconds[part]) for part in parts]
         values = np.concatenate([each.values for each in by_pair])
-        states = replace(by_pair[0], values=values, n_groups=len(values))
+        states = States(values, len(values), 1, 1, by_pair[0].traits)
         return states.select(np.arange(len(values)).reshape(len(firsts), groups).T.ravel()).solve(True)
 
     def _states(self, firsts: np.ndarray, seconds: np.ndarray) -> States:

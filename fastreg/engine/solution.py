@@ -286,16 +286,23 @@ class Solution:
 
 def _solve(kernel: Entry, states: "States", intercept: bool, width: int) -> tuple[np.ndarray, int]:
     """Run a kernel that writes a row for each state. Also returns the sum of its results."""
-    values = states.values
-    columns = states.columns
+    stored = states.stored.for_kernels()
+    fits = states.n_groups * states.n_responses
+    columns = states.n_predictors + 2
     traits = states.traits_for_kernels()
-    out = np.empty((len(values), width))
+    out = np.empty((fits, width))
+    vectors = solver_workspace.size(columns, width)
 
     def solve(part: slice) -> int:
-        memory = scratch(solver_workspace.size(columns, width))
-        return kernel(values[: part.stop], part.start, columns, intercept, traits, out, memory)
+        return kernel.call(
+            *stored, (part.start, part.stop), columns, intercept, traits, out, scratch(vectors)
+        )
 
-    together = LANES * max(1, thresholds.SOLVE_WORK_A_TASK // (columns + 2) ** 3)
-    if columns > thresholds.SOLVED_ALONE_ABOVE_COLUMNS:
+    together = LANES * (thresholds.SOLVE_WORK_A_TASK // (columns + 2) ** 3 or 1)
+    if len(stored[1]) and 4 * len(stored[0]) <= fits:  # a task factors a shared head once
+        together *= 2 * columns
+    elif columns > thresholds.SOLVED_ALONE_ABOVE_COLUMNS:
         together = 1
-    return out, sum(run(solve, slices(len(values), together)))
+    if fits <= together:
+        return out, solve(slice(0, fits))
+    return out, sum(run(solve, slices(fits, together)))

@@ -1,44 +1,63 @@
 """`States`: the mergeable sums of a batch of fits."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from copy import copy
 
 import numpy as np
 
-from fastreg.engine.accumulate import accumulate, empty_states, holds_fill, merge
+from fastreg.engine.accumulate import accumulate
 from fastreg.engine.design import FLOAT64_ROUNDING, Design
 from fastreg.engine.grouping import Grouping, fits_of
+from fastreg.engine.responses import repays_sharing, sum_responses
 from fastreg.engine.solution import Solution
+from fastreg.engine.state_arrays import SharedStates, StateArrays, WholeStates, by_group
 from fastreg.kernels.solve.factor import ROUNDING, TRAITS, UNIT
-from fastreg.kernels.sums.state import COUNT, HIGH, LOG_WEIGHTS, LOW, state_size
+from fastreg.kernels.sums.state import COUNT, EMPTY_HEAD, LOG_WEIGHTS, state_size, tail_size
 
 
-@dataclass(eq=False, slots=True)
 class States:
     """A state for each group and response, with responses varying fastest.
 
-    `values` and the traits are in the kernels' layout, and are for the engine alone. `traits` is a table of
+    `stored` and the traits are in the kernels' layout, and are for the engine alone. `traits` is a table of
     each column's unit and rounding. If chunks of different rounding were merged, `fit_traits` has a table for
     each fit, whose rounding counts instead.
     """
 
-    values: np.ndarray
-    n_groups: int
-    n_predictors: int
-    n_responses: int
-    traits: np.ndarray
-    fit_traits: np.ndarray | None = None
-    digest: int = 0  # of the rows that `of` read; it depends on the processor
-    may_hold_fill: bool = False  # whether a fit's lowest or highest value may be a fill code or an infinity
+    def __init__(
+        self,
+        stored: StateArrays | np.ndarray,
+        n_groups: int,
+        n_predictors: int,
+        n_responses: int,
+        traits: np.ndarray,
+        fit_traits: np.ndarray | None = None,
+        digest: int = 0,
+        may_hold_fill: bool = False,
+    ) -> None:
+        """A plain array has a whole state in each row."""
+        self.stored = WholeStates(stored, n_predictors + 2) if isinstance(stored, np.ndarray) else stored
+        self.n_groups = n_groups
+        self.n_predictors = n_predictors
+        self.n_responses = n_responses
+        self.traits = traits
+        self.fit_traits = fit_traits
+        self.digest = digest  # of the rows that `of` read; it depends on the processor
+        self.may_hold_fill = may_hold_fill  # whether a fit's extreme may be a fill code or an infinity
 
     @classmethod
     def of(cls, design: Design, grouping: Grouping) -> "States":
         if grouping.rows != design.rows:
             raise ValueError("the groups and the columns differ in length")  # the kernels trust them
-        values, digest, fill = accumulate(design, grouping)
+        is_shared = design.n_responses > 1 and repays_sharing(design, grouping)
+        stored, digest, fill = sum_responses(design, grouping) if is_shared else accumulate(design, grouping)
         return cls(
-            values, grouping.count, design.n_predictors, design.n_responses, design.traits, None, digest, fill
+            stored, grouping.count, design.n_predictors, design.n_responses, design.traits, None, digest, fill
         )
+
+    @property
+    def values(self) -> np.ndarray:
+        """A whole state in each row. This is a copy if the fits share their heads."""
+        return self.stored.whole().values
 
     @property
     def columns(self) -> int:
@@ -48,12 +67,12 @@ class States:
     @property
     def counts(self) -> np.ndarray:
         """The rows that each fit uses."""
-        return self.values[:, COUNT].astype(np.int64)
+        return self.stored.slot(COUNT).astype(np.int64)
 
     @property
     def log_weights(self) -> np.ndarray:
         """For each fit, the sum of the logarithms of its rows' weights."""
-        return self.values[:, LOG_WEIGHTS].copy()
+        return self.stored.slot(LOG_WEIGHTS).copy()
 
     @property
     def units(self) -> np.ndarray:
@@ -65,10 +84,8 @@ class States:
 
         An empty fit has NaN. A response with gaps may have the predictors' range over a few more rows.
         """
-        ranges = np.array([state_size(column) for column in range(1, self.columns)])
-        ends = np.concatenate([self.values[:, ranges + LOW], self.values[:, ranges + HIGH]])
-        ends[np.tile(self.values[:, COUNT] == 0, 2)] = np.nan
-        return ends[:, :-1], ends[:, -1].reshape(2 * self.n_groups, self.n_responses)
+        predictors, responses = self.stored.extremes()
+        return predictors, responses.reshape(2 * self.n_groups, self.n_responses)
 
     def solve(self, intercept: bool) -> Solution:
         """The solution keeps these states, so they must not absorb more afterwards."""
@@ -87,7 +104,7 @@ class States:
     def select(self, groups: np.ndarray | None = None, responses: np.ndarray | None = None) -> "States":
         groups = np.arange(self.n_groups) if groups is None else np.asarray(groups, np.int64)
         if responses is None:
-            return self._of_fits(fits_of(groups, self.n_responses), len(groups), self.traits)
+            return self._of_fits(self._fits_of(groups), len(groups), self.traits)
         responses = np.arange(self.n_responses)[responses]
         shared = self.n_predictors + 1
         traits = np.concatenate([self.traits[:shared], self.traits[shared + responses]])
@@ -97,7 +114,7 @@ class States:
         n_responses = len(traits) - self.n_predictors - 1
         fit_traits = None if self.fit_traits is None else self.fit_traits[fits]
         return States(
-            self.values[fits],
+            self.stored.take(fits, n_responses),
             n_groups,
             self.n_predictors,
             n_responses,
@@ -109,10 +126,10 @@ class States:
 
     def resized(self, n_groups: int) -> "States":
         """With empty groups added at the end, or the last groups left out."""
-        values = empty_states(n_groups * self.n_responses, self.columns)
-        resized = replace(self, values=values, n_groups=n_groups, fit_traits=None)
-        kept = min(len(values), len(self.values))
-        values[:kept] = self.values[:kept]
+        resized = copy(self)
+        resized.stored = self.stored.resized(n_groups * self.n_responses)
+        resized.n_groups = n_groups
+        kept = min(n_groups, self.n_groups) * self.n_responses
         if self.fit_traits is not None:
             resized.fit_traits = resized._spread_traits()
             resized.fit_traits[:kept] = self.fit_traits[:kept]
@@ -122,43 +139,37 @@ class States:
         """The states of the model that has only the listed predictors, which ascend."""
         shared = [0, *(place + 1 for place in kept)]
         columns = [*shared, self.columns - 1]
-        slots = [COUNT, LOG_WEIGHTS]
-        for place, column in enumerate(columns):
-            pairs = [0, *(1 + other for other in columns[: place + 1])]  # its range, then its products
-            slots += [state_size(column) + 2 * pair + half for pair in pairs for half in (0, 1)]
-        return replace(
-            self,
-            values=self.values.take(slots, axis=1),
-            n_predictors=len(kept),
-            traits=np.concatenate([self.traits[shared], self.traits[self.columns - 1 :]]),
-            fit_traits=None if self.fit_traits is None else self.fit_traits.take(columns, axis=1),
-        )
+        smaller = copy(self)
+        smaller.stored = self.stored.with_columns(columns)
+        smaller.n_predictors = len(kept)
+        smaller.traits = np.concatenate([self.traits[shared], self.traits[self.columns - 1 :]])
+        smaller.fit_traits = None if self.fit_traits is None else self.fit_traits.take(columns, axis=1)
+        return smaller
 
     @classmethod
     def side_by_side(cls, parts: Sequence["States"]) -> "States":
         """Join the states of successive blocks of responses, which have the same groups and predictors."""
         first = parts[0]
         shared = first.n_predictors + 1
-
-        def joined(arrays: list[np.ndarray]) -> np.ndarray:
-            shape = arrays[0].shape[1:]
-            blocks = [
-                array.reshape(first.n_groups, part.n_responses, *shape)
-                for array, part in zip(arrays, parts, strict=True)
-            ]
-            return np.concatenate(blocks, axis=1).reshape(-1, *shape)
-
+        responses = [part.n_responses for part in parts]
+        stored: StateArrays | np.ndarray
+        if any(isinstance(part.stored, SharedStates) for part in parts):
+            stored = SharedStates.side_by_side(
+                [each.stored.shared() for each in parts], responses, first.n_groups
+            )
+        else:
+            stored = by_group([part.values for part in parts], responses, first.n_groups)
         alike = all(
             part.fit_traits is None and np.array_equal(part.traits[:shared], first.traits[:shared])
             for part in parts
         )
         return cls(
-            joined([part.values for part in parts]),
+            stored,
             first.n_groups,
             first.n_predictors,
-            sum(part.n_responses for part in parts),
+            sum(responses),
             np.concatenate([first.traits[:shared], *(part.traits[shared:] for part in parts)]),
-            None if alike else joined([part._traits_by_fit() for part in parts]),
+            None if alike else by_group([part._traits_by_fit() for part in parts], responses, first.n_groups),
             may_hold_fill=any(part.may_hold_fill for part in parts),
         )
 
@@ -168,7 +179,7 @@ class States:
         Each fit's count grows by its `more_rows`, which were kept out of the sums.
         """
         voided = self.select()
-        voided.values[:, COUNT] += more_rows
+        voided.stored.count_more(np.broadcast_to(more_rows, len(fit_mask)))
         voided.digest = self.digest
         voided.void(fit_mask)
         return voided
@@ -181,8 +192,10 @@ class States:
             traits[..., ROUNDING] = np.minimum(traits[..., ROUNDING], FLOAT64_ROUNDING)
             return traits
 
-        fit_traits = None if self.fit_traits is None else fine(self.fit_traits)
-        return replace(self, traits=fine(self.traits), fit_traits=fit_traits)
+        states = copy(self)
+        states.traits = fine(self.traits)
+        states.fit_traits = None if self.fit_traits is None else fine(self.fit_traits)
+        return states
 
     # Changes in place
 
@@ -193,12 +206,12 @@ class States:
             self._absorb_traits(fits, other)
         self.may_hold_fill |= other.may_hold_fill
         # On this thread alone, so that nothing is still being written when an interrupted caller undoes it.
-        merge(self.values, fits, other.values, np.arange(len(fits)), self.columns)
+        self.stored.absorb(fits, other.stored)
 
     def overwrite(self, groups: np.ndarray, other: "States") -> None:
         """Undo an `absorb`, finished or not, with what `select(groups)` gave before it."""
         fits = self._fits_for(groups, other)
-        self.values[fits] = other.values
+        self.stored.overwrite(fits, other.stored)
         self.traits = other.traits
         self.may_hold_fill = other.may_hold_fill
         if other.fit_traits is None:
@@ -209,14 +222,11 @@ class States:
 
     def void(self, fit_mask: np.ndarray) -> None:
         """As `voided`. Such a fit has an infinite weight, and so no sums."""
-        fits = np.flatnonzero(fit_mask & (self.values[:, COUNT] > 0))
-        for column in range(self.columns):
-            self.values[fits, state_size(column) + 2 : state_size(column + 1)] = np.nan
-        self.values[fits, state_size(0) + HIGH] = np.inf
+        self.stored.void(np.flatnonzero(fit_mask & (self.stored.slot(COUNT) > 0)))
 
     def clear(self, fit_mask: np.ndarray) -> None:
         """Make the marked fits empty."""
-        self.values[fit_mask] = 0.0
+        self.stored.clear(fit_mask)
 
     def _fits_for(self, groups: np.ndarray, other: "States") -> np.ndarray:
         """The kernels trust these positions and shapes."""
@@ -224,19 +234,24 @@ class States:
         shape = (len(groups), self.n_predictors, self.n_responses)
         if (other.n_groups, other.n_predictors, other.n_responses) != shape:
             raise ValueError("these states belong to different models")
-        if len(groups) and groups.view(np.uint64).max() >= self.n_groups:
+        if not (
+            0 <= groups.item() < self.n_groups if len(groups) == 1 else _are_below(groups, self.n_groups)
+        ):
             raise IndexError(f"there are only {self.n_groups:,} groups")
-        return fits_of(groups, self.n_responses)
+        return self._fits_of(groups)
+
+    def _fits_of(self, groups: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(groups) if self.n_responses == 1 else fits_of(groups, self.n_responses)
 
     def _has_traits_of(self, other: "States") -> bool:
-        return self.traits.tobytes() == other.traits.tobytes()
+        return self.traits is other.traits or self.traits.tobytes() == other.traits.tobytes()
 
     def _absorb_traits(self, fits: np.ndarray, other: "States") -> None:
         """Each fit takes the coarser rounding of the sides that have rows for it."""
         self.fit_traits = self._traits_by_fit()
         own, theirs = self.fit_traits[fits], other._traits_by_fit()
-        had_rows = self.values[fits, COUNT, None, None] > 0
-        gains_rows = other.values[:, COUNT, None, None] > 0
+        had_rows = self.stored.slot(COUNT, fits)[:, None, None] > 0
+        gains_rows = other.stored.slot(COUNT)[:, None, None] > 0
         self.fit_traits[fits] = np.where(had_rows, np.where(gains_rows, np.maximum(own, theirs), own), theirs)
         self.traits = np.maximum(self.traits, other.traits)
 
@@ -254,7 +269,7 @@ class States:
     # Saving
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        arrays = {"states": self.values, "traits": self.traits}
+        arrays = self.stored.to_arrays(self.n_responses) | {"traits": self.traits}
         return arrays if self.fit_traits is None else arrays | {"fit_traits": self.fit_traits}
 
     @classmethod
@@ -264,12 +279,16 @@ class States:
         """The reverse of `to_arrays`. Other arrays are passed over."""
         fits = n_groups * n_responses
         columns = n_predictors + 2
-        values = checked_array(arrays, "states", (fits, state_size(columns)))
+        stored: StateArrays
+        if "heads" in arrays:
+            stored = _checked_shared(arrays, fits, columns).take(np.arange(fits), n_responses)
+        else:
+            stored = WholeStates(checked_array(arrays, "states", (fits, state_size(columns))), columns)
         traits = checked_array(arrays, "traits", (columns - 1 + n_responses, TRAITS))
-        states = cls(values, n_groups, n_predictors, n_responses, traits)
+        states = cls(stored, n_groups, n_predictors, n_responses, traits)
         if "fit_traits" in arrays:
             states.fit_traits = checked_array(arrays, "fit_traits", (fits, columns, TRAITS))
-        states.may_hold_fill = holds_fill(values, columns)
+        states.may_hold_fill = stored.holds_fill()
         return states
 
     @classmethod
@@ -278,6 +297,20 @@ class States:
     ) -> "States":
         """From the `states` and `traits` of the first saved format."""
         return cls.from_arrays(arrays, n_groups, n_predictors, n_responses)
+
+
+def _are_below(numbers: np.ndarray, end: int) -> bool:
+    return bool(numbers.view(np.uint64).max(initial=0) < end) or not len(numbers)
+
+
+def _checked_shared(arrays: Mapping[str, np.ndarray], fits: int, columns: int) -> SharedStates:
+    count = len(np.atleast_1d(arrays["heads"]))
+    heads = checked_array(arrays, "heads", (max(count, 1), state_size(columns - 1)))
+    tails = checked_array(arrays, "tails", (fits, tail_size(columns)))
+    head_of = checked_array(arrays, "head_of", (fits,))
+    if heads[EMPTY_HEAD].any() or not ((head_of >= 0) & (head_of < count)).all():
+        raise ValueError("heads lacks the rows that the fits name")
+    return SharedStates(heads, tails, head_of.astype(np.int64), columns, count)
 
 
 def checked_array(arrays: Mapping[str, np.ndarray], name: str, shape: tuple[int, ...]) -> np.ndarray:

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from support import close, fleet, same
 
 import fastreg as fr
-from fastreg.engine import states
+from fastreg.engine import state_arrays
 
 FORMULA = "y + z ~ a + t"
 
@@ -52,13 +52,13 @@ def test_a_failed_or_interrupted_update_changes_nothing(data, monkeypatch):
     for bad in (more.drop(columns="a"), more.assign(w=-1), more.assign(t=1.0), more.assign(g=more.t)):
         with pytest.raises((ValueError, TypeError)):
             accumulator.update(bad)
-    real = states.merge
+    real = state_arrays.merge
 
     def interrupted(*arguments):
         real(*arguments)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(states, "merge", interrupted)
+    monkeypatch.setattr(state_arrays, "merge", interrupted)
     for chunk in (more, data):
         with pytest.raises(KeyboardInterrupt):
             accumulator.update(chunk)

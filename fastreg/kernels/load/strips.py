@@ -1,91 +1,137 @@
 """Reading a strip: some rows of `LANES` responses, one response in each lane."""
 
+from collections.abc import Iterator
+
 from fastreg.kernels.jit import inner, linked
 from fastreg.kernels.load.columns import (
     ADDRESS,
-    FLOAT64,
-    KIND,
-    PARAMETER,
     STRIDE,
-    TICKS,
     adjacent_columns,
     column_of,
-    decode_ticks,
     gather,
     item_size,
     load_items,
     memory_of,
 )
 from fastreg.kernels.load.reading import SCATTERED
-from fastreg.kernels.load.tile import FINE_DIGITS, HAS_FINE, MAX_STEPS, ahead, look_ahead, steps_for
-from fastreg.kernels.simd import LANES, Span, Vec, any_lane, as_bytes, doubles, splat, transpose
+from fastreg.kernels.load.tile import MAX_STEPS, steps_for
+from fastreg.kernels.simd import (
+    LANES,
+    Int,
+    Span,
+    Vec,
+    as_bytes,
+    doubles,
+    integers,
+    load_floats,
+    load_some,
+    repeat,
+    transpose,
+    when,
+)
+from fastreg.kernels.workspace import Size
 
-_STRIPS_AHEAD = 2
+# The vector of step i lies at `memory + rows[i] * stride`. These are the memory, the rows, the stride, the
+# size of an item, and how many lanes have one.
+Strip = tuple[Span, Span[int], int, int, int]
+
+# Rows of a row-major matrix are fetched ahead for so many strips at once, as memory is faster in long runs.
+_BAND = 16
+_STRIPS_AHEAD = 2  # of responses that do not lie side by side
+
+# A reader holds a copy of a strip, the numbers of its steps, and then offsets of memory to fetch ahead.
+_NUMBERS = MAX_STEPS
+_OFFSETS = _NUMBERS + MAX_STEPS // LANES
+READER_SIZE: Size = _OFFSETS + _BAND * MAX_STEPS // LANES
+
+
+@linked
+def start_reader(reader: Span[Vec], sources: Span[int], count: int, most_rows: int) -> bool:
+    """Prepare to read `count` responses. Returns whether they all lie side by side."""
+    by_rows = adjacent_columns(sources, count) == count
+    steps = min(most_rows, MAX_STEPS)
+    for step in range(steps):
+        integers(reader + _NUMBERS)[step] = step
+    band = min(_BAND, steps_for(count))
+    stride = sources[STRIDE]
+    spacing = LANES * item_size(sources)
+    for row in range(steps):
+        for strip in range(band):
+            integers(reader + _OFFSETS)[row * band + strip] = row * stride + strip * spacing
+    return by_rows
 
 
 @inner
-def expect_strip(
-    column: Span[Vec], sources: Span[int], count: int, strip: int, row: int, by_rows: bool
-) -> None:
-    """Fetch ahead for a strip a little further on among `count` responses, which may be in the next rows."""
+def expect_strips(
+    reader: Span[Vec], sources: Span[int], count: int, by_rows: bool, strip: int, row: int, steps: int
+) -> tuple[int, Span[int]]:
+    """An address and an offset for each step, to fetch while a strip is worked on. `row` is the tile's first.
+
+    Each address is near the end of a vector, whose start was fetched with the one before.
+    """
+    offsets = integers(reader + _OFFSETS)
     strips = steps_for(count)
-    later = strip + _STRIPS_AHEAD
-    while later >= strips:
-        later -= strips
+    later = (strip // _BAND + 1) * _BAND if by_rows else strip + _STRIPS_AHEAD
+    if later >= strips:
+        later = 0 if by_rows else later % strips
         row += MAX_STEPS
     if by_rows:
-        source = column_of(sources, min((later + 1) * LANES, count) - 1)
-        look_ahead(column, source[ADDRESS] + row * source[STRIDE], source[STRIDE], MAX_STEPS)
-        return
+        start = sources[ADDRESS] + row * sources[STRIDE] + ((later + 1) * LANES - 1) * item_size(sources)
+        return start, offsets + strip % _BAND * steps
+    lines = steps_for(steps)
     for index in range(LANES):
         source = column_of(sources, min(later * LANES + index, count - 1))
-        start = source[ADDRESS] + (row + LANES - 1) * source[STRIDE]
+        stride = source[STRIDE]
+        start = source[ADDRESS] + (row + LANES - 1) * stride
         for line in range(MAX_STEPS // LANES):
-            ahead(column)[index * (MAX_STEPS // LANES) + line] = start + line * LANES * source[STRIDE]
+            offsets[index * lines + line] = start + line * LANES * stride
+    return 0, offsets
 
 
 @inner
 def locate_strip(
-    column: Span[Vec], source: Span[int], width: int, by_rows: bool, start: int, rows: Span[int], steps: int
-) -> tuple[Span, int]:
-    """Where the strip's vectors lie, and how many bytes apart: in the input if possible, else in `column`.
+    reader: Span[Vec], source: Span[int], width: int, by_rows: bool, start: int, rows: Span[int], steps: int
+) -> Strip:
+    """Find the listed rows of some responses: in the input if possible, else in the reader's copy.
 
-    `by_rows` says that all the responses lie side by side.
+    Unless `start` is SCATTERED, the rows ascend and lie within `MAX_STEPS` of it.
     """
-    column[HAS_FINE] = splat(0.0)
-    if by_rows and start != SCATTERED and width == LANES and source[KIND] == FLOAT64:
-        return memory_of(source, width) + start * source[STRIDE], source[STRIDE]
-    if width > 1 and (by_rows or adjacent_columns(source, width) == width):
-        memory = memory_of(source, width)
-        stride, size = source[STRIDE], item_size(source)
-        for step in range(steps):
-            column[step] = load_items(memory + rows[step] * stride, size, width)
-    else:
-        _copy_separate(column, source, width, start, rows, steps)
-    return as_bytes(column), 8 * LANES
+    if by_rows or adjacent_columns(source, width) == LANES:
+        return memory_of(source, width), rows, source[STRIDE], item_size(source), width
+    if _copy_separate(reader, source, width, start, rows, steps):
+        return as_bytes(reader + -start), rows, 8 * LANES, 8, width
+    return as_bytes(reader), integers(reader + _NUMBERS), 8 * LANES, 8, width
 
 
 @linked
 def _copy_separate(
-    column: Span[Vec], source: Span[int], width: int, start: int, rows: Span[int], steps: int
-) -> None:
-    """Copy responses that do not lie side by side. The last one fills any further lanes."""
+    copy: Span[Vec], source: Span[int], width: int, start: int, rows: Span[int], steps: int
+) -> bool:
+    """Copy all rows from `start` to the last one listed and return true, or else copy those listed."""
     contiguous = start != SCATTERED
-    for index in range(LANES):
-        response = column_of(source, min(index, width - 1))
+    for index in range(width):
+        response = column_of(source, index)
         contiguous &= response[STRIDE] == item_size(response)
-        doubles(column + HAS_FINE)[index] = response[PARAMETER] if response[KIND] == TICKS else 0
-    for index in range(LANES):
-        response = column_of(source, min(index, width - 1))
-        if contiguous:
-            size = item_size(response)
-            memory = memory_of(response, 1) + start * size
-            for step in range(0, steps, LANES):
-                column[step + index] = load_items(memory + step * size, size, steps - step)
-        else:
-            gather(response, rows, steps, doubles(column) + index, LANES)
-    if contiguous:
-        for step in range(0, steps, LANES):
-            transpose(column + step)
-    if any_lane(column[HAS_FINE] > 0.0):
-        decode_ticks(column, column + FINE_DIGITS, steps, column[HAS_FINE])
+    if not contiguous:
+        for index in range(width):
+            gather(column_of(source, index), rows, steps, doubles(copy) + index, LANES)
+        return False
+    count = rows[steps - 1] + 1 - start
+    for index in range(width):
+        response = column_of(source, index)
+        size = item_size(response)
+        memory = memory_of(response, 1) + start * size
+        for step in range(0, count, LANES):
+            copy[step + index] = load_items(memory + step * size, size, count - step)
+    for step in range(0, count, LANES):
+        transpose(copy + step)
+    return True
+
+
+def strip_steps(
+    memory: Span, rows: Span[int], stride: int, size: int, width: int, steps: int
+) -> Iterator[tuple[Int, Vec]]:
+    """A staged loop over a `Strip`'s steps and vectors. Its body is emitted once for each size of item."""
+    for own_size, load in ((8, load_some), (4, load_floats)):
+        with when(size, "==", own_size), repeat(steps) as step:
+            yield step, load(memory + Int(rows[step]) * stride, width)

@@ -22,19 +22,21 @@ def _unit_of(work: Parts, columns: int, column: int) -> Vec:
 @entry(*SOLVER)
 def find_centred_sums(
     states: np.ndarray,
-    start: int,
+    tails: np.ndarray,
+    head_of: np.ndarray,
+    fits: tuple[int, int],
     columns: int,
     intercept: bool,
     traits: np.ndarray,
     tables: np.ndarray,
     scratch: np.ndarray,
 ) -> int:
-    """Write a flat table for each state from `start` on."""
+    """Write a flat table for each of the fits."""
     work = solver_workspace(scratch, columns, tables.shape[1])
     state, out = work.state, work.out
-    for first in range(start, len(states), LANES):
-        used = min(LANES, len(states) - first)
-        load_fits(work, columns, span(states), span(traits), traits.shape, first, used)
+    for first in range(fits[0], fits[1], LANES):
+        used = min(LANES, fits[1] - first)
+        load_fits(work, columns, (states, tails, head_of), traits, fits, first)
         per_weight = reciprocal(products(state, 0)[0])
         weight = select(state[COUNT] > 0.0, leading(products(state, 0)[0]), np.nan)
         weight_scale = scale_of(extent_of(state, 0))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastreg.kernels.jit import BOOL, INT, entry, inner, linked, reads, writes
+from fastreg.kernels.load.columns import RANGE
 from fastreg.kernels.simd import (
     LANES,
     Int,
@@ -11,13 +12,14 @@ from fastreg.kernels.simd import (
     any_lane,
     bits,
     bits_set,
-    doubles,
     fma,
+    gather_lanes,
     integers,
     lane_bits,
     lane_numbers,
     leading,
     select,
+    smaller,
     span,
     splat,
     sqrt,
@@ -25,11 +27,15 @@ from fastreg.kernels.simd import (
     whole_numbers,
 )
 from fastreg.kernels.solve.factor import (
+    ALIKE,
+    DISTINCT,
+    FACTORED,
     PIVOT,
     SCALE,
     SHIFT,
     TRAITS,
     UNIT,
+    UNIT_ERROR,
     factor_size,
     factorise,
     inverse_pivot,
@@ -37,6 +43,7 @@ from fastreg.kernels.solve.factor import (
     note_shared_traits,
     notes_on,
 )
+from fastreg.kernels.sums.shared_states import load_tails
 from fastreg.kernels.sums.state import COUNT, load_states, padded_size, products, store_lanes
 from fastreg.kernels.workspace import Parts, Size, workspace
 
@@ -64,26 +71,42 @@ def per_model_unit(factor: Span[Vec], columns: int, column: int) -> Vec:
     return notes[SCALE] * notes[UNIT] if column else splat(1.0)
 
 
-@linked
-def estimate(state: Span[Vec], factor: Span[Vec], columns: int, intercept: bool, out: Span[Vec]) -> None:
-    """Solve the states in the lanes, which uses them up."""
-    status, rank, unusable = factorise(state, factor, columns, intercept)
-    last = columns - 1
-    first = 0 if intercept else 1
-    params = out + (SCALARS - first)  # both are indexed by column
-    errors = params + (last - first)
-    explained = splat(0.0)
-    for column in range(first, last):
-        errors[column] = splat(0.0)
+@inner
+def _note_unit_errors(factor: Span[Vec], columns: int, first: int, variances: Span[Vec]) -> None:
+    for column in range(first, columns - 1):
+        variances[column] = splat(0.0)
         inverse = leading(inverse_pivot(notes_on(factor, columns, column))[0])
         for term in range(first, column + 1):
             multiple = (
                 leading(multiples_of(factor, column)[term]) if term else at_origin(factor, columns, column)
             )
-            errors[term] = fma(multiple * inverse, multiple, errors[term])
-        if column:
-            product = leading(products(state, last)[column])
-            explained = fma(product * inverse, product, explained)
+            variances[term] = fma(multiple * inverse, multiple, variances[term])
+    for term in range(first, columns - 1):
+        notes_on(factor, columns, term)[UNIT_ERROR] = sqrt(variances[term])
+
+
+@inner
+def estimate(state: Span[Vec], factor: Span[Vec], columns: int, intercept: bool, out: Span[Vec]) -> None:
+    """Solve the states in the lanes, which uses them up."""
+    _estimate(state, factor, columns, intercept, DISTINCT, out)
+
+
+@linked
+def _estimate(
+    state: Span[Vec], factor: Span[Vec], columns: int, intercept: bool, heads: int, out: Span[Vec]
+) -> None:
+    status, rank, unusable = factorise(state, factor, columns, intercept, heads)
+    last = columns - 1
+    first = 0 if intercept else 1
+    params = out + (SCALARS - first)  # both are indexed by column
+    errors = params + (last - first)
+    if heads != FACTORED:
+        _note_unit_errors(factor, columns, first, errors)
+    explained = splat(0.0)
+    for column in range(1, last):
+        inverse = leading(inverse_pivot(notes_on(factor, columns, column))[0])
+        product = leading(products(state, last)[column])
+        explained = fma(product * inverse, product, explained)
 
     unexplained = notes_on(factor, columns, last)[PIVOT] + unusable
     variance = unexplained / (state[COUNT] - rank)
@@ -94,7 +117,7 @@ def estimate(state: Span[Vec], factor: Span[Vec], columns: int, intercept: bool,
         unit = select(notes_on(factor, columns, term)[PIVOT] > 0.0, unit, np.nan) + unusable
         multiple = leading(multiples_of(factor, last)[term]) if term else at_origin(factor, columns, last)
         params[term] = 0.0 - multiple * unit  # a minus sign alone would give -0.0
-        errors[term] = deviation * sqrt(errors[term]) * unit
+        errors[term] = deviation * notes_on(factor, columns, term)[UNIT_ERROR] * unit
     out[NOBS] = state[COUNT]
     out[RANK] = rank + unusable
     out[STATUS] = status
@@ -111,49 +134,104 @@ def count_flagged(out: Span[Vec], used: int) -> int:
 @workspace
 def solver_workspace(columns: int, width: int) -> dict[str, Size]:
     """For kernels that write `width` values for each state."""
-    return {"state": padded_size(columns), "factor": factor_size(columns), "fits": 1, "out": width + LANES}
+    return {
+        "state": padded_size(columns),
+        "factor": factor_size(columns),
+        "fits": 1,
+        "heads": 1,
+        "places": 1,
+        "out": width + LANES,
+    }
+
+
+# Solvers take whole states or heads, tails and each fit's head (both empty for whole states), a range of the
+# fits, the columns, the intercept, tables of traits, the output and scratch.
+SOLVER = (
+    reads("float64", 2), reads("float64", 2), reads("int64"), RANGE, INT, BOOL, reads("float64", 3),
+    writes("float64", 2), writes("float64"),
+)  # fmt: skip
+
+
+@inner
+def _note_traits(work: Parts, columns: int, column: int, traits: Span[float], rows: Vec) -> None:
+    """Give a column of each lane the traits in that lane's row."""
+    bits(work.places)[0] = whole_numbers(rows * TRAITS)
+    for trait in range(TRAITS):
+        notes_on(work.factor, columns, column)[trait] = gather_lanes(traits + trait, integers(work.places))
+
+
+@inner
+def _list_heads(work: Parts, head_of: Span[int], may_reuse: bool) -> int:
+    """Replace the list of the lanes' heads, and say what is known of them."""
+    heads = integers(work.heads)
+    is_same = may_reuse
+    is_alike = True
+    for index in range(LANES):
+        head = head_of[integers(work.fits)[index]]
+        is_same &= head == heads[index]
+        heads[index] = head
+        is_alike &= head == heads[0]
+    return FACTORED if is_same else ALIKE if is_alike else DISTINCT
 
 
 @inner
 def load_fits(
-    work: Parts, columns: int, states: Span[float], traits: Span[float], shape: tuple, first: int, used: int
-) -> None:
-    """Put consecutive fits and their traits in the lanes. `shape` is that of the tables of traits."""
-    bits(work.fits)[0] = whole_numbers(lane_numbers() + first)
-    load_states(work.state, columns, states, integers(work.fits), used)
-    note_shared_traits(work.factor, columns, traits)
+    work: Parts,
+    columns: int,
+    stored: tuple[np.ndarray, np.ndarray, np.ndarray],
+    traits: np.ndarray,
+    fits: tuple[int, int],
+    first: int,
+) -> int:
+    """Put the next of a range of fits in the lanes, with their traits. Returns what is known of the heads."""
+    states, tails, head_of = stored
     last = columns - 1
-    has_own = shape[0] > 1
-    responses = shape[1] - last
-    if has_own or responses > 1:
-        for index in range(used):
-            offset = (first + index) * columns if has_own else (first + index) % responses
-            for column in range(1 if has_own else last, columns):
-                notes = notes_on(work.factor, columns, column)
-                for trait in range(TRAITS):
-                    doubles(notes + trait)[index] = traits[(offset + column) * TRAITS + trait]
-
-
-SOLVER = (reads("float64", 2), INT, INT, BOOL, reads("float64", 3), writes("float64", 2), writes("float64"))
+    used = min(LANES, fits[1] - first)
+    steps = smaller(lane_numbers(), used - 1.0)
+    bits(work.fits)[0] = whole_numbers(steps + first)
+    has_own_traits = len(traits) > 1
+    heads = DISTINCT
+    if len(tails):
+        known = _list_heads(work, span(head_of), first > fits[0])
+        heads = DISTINCT if has_own_traits else known
+        if heads != FACTORED:
+            load_states(work.state, last, span(states), integers(work.heads), LANES if used > 1 else 1)
+        load_tails(work.state, columns, span(tails), integers(work.fits), LANES if used > 1 else 1)
+    else:
+        load_states(work.state, columns, span(states), integers(work.fits), used)
+    if first == fits[0]:
+        note_shared_traits(work.factor, columns, span(traits))
+    responses = traits.shape[1] - last
+    if has_own_traits:
+        for column in range(1, columns):
+            _note_traits(work, columns, column, span(traits), (steps + first) * columns + column)
+    elif responses > 1:
+        places = steps + first % responses
+        while any_lane(places >= responses):
+            places = select(places >= responses, places - responses, places)
+        _note_traits(work, columns, last, span(traits), places + last)
+    return heads
 
 
 @entry(*SOLVER)
 def solve_states(
     states: np.ndarray,
-    start: int,
+    tails: np.ndarray,
+    head_of: np.ndarray,
+    fits: tuple[int, int],
     columns: int,
     intercept: bool,
     traits: np.ndarray,
     estimates: np.ndarray,
     scratch: np.ndarray,
 ) -> int:
-    """Write a row of estimates for each state from `start` on. Returns how many are flagged."""
+    """Write a row of estimates for each of the fits. Returns how many are flagged."""
     flagged = 0
     work = solver_workspace(scratch, columns, estimates.shape[1])
-    for first in range(start, len(states), LANES):
-        used = min(LANES, len(states) - first)
-        load_fits(work, columns, span(states), span(traits), traits.shape, first, used)
-        estimate(work.state, work.factor, columns, intercept, work.out)
+    for first in range(fits[0], fits[1], LANES):
+        used = min(LANES, fits[1] - first)
+        heads = load_fits(work, columns, (states, tails, head_of), traits, fits, first)
+        _estimate(work.state, work.factor, columns, intercept, heads, work.out)
         flagged += count_flagged(work.out, used)
         store_lanes(work.out, estimates.shape[1], span(estimates), integers(work.fits), used)
     return flagged

@@ -61,7 +61,11 @@ _ALIAS_NOISE, _FIT_NOISE = (
     SPREAD + 1,
     SPREAD + 2,
 )  # what it adds to a predictor's remainder, or the response's
-_NOTES = _FIT_NOISE + 1
+UNIT_ERROR = _FIT_NOISE + 1  # for the solver: the term's standard error, were sigma one
+_NOTES = UNIT_ERROR + 1
+
+# What is known of the heads in the lanes. FACTORED ones are as the last call left them, with new tails.
+DISTINCT, ALIKE, FACTORED = range(3)
 
 
 @staged
@@ -100,9 +104,9 @@ def centred_product(state: Span[Vec], first: int, second: int, per_weight: Wide)
 
 
 @inner
-def _note_noise(state: Span[Vec], factor: Span[Vec], columns: int) -> None:
+def _note_noise(state: Span[Vec], factor: Span[Vec], columns: int, first: int) -> None:
     weight = leading(products(state, 0)[0])
-    for column in range(1, columns):
+    for column in range(max(first, 1), columns):
         notes = notes_on(factor, columns, column)
         sums = products(state, column)
         rounding = notes[ROUNDING]
@@ -121,13 +125,13 @@ def _note_noise(state: Span[Vec], factor: Span[Vec], columns: int) -> None:
 
 
 @inner
-def _orthogonalise(state: Span[Vec], factor: Span[Vec], columns: int, column: int) -> Vec:
+def _orthogonalise(state: Span[Vec], factor: Span[Vec], columns: int, column: int, alike: bool) -> Vec:
     """Remove the earlier columns from one, in place. Returns the noise that its remainder may hold."""
     sums = products(state, column)
     multiples = multiples_of(factor, column)
     for earlier in range(column + 1):
         multiples[earlier] = wide(1.0 if earlier == column else 0.0)
-    if columns >= WIDE and not any_lane((state[COUNT] > 0.0) & (lane_numbers() > 0.0)):
+    if columns >= WIDE and (alike or not any_lane((state[COUNT] > 0.0) & (lane_numbers() > 0.0))):
         inverses = notes_on(factor, columns, 0) + _INVERSE_PIVOT
         packed = notes_on(factor, columns, columns)  # the room after the last column's notes
         eliminate_one_fit(sums, multiples, inverses, _NOTES, packed, columns, column)
@@ -147,18 +151,36 @@ def _orthogonalise(state: Span[Vec], factor: Span[Vec], columns: int, column: in
 
 
 @inner
-def factorise(state: Span[Vec], factor: Span[Vec], columns: int, intercept: bool) -> tuple[Vec, Vec, Vec]:
+def _remove_shifts(state: Span[Vec], factor: Span[Vec], columns: int, first: int) -> None:
+    """Make the sums of the columns from `first` on those about zero, as the earlier ones' already are."""
+    sums = products(state, columns - 1)
+    for column in range(1, columns):
+        notes = notes_on(factor, columns, column)
+        offset = shift_of(extent_of(state, column)) * notes[SCALE]
+        if column >= first:
+            add_offset(state, columns, column, offset)
+        else:
+            sums[column] += sums[0] * offset
+        notes[SHIFT] = splat(0.0)
+
+
+@inner
+def factorise(
+    state: Span[Vec], factor: Span[Vec], columns: int, intercept: bool, heads: int
+) -> tuple[Vec, Vec, Vec]:
     """Factor the states in place. Returns the status, the rank, and 0 for usable fits or NaN for the rest."""
     last = columns - 1
+    first = last if heads == FACTORED else 0
     count = state[COUNT]
     size = splat(0.0)  # the largest magnitude in any column
     for column in range(columns):
-        notes = notes_on(factor, columns, column)
         extent = extent_of(state, column)
-        notes[SHIFT] = shift_of(extent) if column else splat(0.0)
-        notes[SCALE] = scale_of(extent)
+        if column >= first:
+            notes = notes_on(factor, columns, column)
+            notes[SHIFT] = shift_of(extent) if column else splat(0.0)
+            notes[SCALE] = scale_of(extent)
         size = larger(larger(extent[HIGH], -extent[LOW]), size)
-    _note_noise(state, factor, columns)
+    _note_noise(state, factor, columns, first)
     variation = centred_product(state, last, last, reciprocal(products(state, 0)[0]))
     constant = sqrt(larger(variation, 0.0)) <= notes_on(factor, columns, last)[_FIT_NOISE]
     if intercept:  # a constant response becomes exactly zero about its mean, so that its slopes are too
@@ -169,23 +191,23 @@ def factorise(state: Span[Vec], factor: Span[Vec], columns: int, intercept: bool
         for column in range(columns):
             sums[column] = keep(~constant, sums[column])
     else:
-        for column in range(1, columns):
-            notes = notes_on(factor, columns, column)
-            add_offset(state, columns, column, notes[SHIFT] * notes[SCALE])
-            notes[SHIFT] = splat(0.0)
-        _note_noise(state, factor, columns)
+        _remove_shifts(state, factor, columns, first)
+        _note_noise(state, factor, columns, first)
 
     rank = splat(0.0)
     for column in range(columns):
         notes = notes_on(factor, columns, column)
-        notes[TOLERANCE] = _orthogonalise(state, factor, columns, column)
-        remainder = products(state, column)[column]
-        most_rank = count if column or intercept else splat(0.0)  # so the ones count only as an intercept
-        real = (leading(remainder) > notes[TOLERANCE] * notes[TOLERANCE]) & (rank < most_rank)
-        notes[PIVOT] = select(real, leading(remainder), 0.0)
-        inverse_pivot(notes)[0] = keep(real, reciprocal(remainder))
+        if column >= first:
+            notes[TOLERANCE] = _orthogonalise(
+                state, factor, columns, column, heads == ALIKE and column < last
+            )
+            remainder = products(state, column)[column]
+            most_rank = count if column or intercept else splat(0.0)  # so the ones count only as an intercept
+            real = (leading(remainder) > notes[TOLERANCE] * notes[TOLERANCE]) & (rank < most_rank)
+            notes[PIVOT] = select(real, leading(remainder), 0.0)
+            inverse_pivot(notes)[0] = keep(real, reciprocal(remainder))
         if column < last:
-            rank += select(real, 1.0, 0.0)
+            rank += select(notes[PIVOT] > 0.0, 1.0, 0.0)
 
     perfect = (notes_on(factor, columns, last)[PIVOT] == 0.0) & (rank < count) & ~constant
     terms = last if intercept else last - 1

@@ -71,19 +71,21 @@ def _describe_column(work: Parts, columns: int, column: int, unusable: Vec) -> N
 @entry(*SOLVER)
 def find_geometry(
     states: np.ndarray,
-    start: int,
+    tails: np.ndarray,
+    head_of: np.ndarray,
+    fits: tuple[int, int],
     columns: int,
     intercept: bool,
     traits: np.ndarray,
     geometry: np.ndarray,
     scratch: np.ndarray,
 ) -> int:
-    """Write a flat geometry for each state from `start` on."""
+    """Write a flat geometry for each of the fits."""
     work = solver_workspace(scratch, columns, geometry.shape[1])
-    for first in range(start, len(states), LANES):
-        used = min(LANES, len(states) - first)
-        load_fits(work, columns, span(states), span(traits), traits.shape, first, used)
-        _, _, unusable = factorise(work.state, work.factor, columns, intercept)
+    for first in range(fits[0], fits[1], LANES):
+        used = min(LANES, fits[1] - first)
+        heads = load_fits(work, columns, (states, tails, head_of), traits, fits, first)
+        _, _, unusable = factorise(work.state, work.factor, columns, intercept, heads)
         for column in range(columns):
             _describe_column(work, columns, column, unusable)
         store_lanes(work.out, geometry.shape[1], span(geometry), integers(work.fits), used)

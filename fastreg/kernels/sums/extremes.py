@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastreg.kernels.jit import INT, entry, linked, reads, writes
+from fastreg.kernels.jit import INT, entry, inner, linked, reads, writes
 from fastreg.kernels.simd import (
     LANES,
     Span,
@@ -45,19 +45,27 @@ def _slot_of(word: int, multiplier: int) -> int:
     return word * multiplier >> (64 - _SLOT_BITS) & ((1 << _SLOT_BITS) - 1)
 
 
+@inner
+def lanes_ending_at_listed(extent: Span[Vec], table: Span[int]) -> int:
+    """A bit for each lane whose range ends at a magnitude in the table."""
+    multiplier = table[_MULTIPLIER]
+    least = doubles(table)[_LEAST]
+    found = 0
+    for end in range(LOW, HIGH + 1):
+        values = extent + end
+        if any_lane(abs(values[0]) >= least):
+            for index in range(LANES):
+                word = integers(values)[index] & _MAGNITUDE
+                found |= (table[_slot_of(word, multiplier)] == word) << index
+    return found
+
+
 @linked
 def has_listed_extreme(state: Span[Vec], columns: int, table: Span[int]) -> bool:
     """Whether any lane has an infinite weight, or a column whose range ends at a magnitude in the table."""
-    multiplier = table[_MULTIPLIER]
-    least = doubles(table)[_LEAST]
     found = lane_bits(extent_of(state, 0)[HIGH] == np.inf)
     for column in range(1, columns):
-        for end in range(LOW, HIGH + 1):
-            values = extent_of(state, column) + end
-            if any_lane(abs(values[0]) >= least):
-                for index in range(LANES):
-                    word = integers(values)[index] & _MAGNITUDE
-                    found |= (table[_slot_of(word, multiplier)] == word) << index
+        found |= lanes_ending_at_listed(extent_of(state, column), table)
     return found & lane_bits(state[COUNT] > 0.0) != 0
 
 

@@ -1,25 +1,21 @@
-"""States for many responses that share their predictors, one response in each lane.
+"""Heads and tails for many responses that share their predictors, one response in each lane.
 
-The predictors' sums are taken once for each tile of rows, and each strip of responses takes them, less the
-rows that it is missing. Where that could cost digits, the strip sums the predictors over its own rows.
+The predictors of a segment are summed once, into the head that its complete responses share. A response with
+gaps gets a head of its own. Where that could cost digits, it is summed alone, as a single response would be.
 """
 
 import numpy as np
 
-from fastreg.kernels.jit import INT, entry, inner, reads, writes
-from fastreg.kernels.load.columns import ABSENT, KIND, RANGE, adjacent_columns, column_of
-from fastreg.kernels.load.reading import SCATTERED, load_tile, order_in
-from fastreg.kernels.load.strips import expect_strip, locate_strip
+from fastreg.kernels.jit import BOOL, INT, entry, inner, reads, writes
+from fastreg.kernels.load.columns import ABSENT, KIND, RANGE, TICKS, column_of
+from fastreg.kernels.load.reading import SCATTERED, order_in
+from fastreg.kernels.load.strips import READER_SIZE, expect_strips, locate_strip, start_reader
 from fastreg.kernels.load.tile import (
     BOUND,
     COLUMN,
-    HAS_FINE,
     MAX_STEPS,
-    ahead,
-    exclude_gaps,
     listed_rows,
     read_digest,
-    scan,
     start_tile,
     steps_for,
     tile_size,
@@ -32,211 +28,269 @@ from fastreg.kernels.simd import (
     any_lane,
     as_bytes,
     bits,
+    doubles,
     integers,
-    is_nan,
+    lane,
+    lane_bits,
     lane_numbers,
-    select,
+    larger,
     span,
     splat,
     whole_numbers,
-    wides,
 )
-from fastreg.kernels.sums.extremes import has_listed_extreme
-from fastreg.kernels.sums.products import BLOCK, add_products
-from fastreg.kernels.sums.shared_sums import (
-    add_shared,
-    adopt_ranges,
-    clear_sums,
-    count_gaps,
-    note_present,
-    sum_missing,
+from fastreg.kernels.sums.extremes import has_listed_extreme, lanes_ending_at_listed
+from fastreg.kernels.sums.own_heads import (
+    TABLE_ROWS,
+    add_own_rows,
+    packed_size,
+    tabulate,
+    unpack,
     varies_too_little,
 )
-from fastreg.kernels.sums.single_pass import keep_one_lane, take_range, try_strip_in_one_pass
-from fastreg.kernels.sums.state import COUNT, clear, copy, padded_size, products, state_size, store_lanes
-from fastreg.kernels.sums.update import add_tile, centre
+from fastreg.kernels.sums.panel import load_panel
+from fastreg.kernels.sums.segments import add_long
+from fastreg.kernels.sums.state import (
+    EMPTY_HEAD,
+    HIGH,
+    LOW,
+    add_offset,
+    clear,
+    copy,
+    mark_empty_ranges,
+    merge_lanes,
+    padded_size,
+    shift_of,
+    state_size,
+    store_lanes,
+    tail_size,
+)
+from fastreg.kernels.sums.tails import (
+    HAS_GAPS,
+    NOTES,
+    SCALE,
+    SHIFT,
+    SUMMED_FROM,
+    add_strip,
+    noted_tail_size,
+    start_tail,
+)
 from fastreg.kernels.workspace import Parts, Size, workspace
 
-# Two notes lie in the padding after a strip's state. _GUESS is a bound on its last tile's shifted values, or
-# NaN if there is none. _GAPS counts the rows that it has lacked so far.
-_GUESS, _GAPS = range(2)
+_STRIPS_A_TABLE = 16  # that take their own heads from one table of products
 
-
-@inner
-def _load_predictors(
-    tile: Span[Vec],
-    table: Span[int],
-    predictors: int,
-    order: Span[int],
-    first: int,
-    steps: int,
-    rows: Span[int],
-) -> bool:
-    """Put the same rows in every lane, and list them once each in `rows`."""
-    for step in range(steps):
-        rows[step] = order[first + step] if address(order) else first + step
-        bits(listed_rows(tile))[step] = whole_numbers(splat(rows[step]))
-    return load_tile(tile, table, predictors, -1, SCATTERED, steps * LANES, splat(steps), SCATTERED)
-
-
-@inner
-def _can_share(
-    state: Span[Vec], shared: Span[Vec], columns: int, gaps: Vec, steps: int, weighted: bool
-) -> bool:
-    """Whether the shared sums serve, given each lane's gaps in this tile."""
-    notes = state + state_size(columns)
-    notes[_GAPS] += gaps
-    if not any_lane(notes[_GAPS] > 0.0):
-        return True
-    if weighted or _crowded(gaps, steps):
-        return False
-    return not any_lane((gaps < steps) & varies_too_little(state, shared, columns - 1))
-
-
-@inner
-def _crowded(gaps: Vec, steps: int) -> bool:
-    """Whether there are so many gaps that taking them out would cost more than own sums."""
-    return any_lane((gaps > 0.4 * steps) & (gaps < steps))
-
-
-@inner
-def _add_strip(
-    state: Span[Vec],
-    work: Parts,
-    columns: int,
-    memory: Span,
-    stride: int,
-    steps: int,
-    masked: bool,
-    weighted: bool,
-) -> None:
-    """Add a strip whose vectors lie `stride` bytes apart, once the tile's predictors are summed."""
-    last = columns - 1
-    loaded, centred, spare = work.loaded, work.centred, work.spare
-    column, result = loaded + last * COLUMN, centred + last * COLUMN
-    sums = wides(work.sums)
-    flags = as_bytes(work.present)
-    notes = state + state_size(columns)
-    guess = notes[_GUESS]
-
-    is_plain_strip = not (masked or weighted or any_lane(is_nan(guess) | (column[HAS_FINE] > 0.0)))
-    is_summed = False
-    if is_plain_strip and columns <= BLOCK:
-        upcoming = ahead(column)
-        if try_strip_in_one_pass(state, sums, centred, last, memory, stride, steps, guess, upcoming, flags):
-            is_summed = True
-    gaps = splat(0.0)
-    if is_summed:
-        gaps = count_gaps(flags, steps)
-    elif scan(column, memory, stride, steps):
-        note_present(flags, column, steps)
-        gaps = count_gaps(flags, steps)
-
-    if not _can_share(state, work.shared, columns, gaps, steps, weighted):
-        if is_summed:
-            scan(column, memory, stride, steps)
-        exclude_gaps(spare, loaded, column, steps)
-        add_tile(state, loaded, spare, columns, steps, True, weighted)
-        notes[_GUESS] = splat(np.nan) if _crowded(gaps, steps) else spare[last * COLUMN + BOUND]
-        return
-
-    present = gaps < steps
-    adopt_ranges(state, work.shared, columns, present)
-    if is_summed:
-        for index in range(columns):
-            products(state, last)[index] += sums[index]
-    else:
-        has_gaps = any_lane(gaps > 0.0)
-        if has_gaps:
-            exclude_gaps(spare, loaded, column, steps)
-        used = spare if has_gaps else centred
-        centre(state, columns, last, column, result, used, steps, masked | has_gaps, weighted)
-        add_products(state, centred, loaded, weighted, last, columns, steps)
-        notes[_GUESS] = result[BOUND]
-    partly = any_lane(present & (gaps > 0.0))
-    if partly:
-        sum_missing(work.missing, centred, spare, last, flags, steps, select(present, gaps, 0.0))
-    add_shared(state, work.shared, work.missing, last, present, partly)
-    if is_summed:  # this comes last, as moving to a new shift needs the predictors' sums over the same rows
-        notes[_GUESS] = take_range(state, columns, last, result)
+# A job is the table of columns, the number of terms, the order, and the segment's start and end.
+_Job = tuple[Span[int], int, Span[int], int, int]
 
 
 @workspace
-def responses_workspace(columns: int, responses: int) -> dict[str, Size]:
+def responses_workspace(terms: int, responses: int, panels: int, packed: int) -> dict[str, Size]:
+    """`panels` is the most in a segment. `packed` is `packed_size`, or 0 to sum gappy responses alone."""
     return {
-        "loaded": tile_size(columns),
-        "centred": tile_size(columns),
-        "spare": tile_size(columns),  # centred over the rows that a strip has, or those that it lacks
-        "shared": padded_size(columns),  # the predictors' sums over the tile
-        "missing": padded_size(columns),  # and over the rows that a strip lacks
-        "sums": columns * 2,
-        "present": steps_for(MAX_STEPS // 8),
-        "rows": steps_for(MAX_STEPS),
-        "states": padded_size(columns) * steps_for(responses),
+        "panel": tile_size(terms + 1),
+        "reader": READER_SIZE,
+        "head": padded_size(terms + 1),
+        "state": padded_size(terms + 1),
+        "merged": steps_for(state_size(terms + 1)),
+        "rows": 1,
+        "norms": terms,  # the largest of any panel
+        "tails": noted_tail_size(terms + 1) * steps_for(responses),
+        "present": panels * steps_for(responses) * steps_for(MAX_STEPS // 8),
+        "squares": packed * LANES,
+        "table": packed * TABLE_ROWS,
+        "own": packed * (_STRIPS_A_TABLE * LANES),
     }
 
 
+@inner
+def _tail_of(work: Parts, terms: int, strip: int) -> Span[Vec]:
+    return work.tails + (strip * noted_tail_size(terms + 1) + NOTES)
+
+
+@inner
+def _present_in(work: Parts, strips: int, strip: int, done: int) -> Span:
+    """The flags of the panel that starts `done` positions into its segment."""
+    return as_bytes(work.present) + (done * strips + strip * MAX_STEPS)
+
+
+@inner
+def _sum_tails(work: Parts, job: _Job, sources: Span[int], count: int, by_rows: bool) -> None:
+    table, terms, order, start, end = job
+    strips = steps_for(count)
+    panel = work.panel
+    weighted = table[KIND] != ABSENT
+    for strip in range(strips):
+        start_tail(_tail_of(work, terms, strip), terms + 1)
+    for is_repeat in range(2):
+        lacking = 0
+        for first in range(start, end, MAX_STEPS):
+            steps = load_panel(panel, work.head, table, terms, order, first, min(MAX_STEPS, end - first))
+            row = SCATTERED if address(order) else first
+            for strip in range(strips if steps else 0):
+                tail = _tail_of(work, terms, strip)
+                if is_repeat and first >= lane(tail[SUMMED_FROM], 0):
+                    continue
+                upcoming = expect_strips(work.reader, sources, count, by_rows, strip, first, steps)
+                source = column_of(sources, strip * LANES)
+                width = min(LANES, count - strip * LANES)
+                found = locate_strip(work.reader, source, width, by_rows, row, listed_rows(panel), steps)
+                present = _present_in(work, strips, strip, first - start)
+                add_strip(tail, panel, terms, weighted, found, upcoming, present, first, steps)
+                lacking = max(lacking, int(lane(tail[SUMMED_FROM], 0)))
+        end = lacking
+
+
+@inner
+def _sum_own_heads(work: Parts, job: _Job, strips: int, first_strip: int, end_strip: int) -> None:
+    """Find the packed sums of some strips' responses that have gaps."""
+    table, terms, order, start, end = job
+    size = packed_size(terms)
+    for slot in range((end_strip - first_strip) * LANES * size):
+        work.own[slot] = splat(0.0)
+    for index in range(terms):
+        work.norms[index] = splat(0.0)
+    for first in range(start, end, MAX_STEPS):
+        used = load_panel(work.panel, work.head, table, terms, order, first, min(MAX_STEPS, end - first))
+        tabulate(work.table, work.squares, work.panel, work.head, terms, used, table[KIND] != ABSENT)
+        for index in range(terms):
+            work.norms[index] = larger(work.panel[index * COLUMN + BOUND], work.norms[index])
+        for strip in range(first_strip, end_strip if used else 0):
+            has_gaps = doubles(_tail_of(work, terms, strip) + HAS_GAPS)
+            present = _present_in(work, strips, strip, first - start)
+            for index in range(LANES):
+                if has_gaps[index]:
+                    sums = work.own + ((strip - first_strip) * LANES + index) * size
+                    add_own_rows(sums, work.table, size, present, index, used)
+
+
+@inner
+def _store_tail(
+    work: Parts, state: Span[Vec], terms: int, tail: Span[Vec], tails: Span[float], fit: int, width: int
+) -> None:
+    """Move a tail to the shift of its whole range, given the head in `state`, and write it out."""
+    size = tail_size(terms + 1)
+    offset = (tail[SHIFT] - shift_of(tail)) * tail[SCALE]
+    if any_lane(offset != 0.0):
+        copy(state + state_size(terms), tail, size)
+        add_offset(state, terms + 1, terms, offset)
+        tail = state + state_size(terms)
+    bits(work.rows)[0] = whole_numbers(lane_numbers() + fit)
+    store_lanes(tail, size, tails, integers(work.rows), width)
+
+
+@inner
+def _sum_alone(work: Parts, job: _Job, response: int, head: Span[float], tail: Span[float]) -> None:
+    table, terms, order, start, end = job
+    merged = doubles(work.merged)
+    clear(work.state, terms + 1)
+    add_long(work.state, work.panel, table, terms - 1, response, order, start, end)
+    merge_lanes(work.state, terms + 1, merged)
+    for slot in range(state_size(terms)):
+        head[slot] = merged[slot]
+    for slot in range(tail_size(terms + 1)):
+        tail[slot] = merged[state_size(terms) + slot]
+
+
+@inner
+def _lanes_of_times(source: Span[int], width: int) -> int:
+    """A strip cannot hold all the digits of these."""
+    lanes = 0
+    for index in range(width):
+        lanes |= (column_of(source, index)[KIND] == TICKS) << index
+    return lanes
+
+
 @entry(
-    reads("int64", 2), INT, RANGE, reads("int64"), reads("int64"), reads("int64"), reads("int64"),
-    writes("float64", 2), writes("float64"),
+    reads("int64", 2), INT, RANGE, RANGE, reads("int64"), reads("int64"), reads("int64"), BOOL, RANGE,
+    reads("int64"), writes("float64", 2), writes("float64", 2), writes("int64"), writes("float64", 2),
+    writes("float64"),
 )  # fmt: skip
 def add_responses(
     table: np.ndarray,
-    predictors: int,
+    terms: int,
     responses: tuple[int, int],
+    segments: tuple[int, int],
     order: np.ndarray,
     starts: np.ndarray,
     ends: np.ndarray,
+    has_heads: bool,
+    room: tuple[int, int],
     listed: np.ndarray,
-    states: np.ndarray,
+    heads: np.ndarray,
+    tails: np.ndarray,
+    head_of: np.ndarray,
+    own_heads: np.ndarray,
     scratch: np.ndarray,
-) -> tuple[int, bool]:
-    """Write the states of each segment for a range of the responses. Returns what `add_segments` does."""
-    columns = predictors + 2
-    last = columns - 1
-    count = responses[1] - responses[0]
-    size = padded_size(columns)
-    weighted = table[0, KIND] != ABSENT
-    sources = column_of(span(table), last + responses[0])
-    by_rows = adjacent_columns(sources, count) == count
-    work = responses_workspace(scratch, columns, count)
-    for tile in (work.loaded, work.centred, work.spare):
-        start_tile(tile, columns)
-    column = work.loaded + last * COLUMN
-    rows = integers(work.rows)
-    found = False
+) -> tuple[int, bool, int]:
+    """Write the tails of some responses in some segments and, unless it `has_heads`, each segment's head.
 
-    for segment in range(len(starts)):
-        clear(work.shared, last)
-        for strip in range(steps_for(count)):
-            state = work.states + strip * size
-            clear(state, columns)
-            state[state_size(columns) + _GUESS] = splat(np.nan)
-            state[state_size(columns) + _GAPS] = splat(0.0)
-        for first in range(starts[segment], ends[segment], MAX_STEPS):
-            steps = min(MAX_STEPS, ends[segment] - first)
-            start = SCATTERED if len(order) else first
-            masked = _load_predictors(
-                work.loaded, span(table), predictors, order_in(order), first, steps, rows
-            )
-            copy(work.centred, work.loaded, steps)
-            clear_sums(work.shared, last)
-            add_tile(work.shared, work.loaded, work.centred, last, steps, masked, weighted)
-            if not weighted:
-                keep_one_lane(work.centred, last, steps)
-            for strip in range(steps_for(count)):
-                if start != SCATTERED:
-                    expect_strip(column, sources, count, strip, first, by_rows)
-                source = column_of(sources, strip * LANES)
-                width = min(LANES, count - strip * LANES)
-                values, stride = locate_strip(column, source, width, by_rows, start, rows, steps)
-                _add_strip(work.states + strip * size, work, columns, values, stride, steps, masked, weighted)
-        first_fit = segment * (len(table) - last) + responses[0]
-        for strip in range(steps_for(count)):
-            state = work.states + strip * size
+    A segment's head is the row after its number. A fit with row `i` of `own_heads` gets `~i` in `head_of`.
+    `room` has the workspace's last two dimensions. Returns what `add_segments` does, and how many own heads
+    there are. If `own_heads` has no more rows than that, the call must be repeated with more.
+    """
+    count = responses[1] - responses[0]
+    strips = steps_for(count)
+    head_size = state_size(terms)
+    work = responses_workspace(scratch, terms, count, room[0], room[1])
+    rows = integers(work.rows)
+    sources = column_of(span(table), terms + responses[0])
+    start_tile(work.panel, terms + 1)
+    by_rows = count > 0 and start_reader(work.reader, sources, count, room[0] * MAX_STEPS)
+    found = False
+    owned = 0
+    for segment in range(segments[0], segments[1]):
+        start, end = starts[segment], ends[segment]
+        job = (span(table), terms, order_in(order), start, end)
+        head = span(heads) + (segment + 1) * head_size
+        if has_heads:
+            for slot in range(head_size):
+                work.head[slot] = splat(head[slot])
+            mark_empty_ranges(work.head, terms)
+        else:  # the last predictor stands in for a response
+            clear(work.head, terms)
+            add_long(work.head, work.panel, span(table), terms - 2, 0, order_in(order), start, end)
+            merge_lanes(work.head, terms, head)
+            found |= has_listed_extreme(work.head, terms, span(listed))
+        if count:
+            _sum_tails(work, job, sources, count, by_rows)
+        first_strip = end_strip = 0  # those whose own sums are at hand
+        for strip in range(strips):
+            tail = _tail_of(work, terms, strip)
+            response = responses[0] + strip * LANES
+            fit = segment * (len(table) - terms) + response
             width = min(LANES, count - strip * LANES)
-            state[COUNT] = select(lane_numbers() < width, state[COUNT], 0.0)
-            found |= has_listed_extreme(state, columns, span(listed))
-            bits(rows)[0] = whole_numbers(lane_numbers() + (first_fit + strip * LANES))
-            store_lanes(state, state_size(columns), span(states), rows, width)
-    return read_digest(work.loaded, columns) * 3 + read_digest(work.centred, columns), found
+            in_use = (1 << width) - 1
+            alone = 0 if by_rows else _lanes_of_times(column_of(sources, strip * LANES), width)
+            with_rows = lane_bits(tail[LOW] <= tail[HIGH]) & in_use | alone
+            with_own = lane_bits(tail[HAS_GAPS] > 0.0) & with_rows | alone
+            found |= lanes_ending_at_listed(tail, span(listed)) & with_rows & ~alone != 0
+            state = work.head
+            if with_own and room[1]:
+                if strip >= end_strip:
+                    first_strip, end_strip = strip, min(strip + _STRIPS_A_TABLE, strips)
+                    _sum_own_heads(work, job, strips, first_strip, end_strip)
+                state = work.state
+                copy(state, work.head, head_size)
+                sums = work.own + (strip - first_strip) * LANES * room[1]
+                unpack(state, terms, sums, work.squares, tail[HAS_GAPS])
+                alone |= lane_bits(varies_too_little(state, terms, work.norms)) & with_own
+            else:
+                alone = with_own
+            _store_tail(work, state, terms, tail, span(tails), fit, width)
+            spare = len(own_heads) - 1
+            for index in range(width):
+                rows[index] = spare
+                head_of[fit + index] = segment + 1 if with_rows >> index & 1 else EMPTY_HEAD
+                if with_own >> index & 1:
+                    rows[index] = min(owned, spare)
+                    head_of[fit + index] = ~owned
+                    owned += 1
+            if with_own & ~alone:
+                store_lanes(state, head_size, span(own_heads), rows, width)
+            for index in range(width if alone and owned <= spare else 0):
+                if alone >> index & 1:
+                    own_tail = span(tails) + (fit + index) * tail_size(terms + 1)
+                    _sum_alone(
+                        work, job, response + index, span(own_heads) + rows[index] * head_size, own_tail
+                    )
+                    found |= has_listed_extreme(work.state, terms + 1, span(listed))
+    return read_digest(work.panel, terms + 1), found, owned

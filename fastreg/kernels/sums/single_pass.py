@@ -17,7 +17,6 @@ from fastreg.kernels.load.tile import (
     HIGHEST,
     LOWEST,
     MAX_STEPS,
-    ONE_LANE,
     note_digest,
 )
 from fastreg.kernels.simd import (
@@ -29,37 +28,21 @@ from fastreg.kernels.simd import (
     address,
     any_lane,
     as_bits,
-    doubles,
-    is_nan,
-    lane_bits,
     larger,
     leading,
     prefetch,
     repeat,
-    select,
     smaller,
     splat,
     staged,
     stir,
-    vecs,
-    when,
     wides,
 )
-from fastreg.kernels.sums.products import BLOCK, RunningSum
+from fastreg.kernels.sums.products import RunningSum
 from fastreg.kernels.sums.state import COUNT, extent_of, products, reach_of, scale_of, shift_of, widen
 
 _STEPS_AHEAD = 64
 _DIGEST_STEPS = 64  # the digest's rotation comes full circle after so many
-
-
-@inner
-def keep_one_lane(tile: Span[Vec], columns: int, steps: int) -> None:
-    """Keep one lane of the centred predictors, which are the same in all, so that they stay in cache."""
-    for index in range(columns):
-        column = tile + index * COLUMN
-        for step in range(steps):
-            doubles(column + ONE_LANE)[step] = doubles(column + step)[0]
-        doubles(column + ONE_LANE)[MAX_STEPS] = 0.0  # a row of zeros, for padding
 
 
 class _Watch:
@@ -103,7 +86,7 @@ def _guessed_well(state: Span[Vec], index: int, column: Span[Vec], squares: Wide
 
 
 @inner
-def take_range(state: Span[Vec], columns: int, index: int, column: Span[Vec]) -> Vec:
+def _take_range(state: Span[Vec], columns: int, index: int, column: Span[Vec]) -> Vec:
     """Take in a column's range once its sums are in the state. Returns the guess for its next tile."""
     widen(state, columns, index, column[LOWEST], column[HIGHEST])
     return reach_of(shift_of(extent_of(state, index)), column[LOWEST], column[HIGHEST])
@@ -148,59 +131,5 @@ def try_line_in_one_pass(state: Span[Vec], tile: Span[Vec], x: Span[Vec], y: Spa
     for column in range(1, 3):
         for other in range(column + 1):
             products(state, column)[other] += sums[2 * (column - 1) + other]
-    first[BOUND], second[BOUND] = take_range(state, 3, 1, first), take_range(state, 3, 2, second)
+    first[BOUND], second[BOUND] = _take_range(state, 3, 1, first), _take_range(state, 3, 2, second)
     return True
-
-
-@staged
-def _multiply_strip(
-    sums: Span[Wide],
-    tile: Span[Vec],
-    last: int,
-    memory: Span,
-    stride: int,
-    steps: int,
-    shift: Vec,
-    guess: Vec,
-    upcoming: Span[int],
-    present: Span,
-) -> None:
-    for count in range(1, BLOCK):  # each number of columns gets its own unrolled loop
-        with when(last, "==", count):
-            watch = _Watch(tile + count * COLUMN)
-            bounds = [*(tile[index * COLUMN + BOUND] for index in range(count)), guess]
-            running = [RunningSum(guess * bound * (4.0 * MAX_STEPS)) for bound in bounds]
-            with _watched_steps(Int(Int.of(steps)), [watch]) as step:
-                prefetch(Int(upcoming[step]))
-                raw = watch.see(vecs(memory + step * stride)[0])
-                present[step] = Int(lane_bits(~is_nan(raw)))
-                value = select(~is_nan(raw), raw - shift, 0.0)
-                others = [splat(doubles(tile + (index * COLUMN + ONE_LANE))[step]) for index in range(count)]
-                for each, other in zip(running, [*others, value], strict=True):
-                    each.add(value, other)
-            for index, each in enumerate(running):
-                sums[index] = each.total()
-
-
-@linked
-def try_strip_in_one_pass(
-    state: Span[Vec],
-    sums: Span[Wide],
-    tile: Span[Vec],
-    last: int,
-    memory: Span,
-    stride: int,
-    steps: int,
-    guess: Vec,
-    upcoming: Span[int],
-    present: Span,
-) -> bool:
-    """Write to `sums` the response's products with the predictors' ONE_LANE, at the state's shift.
-
-    `guess` should be no less than the shifted values' root mean square. The range goes in the notes of the
-    tile's last column, and each step's lanes with a value in `present`. Returns whether the sums are as good
-    as the usual way's.
-    """
-    shift = shift_of(extent_of(state, last))
-    _multiply_strip(sums, tile, last, memory, stride, steps, shift, guess, upcoming, present)
-    return _guessed_well(state, last, tile + last * COLUMN, sums[last], guess)

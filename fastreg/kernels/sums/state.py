@@ -9,6 +9,8 @@ Column 0 is the intercept's ones, then come the predictors, and the response is 
 Products are of `(value - shift) * scale`. Shift and scale follow from the column's range alone, and both
 steps are exact, so a state holds the same sums however its rows were split, ordered or merged.
 
+All but the response is the head of a state, which is itself a state of one column less. The rest is its tail.
+
 Arrays of states have one flat row a fit, and a row of zeros is an empty state. Kernels work on `LANES`
 states at a time, one in each lane.
 """
@@ -42,12 +44,18 @@ from fastreg.kernels.workspace import Size, workspace
 
 COUNT, LOG_WEIGHTS = 0, 1
 LOW, HIGH = 0, 1
+EMPTY_HEAD = 0  # the row, in an array of heads, of all the fits that have no rows
 
 
 @staged
 def state_size(columns: int) -> int:
     """The number of values in a state, which is also where a further column would start."""
     return columns * (columns + 3) + 2
+
+
+@staged
+def tail_size(columns: int) -> int:
+    return columns * 2 + 2
 
 
 @staged
@@ -113,19 +121,24 @@ def mark_empty_ranges(state: Span[Vec], columns: int) -> None:
         extent[HIGH] = select(empty, -np.inf, extent[HIGH])
 
 
+@inner
+def load_lanes(values: Span[Vec], size: int, table: Span[float], rows: Span[int], used: int) -> None:
+    """Put the given rows of a table in the first `used` lanes, and zeros in the rest."""
+    for slot in range(0, size, LANES):
+        for index in range(LANES):
+            values[slot + index] = splat(0.0)
+            if index < used:
+                values[slot + index] = load_some(table + (rows[index] * size + slot), size - slot)
+        transpose(values + slot)
+
+
 @linked
 def load_states(state: Span[Vec], columns: int, states: Span[float], rows: Span[int], used: int) -> None:
     """Put the given rows of an array of states in the first `used` lanes, and empty states in the rest."""
-    size = state_size(columns)
     if not used:
         clear(state, columns)
         return
-    for slot in range(0, size, LANES):
-        for index in range(LANES):
-            state[slot + index] = splat(0.0)
-            if index < used:
-                state[slot + index] = load_some(states + (rows[index] * size + slot), size - slot)
-        transpose(state + slot)
+    load_lanes(state, state_size(columns), states, rows, used)
     mark_empty_ranges(state, columns)
 
 

@@ -1,0 +1,157 @@
+"""From rows to the states of many responses, which share their predictors' sums."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg import limits, thresholds
+from fastreg.engine.accumulate import batches, cut_segments
+from fastreg.engine.design import Design
+from fastreg.engine.fill_codes import SUSPECT_TABLE
+from fastreg.engine.grouping import Grouping, Segments, fits_of
+from fastreg.engine.partition import partition
+from fastreg.engine.state_arrays import SharedStates, empty_heads, new_tails
+from fastreg.engine.threads import run, scratch, slices
+from fastreg.kernels.load.tile import MAX_STEPS
+from fastreg.kernels.sums.own_heads import packed_size
+from fastreg.kernels.sums.responses import add_responses, responses_workspace
+
+_RESPONSES_APART = 16  # tasks begin at multiples of this, so that they share no cache line of float32
+_READING_COST = 6  # of a value, in products
+_NONE = slice(0, 0)
+
+
+class Summed(NamedTuple):
+    """What a pass over rows found."""
+
+    states: SharedStates
+    digest: int  # of the values that were read
+    may_hold_fill: bool
+
+
+def repays_sharing(design: Design, grouping: Grouping) -> bool:
+    """Whether a lane for each response is quicker than summing each one's predictors again."""
+    responses = design.n_responses
+    if responses >= thresholds.SHARED_FROM_RESPONSES:
+        return True
+    spared = (responses - 1) * design.columns
+    return spared >= thresholds.SHARED_FROM_SPARED_COLUMNS and design.rows >= MAX_STEPS * grouping.count
+
+
+def sum_responses(design: Design, grouping: Grouping) -> Summed:
+    is_wide = design.columns + design.n_responses > thresholds.MOST_PARTITIONED_COLUMNS
+    if not grouping.scattered or is_wide or not design.rows:
+        return _sum_segments(design, grouping.segments)
+    size = max(thresholds.ROWS_A_PARTITION, thresholds.ROWS_A_GROUP_A_PARTITION * grouping.count)
+    parts = (_sum_segments(*partition(design, grouping, rows)) for rows in slices(design.rows, size))
+    states, digest, fill = next(parts)
+    for more in parts:
+        states.absorb(np.arange(len(states.tails)), more.states)
+        digest = hash((digest, more.digest))
+        fill = (fill or more.may_hold_fill) and states.holds_fill()
+    return Summed(states, digest, fill)
+
+
+def _task_shape(design: Design) -> tuple[int, int]:
+    """The most rows and responses for one task."""
+    cost = design.columns + _READING_COST
+    rows = max(design.rows, 1)
+    responses = design.n_responses
+    if rows * responses * cost <= thresholds.PRODUCTS_A_TASK and responses <= thresholds.MOST_SHARING_A_TASK:
+        return rows, responses
+    tasks = 2 * thresholds.TASKS_A_PASS
+    width = max(
+        responses // tasks, thresholds.PRODUCTS_A_TASK // (rows * cost), thresholds.FEWEST_SHARING_A_TASK
+    )
+    ranges = -(-responses // min(width, thresholds.MOST_SHARING_A_TASK))
+    ranges += ranges % 2 if ranges > 1 else 0  # even, and of equal size, so that threads end together
+    width = min(-(-responses // (ranges * _RESPONSES_APART)) * _RESPONSES_APART, responses)
+    products_a_row = cost * max(width, _RESPONSES_APART) + design.columns**2 // 2
+    height = max(
+        -(-rows // max(tasks // ranges, 1)),
+        thresholds.PRODUCTS_A_TASK // products_a_row,
+        thresholds.ROWS_A_TASK if ranges > 1 else 0,
+        thresholds.ROWS_A_TASK_A_COLUMN * design.columns,
+    )
+    height = max(
+        min(height, thresholds.MOST_PRODUCTS_A_TASK // products_a_row), thresholds.FEWEST_ROWS_A_TASK
+    )
+    if rows <= height:
+        return rows, width
+    return -(-rows // (2 * -(-rows // (2 * height)))), width
+
+
+def _sum_segments(design: Design, segments: Segments) -> Summed:
+    height, width = _task_shape(design)
+    if height >= design.rows:
+        return _sum_pieces(design, segments, height, width)
+    pieces, owners = cut_segments(segments, height)
+    states, digest, fill = summed = _sum_pieces(design, pieces, height, width)
+    if not len(owners):
+        return summed
+    groups = len(segments.starts)
+    responses = design.n_responses
+    # Each group's pieces are merged in pairs, then the pairs in pairs, and so on.
+    owner_of = np.concatenate([np.arange(groups), owners])
+    in_order = np.argsort(owner_of, kind="stable")
+    numbers = np.arange(len(in_order)) - np.searchsorted(owner_of[in_order], owner_of[in_order])
+    for level in range(int(numbers.max()).bit_length()):
+        later = np.flatnonzero(numbers % (2 << level) == 1 << level)
+        more = states.take(fits_of(in_order[later], responses), responses)
+        states.absorb(fits_of(in_order[later - (1 << level)], responses), more)
+    states = states.take(np.arange(groups * responses), responses)
+    return Summed(states, digest, fill and states.holds_fill())
+
+
+def _sum_pieces(design: Design, pieces: Segments, height: int, width: int) -> Summed:
+    """No piece has more rows than `height`."""
+    count = len(pieces.starts)
+    columns = design.columns
+    terms = columns - 1
+    responses = design.n_responses
+    table = design.table
+    tails = new_tails(count * responses, columns)
+    heads = empty_heads(count + 1, columns)
+    head_of = np.empty(len(tails), np.int64)
+    head_size = heads.shape[1]
+    room = -(-height // MAX_STEPS), packed_size(terms) if terms <= thresholds.MOST_TABULATED_TERMS else 0
+    has_heads = False
+    owned_so_far: list[int] = []
+
+    def add(task: tuple[slice, slice]) -> tuple[int, bool, np.ndarray]:
+        part, chosen = task
+        some = chosen.stop - chosen.start
+        memory = scratch(responses_workspace.size(terms, some, *room))
+        expected = min((part.stop - part.start) * some, thresholds.OWN_HEAD_VALUES_A_TASK // head_size)
+        while True:
+            own_heads = np.empty((expected + 1, head_size))
+            digest, fill, owned = add_responses(
+                table, terms, (chosen.start, chosen.stop), (part.start, part.stop), *pieces, has_heads, room,
+                SUSPECT_TABLE, heads, tails, head_of, own_heads, memory,
+            )  # fmt: skip
+            if not owned:
+                return digest, fill, heads[:0]
+            in_all = sum(owned_so_far) + owned
+            limits.check_state(len(tails), terms, 8 * in_all * head_size + tails.nbytes)
+            if owned <= expected:
+                owned_so_far.append(owned)
+                return digest, fill, own_heads if owned == expected else own_heads[: owned + 1].copy()
+            expected = owned
+
+    parts = [slice(0, count)] if height >= design.rows else batches(pieces.ends - pieces.starts, height)
+    found = []
+    if width < responses:
+        found = run(add, [(part, _NONE) for part in parts])
+        has_heads = True
+    tasks = [(part, chosen) for part in parts for chosen in slices(responses, width)]
+    found += run(add, tasks) if len(tasks) != 1 else [add(tasks[0])]
+    digests, fills, own_heads = zip(*found, strict=True)
+    if owned_so_far:
+        first = len(heads)
+        for task, own in zip(tasks, own_heads[-len(tasks) :], strict=True):
+            if len(own):
+                numbers = head_of.reshape(count, responses)[task]
+                np.subtract(first - 1, numbers, out=numbers, where=numbers < 0)
+                first += len(own) - 1
+        heads = np.concatenate([heads, *(own[:-1] for own in own_heads)])
+    return Summed(SharedStates(heads, tails, head_of, columns, len(heads)), hash(digests), any(fills))

@@ -1,0 +1,211 @@
+"""The tails of a strip of responses: their ranges, and their sums of products with a panel and themselves.
+
+A response is summed at the shift of its first rows for as long as that is exact. If it stops being so, the
+strip's sums are dropped, and the caller adds the earlier rows again once the ranges are known.
+"""
+
+import numpy as np
+
+from fastreg.kernels.jit import inner, linked
+from fastreg.kernels.load.strips import Strip, strip_steps
+from fastreg.kernels.load.tile import BOUND, COLUMN, HIGHEST, LOWEST, WEIGHTS, note_digest
+from fastreg.kernels.simd import (
+    LANES,
+    Int,
+    Mask,
+    Span,
+    Variable,
+    Vec,
+    Wide,
+    any_lane,
+    as_bits,
+    doubles,
+    fma,
+    is_nan,
+    lane_bits,
+    larger,
+    prefetch,
+    repeat,
+    select,
+    smaller,
+    splat,
+    sqrt,
+    staged,
+    stir,
+    when,
+    wide,
+    wides,
+)
+from fastreg.kernels.sums.products import BLOCK, RunningSum
+from fastreg.kernels.sums.state import HIGH, LOW, reach_of, scale_of, shift_of, tail_size
+
+# Notes lie before a tail. The sums are at SHIFT and SCALE, and lack the positions before SUMMED_FROM.
+# HAS_GAPS is 1 for a response that is missing some of the usable rows.
+SHIFT, SCALE, SUMMED_FROM, HAS_GAPS = range(-4, 0)
+NOTES = 4
+
+
+@staged
+def noted_tail_size(columns: int) -> int:
+    """With its notes, and with room to be stored a square at a time."""
+    return tail_size(columns) + (NOTES + LANES)
+
+
+@inner
+def _drop_sums(tail: Span[Vec], columns: int, position: int) -> None:
+    for index in range(columns):
+        wides(tail + 2)[index] = wide(0.0)
+    tail[SUMMED_FROM] = splat(position)
+
+
+@inner
+def start_tail(tail: Span[Vec], columns: int) -> None:
+    tail[LOW], tail[HIGH] = splat(np.inf), splat(-np.inf)
+    tail[SHIFT], tail[SCALE] = splat(0.0), splat(1.0)
+    tail[HAS_GAPS] = splat(0.0)
+    _drop_sums(tail, columns, 0)
+
+
+@staged
+def _read(
+    column: Span[Vec],
+    tail: Span[Vec],
+    present: Span,
+    memory: Span,
+    rows: Span[int],
+    stride: int,
+    size: int,
+    width: int,
+    steps: int,
+) -> Mask:
+    """Copy a strip at its tail's shift and scale, with zeros in the gaps. Returns the lanes that have any."""
+    shift, scale = tail[SHIFT], tail[SCALE]
+    low, high = Variable(splat(np.inf)), Variable(splat(-np.inf))
+    digest = Variable(as_bits(splat(0.0)))
+    gaps = Variable(is_nan(splat(0.0)))
+    for step, values in strip_steps(memory, rows, stride, size, width, steps):
+        low.set(smaller(values, low.get()))
+        high.set(larger(values, high.get()))
+        digest.set(stir(digest.get(), as_bits(values)))
+        has_value = ~is_nan(values)
+        gaps.set(gaps.get() | ~has_value)
+        present[step] = Int(lane_bits(has_value))
+        column[step] = select(has_value, (values - shift) * scale, 0.0)
+        with when(step, "==", _DIGEST_STEPS - 1):
+            note_digest(column, digest.get())
+    column[LOWEST], column[HIGHEST] = low.get(), high.get()
+    note_digest(column, digest.get())
+    return gaps.get()
+
+
+_DIGEST_STEPS = 64  # the digest's rotation comes full circle after so many
+
+
+@inner
+def _take_range(tail: Span[Vec], columns: int, column: Span[Vec], position: int) -> bool:
+    """Extend the ranges by a column's. True if that changes a shift or a scale."""
+    had_rows = tail[LOW] <= tail[HIGH]
+    low = tail[LOW] = smaller(column[LOWEST], tail[LOW])
+    high = tail[HIGH] = larger(column[HIGHEST], tail[HIGH])
+    held = tail[SHIFT]
+    half, double = held * 0.5, held * 2.0
+    is_exact = (low >= smaller(half, double)) & (high <= larger(half, double))
+    scale = scale_of(tail)
+    shift = select(had_rows & is_exact & (scale == tail[SCALE]), held, shift_of(tail))
+    changed = (shift != held) | (scale != tail[SCALE])
+    if not any_lane(changed):
+        return False
+    tail[SHIFT], tail[SCALE] = shift, scale
+    if any_lane(changed & had_rows):
+        _drop_sums(tail, columns, position)
+    return True
+
+
+def _emit_block(
+    sums: Span[Wide],
+    others: Span[Vec],
+    count: int,
+    column: Span[Vec],
+    weights: Span[float] | None,
+    ahead: int,
+    offsets: Span[int],
+    steps: int,
+) -> None:
+    """Add the products with `count` columns of a panel and, unless those fill the block, the squares."""
+    norms = [others[index * COLUMN + BOUND] for index in range(count)] + [column[BOUND]]
+    running = [RunningSum(norm * column[BOUND] * 4.0) for norm in norms[:BLOCK]]
+    with repeat(steps) as step:
+        prefetch(Int(offsets[step]) + ahead)
+        plain = column[step]
+        value = plain if weights is None else plain * splat(weights[step])
+        lost = None if weights is None else fma(plain, splat(weights[step]), -value)
+        factors = [splat(doubles(others + index * COLUMN)[step]) for index in range(count)]
+        for each, factor in zip(running, [*factors, plain], strict=False):
+            each.add(value, factor, lost)
+    for index, each in enumerate(running):
+        sums[index] += each.total()
+
+
+@staged
+def _add_block(
+    sums: Span[Wide],
+    others: Span[Vec],
+    width: int,
+    column: Span[Vec],
+    weights: Span[float],
+    weighted: bool,
+    ahead: int,
+    offsets: Span[int],
+    steps: int,
+) -> None:
+    """Each width gets its own unrolled loop."""
+    for flag, used_weights in enumerate((None, weights)):
+        with when(weighted, "==", flag):
+            for count in range(BLOCK + 1):
+                with when(width, "==", count):
+                    _emit_block(sums, others, count, column, used_weights, ahead, offsets, steps)
+
+
+@linked
+def _multiply(
+    tail: Span[Vec], panel: Span[Vec], terms: int, weighted: bool, ahead: int, offsets: Span[int], steps: int
+) -> None:
+    column = panel + terms * COLUMN
+    weights = doubles(panel + WEIGHTS)
+    if weighted:
+        squares = splat(0.0)
+        for step in range(steps):
+            squares = fma(column[step] * weights[step], column[step], squares)
+        column[BOUND] = sqrt(squares)
+    else:
+        column[BOUND] = reach_of(tail[SHIFT], column[LOWEST], column[HIGHEST]) * tail[SCALE] * panel[BOUND]
+    for start in range(0, terms + 1, BLOCK):
+        sums = wides(tail + 2) + start
+        width = min(BLOCK, terms - start)
+        _add_block(sums, panel + start * COLUMN, width, column, weights, weighted, ahead, offsets, steps)
+
+
+@inner
+def add_strip(
+    tail: Span[Vec],
+    panel: Span[Vec],
+    terms: int,
+    weighted: bool,
+    strip: Strip,
+    upcoming: tuple[int, Span[int]],
+    present: Span,
+    position: int,
+    steps: int,
+) -> None:
+    """Add the rows of a panel that starts at `position`, by way of the panel's next column.
+
+    `present` gets a byte for each step, with a bit for each lane that has a value.
+    """
+    column = panel + terms * COLUMN
+    memory, rows, stride, size, width = strip
+    is_stale = True
+    while is_stale:
+        gaps = _read(column, tail, present, memory, rows, stride, size, width, steps)
+        tail[HAS_GAPS] = select(gaps, 1.0, tail[HAS_GAPS])
+        is_stale = _take_range(tail, terms + 1, column, position)
+    _multiply(tail, panel, terms, weighted, upcoming[0], upcoming[1], steps)
