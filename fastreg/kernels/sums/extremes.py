@@ -60,6 +60,13 @@ def lanes_ending_at_listed(extent: Span[Vec], table: Span[int]) -> int:
     return found
 
 
+@inner
+def is_listed(value: float, table: Span[int]) -> bool:
+    """Whether the table has the value's magnitude."""
+    word = np.float64(value).view(np.int64) & _MAGNITUDE
+    return table[_slot_of(int(word), table[_MULTIPLIER])] == word
+
+
 @linked
 def has_listed_extreme(state: Span[Vec], columns: int, table: Span[int]) -> bool:
     """Whether any lane has an infinite weight, or a column whose range ends at a magnitude in the table."""
