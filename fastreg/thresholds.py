@@ -19,7 +19,7 @@ MERGES_A_TASK = 1024
 # Responses that share their predictors' sums
 SHARED_FROM_RESPONSES = 8  # fewer do not repay a lane each,
 SHARED_FROM_SPARED_COLUMNS = 24  # unless all but the first have so many columns between them
-FEWEST_SHARING_A_TASK = 256
+FEWEST_SHARING_A_TASK = 128  # tasks take a multiple of this, and twice as many if they can
 MOST_SHARING_A_TASK = 8192
 MOST_TABULATED_TERMS = 80  # with more, a response with gaps is summed alone
 OWN_HEAD_VALUES_A_TASK = 1 << 21  # a task that finds more starts again

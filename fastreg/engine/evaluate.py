@@ -1,14 +1,17 @@
 """Applying solved fits to rows: fitted values, residuals and leverage."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
 from fastreg import thresholds
 from fastreg.engine.design import Design
+from fastreg.engine.responses import fills_lanes
 from fastreg.engine.solution import Solution
 from fastreg.engine.threads import run, scratch, slices
 from fastreg.kernels.load.tile import TILE_ROWS
+from fastreg.kernels.rows.across_responses import across_workspace, evaluate_across
 from fastreg.kernels.rows.evaluate import (
     FITTED,
     LEVERAGE,
@@ -17,10 +20,15 @@ from fastreg.kernels.rows.evaluate import (
     evaluate_rows,
     evaluate_workspace,
 )
-from fastreg.kernels.solve.geometry import BASIS, SLACK
+from fastreg.kernels.solve.geometry import BASIS
 
 _QUANTITIES = {"fitted": FITTED, "resid": RESIDUAL, "leverage": LEVERAGE, "weight": WEIGHT}
 _NO_GROUPS = np.empty(0, np.int32)
+
+
+@cache
+def _numbers_of(*names: str) -> np.ndarray:
+    return np.array([_QUANTITIES[name] for name in names], np.int64)
 
 
 def evaluate(
@@ -30,7 +38,7 @@ def evaluate(
     wanted: Sequence[str],
     root: np.ndarray | None = None,
 ) -> tuple[dict[str, np.ndarray], int]:
-    """The wanted quantities, shaped (response, row), and how many complete rows could not be estimated.
+    """The wanted quantities, shaped (response, row), and how many complete new rows could not be estimated.
 
     The quantities are "fitted", "resid", "leverage" (without the row's weight) and "weight". A design with
     responses holds rows of the fit itself, and one without holds new rows. `codes` has each row's group, or
@@ -41,9 +49,12 @@ def evaluate(
     if codes is not None and len(codes) != design.rows:
         raise ValueError("the groups and the columns differ in length")
     groups = _NO_GROUPS if codes is None else np.ascontiguousarray(codes, np.int32)
-    values, inestimable = _evaluate(design, groups, solution, solution.geometry, wanted)
-    units = solution.units[solution.n_predictors :, None]
-    if (units != 1).any():
+    if codes is None and len(solution) and _suits_rows_of_responses(design, wanted):
+        values, inestimable = {name: _across_responses(design, solution, name) for name in wanted}, 0
+    else:
+        values, inestimable = _evaluate(design, groups, solution, solution.geometry, wanted)
+    if solution.has_response_units:
+        units = solution.units[solution.n_predictors :, None]
         for name in values.keys() & {"fitted", "resid"}:
             values[name] /= units
     if root is not None and "leverage" in values and len(solution):
@@ -52,6 +63,32 @@ def evaluate(
         least = values["leverage"] * (floors if codes is None else floors[:, groups]) ** 2
         values["leverage"] = np.where(robust["leverage"] >= least, robust["leverage"], np.nan)
     return values, inestimable
+
+
+def _suits_rows_of_responses(design: Design, wanted: Sequence[str]) -> bool:
+    """Whether the responses are a row-major matrix, as their results then should be."""
+    if not fills_lanes(design) or not {"fitted", "resid"}.issuperset(wanted):
+        return False
+    values = design.responses[0].values
+    return values.ndim > 1 and values.strides[-1] == values.itemsize
+
+
+def _across_responses(design: Design, solution: Solution, name: str) -> np.ndarray:
+    out = np.empty((design.rows, design.n_responses))
+    inputs = design.table, solution.geometry
+
+    def fill(task: tuple[slice, slice]) -> None:
+        rows, chosen = ((part.start, part.stop) for part in task)
+        memory = scratch(across_workspace.size(design.columns, chosen[1] - chosen[0]))
+        evaluate_across(*inputs, rows, chosen, name == "resid", out, memory)
+
+    width = min(design.n_responses, thresholds.MOST_RESPONSES_A_TASK)
+    height = max(thresholds.EVALUATED_VALUES_A_TASK // (2 * width), 1)
+    run(
+        fill,
+        [(rows, some) for some in slices(design.n_responses, width) for rows in slices(design.rows, height)],
+    )
+    return out.T
 
 
 @np.errstate(all="ignore")
@@ -69,16 +106,17 @@ def _evaluate(
 ) -> tuple[dict[str, np.ndarray], int]:
     responses = solution.n_responses
     out = np.empty((len(wanted), responses, design.rows))
-    values = dict(zip(wanted, out, strict=True))
+    values = {name: out[place] for place, name in enumerate(wanted)}
     if not len(geometry):
         out.fill(np.nan)
         return values, design.rows
-    quantities = np.array([_QUANTITIES[name] for name in wanted], np.int64)
+    quantities = _numbers_of(*wanted)
     # New rows may lie off the span of the fitted ones if a term is aliased.
-    check_span = not design.n_responses and bool((geometry[:, SLACK, 1 - solution.intercept : -1] >= 0).any())
+    check_span = not design.n_responses and solution.has_aliased_terms
 
     def fill(task: tuple[slice, slice]) -> int:
-        rows, chosen = ((part.start, part.stop) for part in task)
+        rows = task[0].start, task[0].stop
+        chosen = task[1].start, task[1].stop
         memory = scratch(evaluate_workspace.size(design.columns))
         return evaluate_rows(
             design.table, geometry, groups, rows, chosen, check_span, quantities, out, memory
@@ -87,5 +125,7 @@ def _evaluate(
     width = min(responses, thresholds.EVALUATED_RESPONSES_A_TASK)
     tiles = thresholds.EVALUATED_VALUES_A_TASK // (design.columns * width * TILE_ROWS)
     height = max(tiles * TILE_ROWS, thresholds.FEWEST_EVALUATED_ROWS_A_TASK)
+    if design.rows <= height and responses == width:
+        return values, fill((slice(0, design.rows), slice(0, responses)))
     tasks = [(rows, some) for rows in slices(design.rows, height) for some in slices(responses, width)]
     return values, sum(run(fill, tasks))

@@ -13,9 +13,11 @@ from fastreg import limits, thresholds
 from fastreg.engine.accumulate import batches, empty_states, response_ranges, rows_a_task
 from fastreg.engine.design import FLOAT64_ROUNDING, Design
 from fastreg.engine.grouping import Grouping, Segments, pair_up
+from fastreg.engine.responses import fills_lanes
 from fastreg.engine.solution import Solution
 from fastreg.engine.states import States
 from fastreg.engine.threads import check_cancelled, run, scratch, slices
+from fastreg.kernels.rows.across_responses import across_workspace, add_lagged
 from fastreg.kernels.rows.checks import (
     CHECKS,
     DIFFERENCES,
@@ -31,8 +33,8 @@ from fastreg.kernels.rows.roots import fold_rows, fold_workspace
 from fastreg.kernels.rows.scores import TOTALS_ONLY, add_scores, scores_workspace
 
 __all__ = [
-    "FULL_LEVERAGE", "ClusteredRows", "ResidualSums", "Rows", "cluster_root", "residual_sums", "score_root",
-    "sums_with_regressions",
+    "FULL_LEVERAGE", "ClusteredRows", "ResidualSums", "Rows", "cluster_root", "lagged_sums",
+    "residual_sums", "score_root", "sums_with_regressions",
 ]  # fmt: skip
 
 # For each chunk: its design, its groups with their rows in series order, and each group's position in the
@@ -71,6 +73,11 @@ def residual_sums(solution: Solution, rows: Rows) -> ResidualSums:
     return _sum_checks(solution, rows, _NO_STATES, _NO_STATES)
 
 
+def lagged_sums(solution: Solution, rows: Rows) -> np.ndarray:
+    """The `lagged` of `residual_sums`, which alone costs far less for many responses."""
+    return _sum_checks(solution, rows, _NO_STATES, _NO_STATES, only_lagged=True).lagged
+
+
 def sums_with_regressions(solution: Solution, rows: Rows) -> tuple[ResidualSums, Solution, Solution]:
     """Also two regressions on the predictors, from the same pass.
 
@@ -96,7 +103,9 @@ def _auxiliary_states(solution: Solution, added: int) -> States:
     return States(values, len(solution), states.n_predictors + added, 1, extended(states.traits), fit_traits)
 
 
-def _sum_checks(solution: Solution, rows: Rows, variance: np.ndarray, linearity: np.ndarray) -> ResidualSums:
+def _sum_checks(
+    solution: Solution, rows: Rows, variance: np.ndarray, linearity: np.ndarray, only_lagged: bool = False
+) -> ResidualSums:
     sums = np.zeros((len(solution), CHECKS))
     sums[:, FREEDOM] = solution.df_resid
 
@@ -105,8 +114,17 @@ def _sum_checks(solution: Solution, rows: Rows, variance: np.ndarray, linearity:
             *inputs, sums, variance, linearity, scratch(checks_workspace.size(solution.n_predictors + 2))
         )
 
+    def add_across(inputs: tuple, _: slice) -> None:
+        first, end = inputs[-1]
+        add_lagged(*inputs, sums, scratch(across_workspace.size(solution.n_predictors + 2, end - first)))
+
     for design, grouping, groups in rows:
-        _over_pieces(add, design, _Pieces.of(grouping.segments, groups), solution)
+        _over_pieces(
+            add_across if only_lagged and fills_lanes(design) else add,
+            design,
+            _Pieces.of(grouping.segments, groups),
+            solution,
+        )
     return ResidualSums(sums[:, DIFFERENCES], sums[:, LAGGED], sums[:, OUTLIERS], sums[:, POWERS:])
 
 

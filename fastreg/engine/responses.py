@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg import limits, thresholds
 from fastreg.engine.accumulate import batches, cut_segments
-from fastreg.engine.design import Design
+from fastreg.engine.design import Block, Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Grouping, Segments, fits_of
 from fastreg.engine.partition import partition
@@ -38,6 +38,13 @@ def repays_sharing(design: Design, grouping: Grouping) -> bool:
     return spared >= thresholds.SHARED_FROM_SPARED_COLUMNS and design.rows >= MAX_STEPS * grouping.count
 
 
+def fills_lanes(design: Design) -> bool:
+    """Whether a pass over residuals can give each response a lane."""
+    return design.n_responses >= thresholds.SHARED_FROM_RESPONSES and all(
+        block.values.dtype.kind == "f" for block in design.responses
+    )
+
+
 def sum_responses(design: Design, grouping: Grouping) -> Summed:
     is_wide = design.columns + design.n_responses > thresholds.MOST_PARTITIONED_COLUMNS
     if not grouping.scattered or is_wide or not design.rows:
@@ -60,16 +67,18 @@ def _task_shape(design: Design) -> tuple[int, int]:
     if rows * responses * cost <= thresholds.PRODUCTS_A_TASK and responses <= thresholds.MOST_SHARING_A_TASK:
         return rows, responses
     tasks = 2 * thresholds.TASKS_A_PASS
-    width = max(
-        responses // tasks, thresholds.PRODUCTS_A_TASK // (rows * cost), thresholds.FEWEST_SHARING_A_TASK
-    )
-    ranges = -(-responses // min(width, thresholds.MOST_SHARING_A_TASK))
-    ranges += ranges % 2 if ranges > 1 else 0  # even, and of equal size, so that threads end together
-    width = min(-(-responses // (ranges * _RESPONSES_APART)) * _RESPONSES_APART, responses)
+    fewest = thresholds.FEWEST_SHARING_A_TASK
+    width = max(responses // tasks, thresholds.PRODUCTS_A_TASK // (rows * cost), 2 * fewest)
+    width = min(width, thresholds.MOST_SHARING_A_TASK) // fewest * fewest
+    ranges = -(-responses // width)
+    if 1 < ranges < 8:  # an even number of equal size, so that threads end together
+        ranges += ranges % 2
+        width = -(-responses // (ranges * _RESPONSES_APART)) * _RESPONSES_APART
+    width = min(width, responses)
     products_a_row = cost * max(width, _RESPONSES_APART) + design.columns**2 // 2
     height = max(
         -(-rows // max(tasks // ranges, 1)),
-        thresholds.PRODUCTS_A_TASK // products_a_row,
+        2 * thresholds.PRODUCTS_A_TASK // products_a_row,  # to repay merging the pieces
         thresholds.ROWS_A_TASK if ranges > 1 else 0,
         thresholds.ROWS_A_TASK_A_COLUMN * design.columns,
     )
@@ -103,16 +112,30 @@ def _sum_segments(design: Design, segments: Segments) -> Summed:
     return Summed(states, digest, fill and states.holds_fill())
 
 
+def _described(design: Design) -> tuple[np.ndarray, int]:
+    """A table with only the first response and the bytes from each to the next, or a whole table and 0."""
+    if design.n_responses <= thresholds.MOST_PARTITIONED_COLUMNS:  # a partitioned design has only a table
+        return design.table, 0
+    block = design.responses[0]
+    values = block.values
+    is_even = values.strides[1] != 0 if values.ndim == 2 else values.flags.c_contiguous
+    if len(design.responses) > 1 or block.levels is not None or not is_even:
+        return design.table, 0
+    first = Block(values[(slice(None), *[0] * (values.ndim - 1))], tick=block.tick)
+    step = values.strides[1] if values.ndim == 2 else values.itemsize
+    return Design(design.rows, design.predictors, [first], design.weights).table, step
+
+
 def _sum_pieces(design: Design, pieces: Segments, height: int, width: int) -> Summed:
     """No piece has more rows than `height`."""
     count = len(pieces.starts)
     columns = design.columns
     terms = columns - 1
     responses = design.n_responses
-    table = design.table
+    table, step = _described(design)
     tails = new_tails(count * responses, columns)
     heads = empty_heads(count + 1, columns)
-    head_of = np.empty(len(tails), np.int64)
+    head_of = np.empty((count, responses), np.int64)
     head_size = heads.shape[1]
     room = -(-height // MAX_STEPS), packed_size(terms) if terms <= thresholds.MOST_TABULATED_TERMS else 0
     has_heads = False
@@ -126,8 +149,8 @@ def _sum_pieces(design: Design, pieces: Segments, height: int, width: int) -> Su
         while True:
             own_heads = np.empty((expected + 1, head_size))
             digest, fill, owned = add_responses(
-                table, terms, (chosen.start, chosen.stop), (part.start, part.stop), *pieces, has_heads, room,
-                SUSPECT_TABLE, heads, tails, head_of, own_heads, memory,
+                table, step, terms, (chosen.start, chosen.stop), (part.start, part.stop), *pieces, has_heads,
+                room, SUSPECT_TABLE, heads, tails, head_of, own_heads, memory,
             )  # fmt: skip
             if not owned:
                 return digest, fill, heads[:0]
@@ -150,8 +173,8 @@ def _sum_pieces(design: Design, pieces: Segments, height: int, width: int) -> Su
         first = len(heads)
         for task, own in zip(tasks, own_heads[-len(tasks) :], strict=True):
             if len(own):
-                numbers = head_of.reshape(count, responses)[task]
+                numbers = head_of[task]
                 np.subtract(first - 1, numbers, out=numbers, where=numbers < 0)
                 first += len(own) - 1
         heads = np.concatenate([heads, *(own[:-1] for own in own_heads)])
-    return Summed(SharedStates(heads, tails, head_of, columns, len(heads)), hash(digests), any(fills))
+    return Summed(SharedStates(heads, tails, head_of.ravel(), columns, len(heads)), hash(digests), any(fills))

@@ -193,6 +193,15 @@ class Solution:
         """Whether the ones and each predictor have a coordinate."""
         return _frozen(self.geometry[:, SLACK, :-1] < 0)
 
+    @lazy
+    def has_aliased_terms(self) -> bool:
+        return bool((self.geometry[:, SLACK, 1 - self.intercept : -1] >= 0).any())
+
+    @lazy
+    def has_response_units(self) -> bool:
+        """Whether any response is stored in other units than the model's."""
+        return bool((self.units[self.n_predictors :] != 1).any())
+
     @property
     def noise_floor(self) -> np.ndarray:
         """For exact fits, the size below which a part of the response is rounding. Negative for the rest."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.engine.residuals import ClusteredRows, Rows, cluster_root, residual_sums, score_root
+from fastreg.engine.residuals import ClusteredRows, Rows, cluster_root, lagged_sums, score_root
 from fastreg.engine.solution import Solution
 from fastreg.errors import unknown
 from fastreg.inference.classical import directions, quietly, rounding_noise
@@ -106,7 +106,7 @@ def clustered(solution: Solution, rows: ClusteredRows, name: str) -> Robust:
 @quietly
 def autoregressive(solution: Solution, rows: Rows) -> Robust:
     """Count `n (1 - r) / (1 + r)` rows as independent, and never more than there are."""
-    r = np.maximum(residual_sums(solution, rows).lagged, 0)
+    r = np.maximum(lagged_sums(solution, rows), 0)
     df = solution.nobs * (1 - r) / (1 + r) - solution.rank
     df[~(df > 0)] = np.nan
     return _robust("AR1", solution, np.eye(solution.n_predictors + 1), solution.df_resid / df, df)

@@ -64,6 +64,15 @@ def by_chunks(y, x, w, _):
     return (halves[1] + halves[0]).fit(), ()
 
 
+def by_chunks_of_responses(y, x, w, _):
+    others = np.random.default_rng(0).normal(size=(len(y), 9))
+    others[-5:, 2], others[:, 1] = np.nan, y
+    accumulator = fr.Accumulator()
+    for rows in (slice(len(y) // 3), slice(len(y) // 3, None)):
+        accumulator.update(others[rows], x[rows], weights=None if w is None else w[rows])
+    return accumulator.fit(), 1
+
+
 def by_window(y, x, w, _):
     y, x = np.r_[np.full(11, 9.97e36), y], np.r_[np.full((11, x.shape[1]), -1e30), x]
     return fr.rolling(y, x, window=len(y) - 11, weights=None if w is None else np.r_[np.ones(11), w]), -1
@@ -80,6 +89,7 @@ ROUTES = {
     "few responses": by_responses(3, "C"),
     "responses by row": by_responses(17, "C"),
     "responses by column": by_responses(17, "F"),
+    "responses in chunks": by_chunks_of_responses,
     "chunks": by_chunks,
     "dask": lambda y, x, w, _: (fr.ols(da.from_array(y, 97), x, weights=w), ()),
     "window": by_window,

@@ -36,13 +36,22 @@ from fastreg.kernels.workspace import Size
 Strip = tuple[Span, Span[int], int, int, int]
 
 # Rows of a row-major matrix are fetched ahead for so many strips at once, as memory is faster in long runs.
-_BAND = 16
+_BAND = 4
 _STRIPS_AHEAD = 2  # of responses that do not lie side by side
 
-# A reader holds a copy of a strip, the numbers of its steps, and then offsets of memory to fetch ahead.
-_NUMBERS = MAX_STEPS
+# A reader holds a copy of a strip, the size of its bands, the numbers of the steps, and offsets to fetch.
+_OWN_BAND = MAX_STEPS
+_NUMBERS = _OWN_BAND + 1
 _OFFSETS = _NUMBERS + MAX_STEPS // LANES
 READER_SIZE: Size = _OFFSETS + _BAND * MAX_STEPS // LANES
+
+
+@inner
+def _band_of(count: int) -> int:
+    """Bands of about equal size, so that the last does not leave much of the next unfetched."""
+    strips = steps_for(count)
+    bands = (strips + _BAND - 1) // _BAND
+    return (strips + bands - 1) // bands
 
 
 @linked
@@ -52,7 +61,8 @@ def start_reader(reader: Span[Vec], sources: Span[int], count: int, most_rows: i
     steps = min(most_rows, MAX_STEPS)
     for step in range(steps):
         integers(reader + _NUMBERS)[step] = step
-    band = min(_BAND, steps_for(count))
+    band = _band_of(count)
+    integers(reader + _OWN_BAND)[0] = band
     stride = sources[STRIDE]
     spacing = LANES * item_size(sources)
     for row in range(steps):
@@ -71,13 +81,15 @@ def expect_strips(
     """
     offsets = integers(reader + _OFFSETS)
     strips = steps_for(count)
-    later = (strip // _BAND + 1) * _BAND if by_rows else strip + _STRIPS_AHEAD
+    band = integers(reader + _OWN_BAND)[0]
+    place = strip % band
+    later = strip - place + band if by_rows else strip + _STRIPS_AHEAD
     if later >= strips:
         later = 0 if by_rows else later % strips
         row += MAX_STEPS
     if by_rows:
         start = sources[ADDRESS] + row * sources[STRIDE] + ((later + 1) * LANES - 1) * item_size(sources)
-        return start, offsets + strip % _BAND * steps
+        return start, offsets + place * steps
     lines = steps_for(steps)
     for index in range(LANES):
         source = column_of(sources, min(later * LANES + index, count - 1))

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastreg.kernels.jit import entry, inner
 from fastreg.kernels.simd import LANES, Vec, integers, larger, leading, reciprocal, select, span, splat, sqrt
-from fastreg.kernels.solve.estimates import SOLVER, load_fits, solver_workspace
+from fastreg.kernels.solve.estimates import SOLVER, load_fits, solver_workspace, stored_in
 from fastreg.kernels.solve.factor import UNIT, centred_product, notes_on
 from fastreg.kernels.sums.state import COUNT, extent_of, products, scale_of, shift_of, store_lanes
 from fastreg.kernels.workspace import Parts
@@ -34,9 +34,10 @@ def find_centred_sums(
     """Write a flat table for each of the fits."""
     work = solver_workspace(scratch, columns, tables.shape[1])
     state, out = work.state, work.out
+    stored = stored_in(states, tails, head_of, traits)
     for first in range(fits[0], fits[1], LANES):
         used = min(LANES, fits[1] - first)
-        load_fits(work, columns, (states, tails, head_of), traits, fits, first)
+        load_fits(work, columns, stored, fits, first)
         per_weight = reciprocal(products(state, 0)[0])
         weight = select(state[COUNT] > 0.0, leading(products(state, 0)[0]), np.nan)
         weight_scale = scale_of(extent_of(state, 0))

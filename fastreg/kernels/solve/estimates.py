@@ -44,7 +44,15 @@ from fastreg.kernels.solve.factor import (
     notes_on,
 )
 from fastreg.kernels.sums.shared_states import load_tails
-from fastreg.kernels.sums.state import COUNT, load_states, padded_size, products, store_lanes
+from fastreg.kernels.sums.state import (
+    COUNT,
+    expect_rows,
+    load_states,
+    padded_size,
+    products,
+    store_lanes,
+    tail_size,
+)
 from fastreg.kernels.workspace import Parts, Size, workspace
 
 # A row of estimates holds these, then the coefficients, then their standard errors.
@@ -174,42 +182,54 @@ def _list_heads(work: Parts, head_of: Span[int], may_reuse: bool) -> int:
     return FACTORED if is_same else ALIKE if is_alike else DISTINCT
 
 
+# The states or heads, the tails, each fit's head, whether there are tails, and then the tables of traits, how
+# many they are and how many rows each has. Unlike arrays, these cost nothing to pass on.
+Stored = tuple[Span[float], Span[float], Span[int], bool, Span[float], int, int]
+
+
 @inner
-def load_fits(
-    work: Parts,
-    columns: int,
-    stored: tuple[np.ndarray, np.ndarray, np.ndarray],
-    traits: np.ndarray,
-    fits: tuple[int, int],
-    first: int,
-) -> int:
+def stored_in(states: np.ndarray, tails: np.ndarray, head_of: np.ndarray, traits: np.ndarray) -> Stored:
+    return (
+        span(states),
+        span(tails),
+        span(head_of),
+        len(tails) > 0,
+        span(traits),
+        len(traits),
+        traits.shape[1],
+    )
+
+
+@inner
+def load_fits(work: Parts, columns: int, stored: Stored, fits: tuple[int, int], first: int) -> int:
     """Put the next of a range of fits in the lanes, with their traits. Returns what is known of the heads."""
-    states, tails, head_of = stored
+    states, tails, head_of, has_tails, traits, tables, trait_rows = stored
     last = columns - 1
     used = min(LANES, fits[1] - first)
     steps = smaller(lane_numbers(), used - 1.0)
     bits(work.fits)[0] = whole_numbers(steps + first)
-    has_own_traits = len(traits) > 1
+    has_own_traits = tables > 1
     heads = DISTINCT
-    if len(tails):
-        known = _list_heads(work, span(head_of), first > fits[0])
+    if has_tails:
+        known = _list_heads(work, head_of, first > fits[0])
         heads = DISTINCT if has_own_traits else known
         if heads != FACTORED:
-            load_states(work.state, last, span(states), integers(work.heads), LANES if used > 1 else 1)
-        load_tails(work.state, columns, span(tails), integers(work.fits), LANES if used > 1 else 1)
+            load_states(work.state, last, states, integers(work.heads), LANES if used > 1 else 1)
+        expect_rows(tails, tail_size(columns), first)
+        load_tails(work.state, columns, tails, integers(work.fits), LANES if used > 1 else 1)
     else:
-        load_states(work.state, columns, span(states), integers(work.fits), used)
+        load_states(work.state, columns, states, integers(work.fits), used)
     if first == fits[0]:
-        note_shared_traits(work.factor, columns, span(traits))
-    responses = traits.shape[1] - last
+        note_shared_traits(work.factor, columns, traits)
+    responses = trait_rows - last
     if has_own_traits:
         for column in range(1, columns):
-            _note_traits(work, columns, column, span(traits), (steps + first) * columns + column)
+            _note_traits(work, columns, column, traits, (steps + first) * columns + column)
     elif responses > 1:
         places = steps + first % responses
         while any_lane(places >= responses):
             places = select(places >= responses, places - responses, places)
-        _note_traits(work, columns, last, span(traits), places + last)
+        _note_traits(work, columns, last, traits, places + last)
     return heads
 
 
@@ -228,9 +248,11 @@ def solve_states(
     """Write a row of estimates for each of the fits. Returns how many are flagged."""
     flagged = 0
     work = solver_workspace(scratch, columns, estimates.shape[1])
+    stored = stored_in(states, tails, head_of, traits)
     for first in range(fits[0], fits[1], LANES):
         used = min(LANES, fits[1] - first)
-        heads = load_fits(work, columns, (states, tails, head_of), traits, fits, first)
+        heads = load_fits(work, columns, stored, fits, first)
+        expect_rows(span(estimates), estimates.shape[1], first)
         _estimate(work.state, work.factor, columns, intercept, heads, work.out)
         flagged += count_flagged(work.out, used)
         store_lanes(work.out, estimates.shape[1], span(estimates), integers(work.fits), used)

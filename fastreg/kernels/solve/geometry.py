@@ -4,7 +4,14 @@ import numpy as np
 
 from fastreg.kernels.jit import entry, inner
 from fastreg.kernels.simd import LANES, Vec, integers, larger, leading, select, span, splat, sqrt
-from fastreg.kernels.solve.estimates import SOLVER, at_origin, load_fits, per_model_unit, solver_workspace
+from fastreg.kernels.solve.estimates import (
+    SOLVER,
+    at_origin,
+    load_fits,
+    per_model_unit,
+    solver_workspace,
+    stored_in,
+)
 from fastreg.kernels.solve.factor import (
     PIVOT,
     SCALE,
@@ -82,9 +89,10 @@ def find_geometry(
 ) -> int:
     """Write a flat geometry for each of the fits."""
     work = solver_workspace(scratch, columns, geometry.shape[1])
+    stored = stored_in(states, tails, head_of, traits)
     for first in range(fits[0], fits[1], LANES):
         used = min(LANES, fits[1] - first)
-        heads = load_fits(work, columns, (states, tails, head_of), traits, fits, first)
+        heads = load_fits(work, columns, stored, fits, first)
         _, _, unusable = factorise(work.state, work.factor, columns, intercept, heads)
         for column in range(columns):
             _describe_column(work, columns, column, unusable)

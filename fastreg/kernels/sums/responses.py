@@ -7,7 +7,7 @@ gaps gets a head of its own. Where that could cost digits, it is summed alone, a
 import numpy as np
 
 from fastreg.kernels.jit import BOOL, INT, entry, inner, reads, writes
-from fastreg.kernels.load.columns import ABSENT, KIND, RANGE, TICKS, column_of
+from fastreg.kernels.load.columns import ABSENT, ADDRESS, FIELDS, KIND, RANGE, TICKS, column_of
 from fastreg.kernels.load.reading import SCATTERED, order_in
 from fastreg.kernels.load.strips import READER_SIZE, expect_strips, locate_strip, start_reader
 from fastreg.kernels.load.tile import (
@@ -56,6 +56,7 @@ from fastreg.kernels.sums.state import (
     add_offset,
     clear,
     copy,
+    expect_rows,
     mark_empty_ranges,
     merge_lanes,
     padded_size,
@@ -87,6 +88,7 @@ def responses_workspace(terms: int, responses: int, panels: int, packed: int) ->
     """`panels` is the most in a segment. `packed` is `packed_size`, or 0 to sum gappy responses alone."""
     return {
         "panel": tile_size(terms + 1),
+        "columns": steps_for((terms + responses) * FIELDS),
         "reader": READER_SIZE,
         "head": padded_size(terms + 1),
         "state": padded_size(terms + 1),
@@ -99,6 +101,19 @@ def responses_workspace(terms: int, responses: int, panels: int, packed: int) ->
         "table": packed * TABLE_ROWS,
         "own": packed * (_STRIPS_A_TABLE * LANES),
     }
+
+
+@inner
+def _describe(described: Span[int], table: Span[int], step: int, terms: int, first: int, count: int) -> None:
+    """Write a table that has only `count` responses, from `first` on."""
+    for field in range(terms * FIELDS):
+        described[field] = table[field]
+    for index in range(count):
+        source = column_of(table, terms if step else terms + first + index)
+        target = column_of(described, terms + index)
+        for field in range(FIELDS):
+            target[field] = source[field]
+        target[ADDRESS] += (first + index) * step
 
 
 @inner
@@ -173,6 +188,7 @@ def _store_tail(
         copy(state + state_size(terms), tail, size)
         add_offset(state, terms + 1, terms, offset)
         tail = state + state_size(terms)
+    expect_rows(tails, size, fit)
     bits(work.rows)[0] = whole_numbers(lane_numbers() + fit)
     store_lanes(tail, size, tails, integers(work.rows), width)
 
@@ -200,12 +216,13 @@ def _lanes_of_times(source: Span[int], width: int) -> int:
 
 
 @entry(
-    reads("int64", 2), INT, RANGE, RANGE, reads("int64"), reads("int64"), reads("int64"), BOOL, RANGE,
-    reads("int64"), writes("float64", 2), writes("float64", 2), writes("int64"), writes("float64", 2),
+    reads("int64", 2), INT, INT, RANGE, RANGE, reads("int64"), reads("int64"), reads("int64"), BOOL, RANGE,
+    reads("int64"), writes("float64", 2), writes("float64", 2), writes("int64", 2), writes("float64", 2),
     writes("float64"),
 )  # fmt: skip
 def add_responses(
     table: np.ndarray,
+    step: int,
     terms: int,
     responses: tuple[int, int],
     segments: tuple[int, int],
@@ -223,6 +240,7 @@ def add_responses(
 ) -> tuple[int, bool, int]:
     """Write the tails of some responses in some segments and, unless it `has_heads`, each segment's head.
 
+    Unless `step` is 0, the table has only the first response, and the others follow so many bytes apart.
     A segment's head is the row after its number. A fit with row `i` of `own_heads` gets `~i` in `head_of`.
     `room` has the workspace's last two dimensions. Returns what `add_segments` does, and how many own heads
     there are. If `own_heads` has no more rows than that, the call must be repeated with more.
@@ -232,14 +250,16 @@ def add_responses(
     head_size = state_size(terms)
     work = responses_workspace(scratch, terms, count, room[0], room[1])
     rows = integers(work.rows)
-    sources = column_of(span(table), terms + responses[0])
+    described = integers(work.columns)
+    _describe(described, span(table), step, terms, responses[0], count)
+    sources = column_of(described, terms)
     start_tile(work.panel, terms + 1)
     by_rows = count > 0 and start_reader(work.reader, sources, count, room[0] * MAX_STEPS)
     found = False
     owned = 0
     for segment in range(segments[0], segments[1]):
         start, end = starts[segment], ends[segment]
-        job = (span(table), terms, order_in(order), start, end)
+        job = (described, terms, order_in(order), start, end)
         head = span(heads) + (segment + 1) * head_size
         if has_heads:
             for slot in range(head_size):
@@ -247,7 +267,7 @@ def add_responses(
             mark_empty_ranges(work.head, terms)
         else:  # the last predictor stands in for a response
             clear(work.head, terms)
-            add_long(work.head, work.panel, span(table), terms - 2, 0, order_in(order), start, end)
+            add_long(work.head, work.panel, described, terms - 2, 0, order_in(order), start, end)
             merge_lanes(work.head, terms, head)
             found |= has_listed_extreme(work.head, terms, span(listed))
         if count:
@@ -255,8 +275,8 @@ def add_responses(
         first_strip = end_strip = 0  # those whose own sums are at hand
         for strip in range(strips):
             tail = _tail_of(work, terms, strip)
-            response = responses[0] + strip * LANES
-            fit = segment * (len(table) - terms) + response
+            response = strip * LANES
+            fit = segment * head_of.shape[1] + responses[0] + response
             width = min(LANES, count - strip * LANES)
             in_use = (1 << width) - 1
             alone = 0 if by_rows else _lanes_of_times(column_of(sources, strip * LANES), width)
@@ -279,10 +299,10 @@ def add_responses(
             spare = len(own_heads) - 1
             for index in range(width):
                 rows[index] = spare
-                head_of[fit + index] = segment + 1 if with_rows >> index & 1 else EMPTY_HEAD
+                span(head_of)[fit + index] = segment + 1 if with_rows >> index & 1 else EMPTY_HEAD
                 if with_own >> index & 1:
                     rows[index] = min(owned, spare)
-                    head_of[fit + index] = ~owned
+                    span(head_of)[fit + index] = ~owned
                     owned += 1
             if with_own & ~alone:
                 store_lanes(state, head_size, span(own_heads), rows, width)

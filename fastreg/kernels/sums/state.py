@@ -23,11 +23,13 @@ from fastreg.kernels.simd import (
     Span,
     Vec,
     Wide,
+    address,
     any_lane,
     doubles,
     larger,
     largest,
     load_some,
+    prefetch,
     select,
     smaller,
     smallest,
@@ -149,6 +151,13 @@ def store_lanes(values: Span[Vec], size: int, table: Span[float], rows: Span[int
         transpose(values + slot)
         for index in range(used):
             store_some(table + (rows[index] * size + slot), values[slot + index], size - slot)
+
+
+@inner
+def expect_rows(table: Span[float], size: int, row: int) -> None:
+    """Fetch ahead the rows of a table that the lanes will take soon after those from `row` on."""
+    for slot in range(0, LANES * size, 8):
+        prefetch(address(table) + 8 * ((row + 2 * LANES) * size + slot))
 
 
 @linked

@@ -1,0 +1,162 @@
+"""Many responses, which share the sums of their predictors."""
+
+import pickle
+
+import numpy as np
+import pytest
+from designs import design_of, states_of
+from support import close, exact
+
+import fastreg as fr
+from fastreg.engine.design import Block, Design
+from fastreg.engine.grouping import Grouping
+from fastreg.engine.solution import EMPTY, NONFINITE
+from fastreg.engine.states import States
+
+ROWS, RESPONSES = 600, 21
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(ROWS, 3)) + [0, 50, -7]
+COMPLETE = RANDOM.normal(size=(ROWS, RESPONSES)) + X[:, :1] + 100 * (np.arange(RESPONSES) % 2)
+Y = COMPLETE.copy()
+Y[10:40:3, 2] = Y[400::5, 5] = Y[::2, 8] = Y[:300, 11] = Y[:, 13] = np.nan
+Y[np.arange(ROWS) % 7 > 0, 17] = np.nan
+CODES = np.arange(ROWS) % 2
+
+
+@pytest.fixture(params=["usual", "tiny"])
+def any_thresholds(request):
+    if request.param == "tiny":
+        request.getfixturevalue("tiny_thresholds")
+
+
+def assert_exact(states, y, x, group=0, weights=None, intercept=True):
+    solution = states.solve(intercept)
+    for place, response in enumerate(y.T):
+        fit = group * y.shape[1] + place
+        assert solution.nobs[fit] == np.count_nonzero(~np.isnan(response))
+        if solution.nobs[fit]:
+            close([solution.params[fit], solution.errors[fit]], exact(response, x, weights, intercept), 1e-12)
+        else:
+            assert solution.status[fit] == EMPTY
+
+
+def heads_in(states):
+    """Without the empty one."""
+    return len(states.to_arrays()["heads"]) - 1
+
+
+def merged_halves():
+    states = states_of(Y[:300], X[:300], CODES[:300])
+    states.absorb(np.arange(2), states_of(Y[300:], X[300:], CODES[300:]))
+    return states
+
+
+@pytest.mark.usefixtures("any_thresholds")
+def test_only_responses_with_gaps_have_heads_of_their_own():
+    assert heads_in(states_of(COMPLETE, X)) == 1
+    assert heads_in(states_of(COMPLETE, X, CODES)) == 2
+    assert heads_in(states_of(Y, X)) == 6
+
+
+@pytest.mark.usefixtures("any_thresholds")
+@pytest.mark.parametrize("layout", ["C", "F", "strided", "reversed"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_every_layout_is_exact(layout, dtype, weighted):
+    y = Y.astype(dtype, order="F" if layout == "F" else "C")
+    y = {"strided": y.repeat(2, axis=1)[:, ::2], "reversed": y[::-1, ::-1]}.get(layout, y)
+    weights = np.linspace(0.5, 3, ROWS) if weighted else None
+    states = States.of(design_of(y, X, weights), Grouping.whole(ROWS))
+    assert_exact(states, y.astype(float), X, weights=weights, intercept=layout != "F")
+    close(states.log_weights, np.log(weights) @ ~np.isnan(y) if weighted else np.zeros(RESPONSES), 1e-13)
+
+
+@pytest.mark.usefixtures("any_thresholds")
+def test_a_late_change_of_shift_or_scale_costs_nothing():
+    y = Y + 1000
+    y[150, 1], y[590, 2], y[300, 3], y[450, 8] = 0.25, -3, 1e70, 5000
+    y[:200, 4] *= 1e-90
+    assert_exact(states_of(y, X), y, X)
+
+
+def test_times_keep_their_digits_among_other_responses():
+    ticks = 1_700_000_000 * 10**9 + np.round(COMPLETE[:, 0] * 50).astype(np.int64)
+    design = Design(ROWS, [Block(X)], [Block(COMPLETE), Block(ticks, 2.0**-80)])
+    slopes = States.of(design, Grouping.whole(ROWS)).solve(True).params[-1, 1:]
+    close(slopes, exact((ticks - ticks[0]).astype(float), X)[0][1:], 1e-13)
+
+
+COPIES = {
+    "itself": lambda states: states,
+    "pickled": lambda states: pickle.loads(pickle.dumps(states)),
+    "saved": lambda states: States.from_arrays(states.to_arrays(), 2, 3, RESPONSES),
+    "whole": lambda states: States(states.values, 2, 3, RESPONSES, states.traits),
+    "resized": lambda states: states.resized(9).resized(2),
+    "split and joined": lambda states: States.side_by_side(
+        [states.select(None, np.arange(9)), states.select(None, np.arange(9, RESPONSES))]
+    ),
+    "joined to whole states": lambda states: States.side_by_side(
+        [states_of(Y[:, :2], X, CODES), states.select(None, np.arange(2, RESPONSES))]
+    ),
+}
+
+
+@pytest.mark.parametrize("copy", COPIES)
+def test_chunks_with_different_gaps_merge(copy):
+    states = COPIES[copy](merged_halves())
+    assert_exact(states, Y[1::2], X[1::2], 1)
+    assert_exact(states.with_predictors([0, 2]), Y[::2], X[::2, ::2])
+    states.absorb(np.array([1]), states_of(COMPLETE[:50], X[:50]))
+    assert_exact(states, np.r_[Y[1::2], COMPLETE[:50]], np.r_[X[1::2], X[:50]], 1)
+    assert_exact(states, Y[::2], X[::2])
+
+
+def test_a_group_that_is_selected_twice_changes_once():
+    states = merged_halves().select(np.array([0, 0]))
+    kept = states.select(np.array([1]))
+    states.absorb(np.array([1]), states_of(Y[1::2], X[1::2]))
+    assert_exact(states, Y[::2], X[::2])
+    assert_exact(states, Y, X, 1)
+    states.overwrite(np.array([1]), kept)
+    assert_exact(states, Y[::2], X[::2], 1)
+
+
+def test_voiding_and_clearing_spare_the_fits_that_share_a_head():
+    states = states_of(Y, X)
+    places = np.arange(RESPONSES)
+    voided = states.voided(np.isin(places, [0, 2, 13]), more_rows=np.isin(places, [0, 13]) * 4)
+    voided.clear(places == 1)
+    solution = voided.solve(True)
+    assert solution.status[[0, 1, 2, 3, 13]].tolist() == [NONFINITE, EMPTY, NONFINITE, 0, NONFINITE]
+    assert solution.nobs[[0, 1, 3, 13]].tolist() == [ROWS + 4, 0, ROWS, 4]
+    assert_exact(voided.select(None, np.arange(3, 13)), Y[:, 3:13], X)
+    assert_exact(states, Y, X)
+
+
+def test_extremes_are_those_of_each_response():
+    predictors, responses = states_of(Y, X).extremes()
+    close(responses, [np.fmin.reduce(Y), np.fmax.reduce(Y)], 0)
+    close([np.fmin.reduce(predictors), np.fmax.reduce(predictors)], [X.min(axis=0), X.max(axis=0)], 0)
+
+
+@pytest.mark.parametrize("head", [-1, 99, np.nan])
+def test_saved_fits_must_name_heads_that_exist(head):
+    arrays = states_of(Y, X).to_arrays()
+    with pytest.raises(ValueError, match="heads lacks"):
+        States.from_arrays(arrays | {"head_of": np.r_[head, arrays["head_of"][1:]]}, 1, 3, RESPONSES)
+
+
+@pytest.mark.usefixtures("any_thresholds")
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("by", [None, CODES])
+def test_residuals_and_their_autocorrelation_are_those_of_each_response_alone(order, by):
+    y = (Y + np.sin(np.arange(ROWS) / 3)[:, None]).copy(order)
+    x = np.where(np.arange(ROWS)[:, None] == 70, np.nan, X)
+    options = {"by": by, "weights": np.arange(ROWS) % 5, "cov_type": "AR1"}
+    batch = fr.ols(y, x, **options)
+    for place in (0, 2, 11, 13, 17, 18):
+        alone = fr.ols(y[:, place], x, **options)
+        close(batch.bse[..., place, :], alone.bse, 1e-11)
+        close(
+            [batch.resid[:, place], batch.fittedvalues[:, place]], [alone.resid, alone.fittedvalues], 0, 1e-12
+        )
