@@ -82,8 +82,8 @@ def _across_responses(design: Design, solution: Solution, name: str) -> np.ndarr
         memory = scratch(across_workspace.size(design.columns, chosen[1] - chosen[0]))
         evaluate_across(*inputs, rows, chosen, name == "resid", out, memory)
 
-    width = min(design.n_responses, thresholds.MOST_RESPONSES_A_TASK)
-    height = max(thresholds.EVALUATED_VALUES_A_TASK // (2 * width), 1)
+    width = min(design.n_responses, thresholds.MOST_SHARING_A_TASK // 2)
+    height = max(thresholds.EVALUATED_VALUES_A_TASK // width, 1)
     run(
         fill,
         [(rows, some) for some in slices(design.n_responses, width) for rows in slices(design.rows, height)],

@@ -26,10 +26,12 @@ from fastreg.kernels.simd import (
     LANES,
     Span,
     Vec,
+    address,
     doubles,
     fma,
     is_nan,
     lane,
+    prefetch,
     select,
     span,
     splat,
@@ -39,7 +41,8 @@ from fastreg.kernels.simd import (
 from fastreg.kernels.solve.geometry import BASIS, CENTRE, EFFECT
 from fastreg.kernels.workspace import Parts, Size, workspace
 
-_ROWS_AT_ONCE = 32  # the processor fetches ahead in about so many rows by itself
+_ROWS_AT_ONCE = 32  # so that the lines fetched ahead stay in the first-level cache
+_BYTES_AHEAD = 256
 
 # A strip's fits are a centre for each column, a multiple of each, and then these.
 _PER_NORM, _SEEN, _PREVIOUS, _LAGGED = range(4)
@@ -124,6 +127,8 @@ def evaluate_across(
             _subtract_fitted(work.less_fitted, tile, fits, columns, steps)
             target = span(out) + (first * out.shape[1] + responses[0] + strip * LANES)
             for step in range(steps):
+                prefetch(address(memory) + places[step] * stride + _BYTES_AHEAD)
+                prefetch(address(target + step * out.shape[1]) + _BYTES_AHEAD)
                 point = load_items(memory + places[step] * stride, size, width) - fits[last]
                 usable = ~is_nan(point) & (splat(doubles(tile)[step]) > 0.0)
                 less_fitted = work.less_fitted[step]
@@ -197,6 +202,7 @@ def add_lagged(
                 _subtract_fitted(work.less_fitted, tile, fits, columns, steps)
                 seen, previous, lagged = notes[_SEEN], notes[_PREVIOUS], splat(0.0)
                 for step in range(steps):
+                    prefetch(address(memory) + places[step] * stride + _BYTES_AHEAD)
                     value = load_items(memory + places[step] * stride, size, width)
                     root = splat(doubles(roots)[step])
                     usable = ~(is_nan(value) | is_nan(root))
