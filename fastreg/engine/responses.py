@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg import limits, thresholds
 from fastreg.engine.accumulate import batches, cut_segments
-from fastreg.engine.design import Block, Design
+from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Grouping, Segments, fits_of
 from fastreg.engine.partition import partition
@@ -121,9 +121,8 @@ def _described(design: Design) -> tuple[np.ndarray, int]:
     is_even = values.strides[1] != 0 if values.ndim == 2 else values.flags.c_contiguous
     if len(design.responses) > 1 or block.levels is not None or not is_even:
         return design.table, 0
-    first = Block(values[(slice(None), *[0] * (values.ndim - 1))], tick=block.tick)
     step = values.strides[1] if values.ndim == 2 else values.itemsize
-    return Design(design.rows, design.predictors, [first], design.weights).table, step
+    return Design(design.rows, design.predictors, [block.column(0)], design.weights).table, step
 
 
 def _sum_pieces(design: Design, pieces: Segments, height: int, width: int) -> Summed:
