@@ -2,9 +2,6 @@
 
 A response is summed at the shift of its first rows for as long as that is exact. If it stops being so, the
 strip's sums are dropped, and the caller adds the earlier rows again once the ranges are known.
-
-A strip is read once to learn its range, and is then multiplied. After the first panel, reading and the last
-block of products go together, on the guess that the values are about as large as they were.
 """
 
 import itertools
@@ -13,7 +10,7 @@ import numpy as np
 
 from fastreg.kernels.jit import inner, linked
 from fastreg.kernels.load.strips import Strip, strip_steps
-from fastreg.kernels.load.tile import BLOCK_SUMS, BOUND, COLUMN, HIGHEST, LOWEST, WEIGHTS, note_digest
+from fastreg.kernels.load.tile import BOUND, COLUMN, HIGHEST, LOWEST, WEIGHTS, note_digest
 from fastreg.kernels.simd import (
     LANES,
     Int,
@@ -28,7 +25,6 @@ from fastreg.kernels.simd import (
     is_nan,
     lane_bits,
     larger,
-    leading,
     prefetch,
     repeat,
     select,
@@ -46,9 +42,8 @@ from fastreg.kernels.sums.state import HIGH, LOW, reach_of, scale_of, shift_of, 
 
 # Notes lie before a tail. The sums are at SHIFT and SCALE, and lack the positions before SUMMED_FROM.
 # HAS_GAPS is 1 for a response that is missing some of the usable rows.
-# GUESS is how far the last panel's values reached, or NaN before the first.
-SHIFT, SCALE, SUMMED_FROM, HAS_GAPS, GUESS = range(-5, 0)
-NOTES = 5
+SHIFT, SCALE, SUMMED_FROM, HAS_GAPS = range(-4, 0)
+NOTES = 4
 _DIGEST_STEPS = 64  # the digest's rotation comes full circle after so many
 
 
@@ -70,80 +65,32 @@ def start_tail(tail: Span[Vec], columns: int) -> None:
     tail[LOW], tail[HIGH] = splat(np.inf), splat(-np.inf)
     tail[SHIFT], tail[SCALE] = splat(0.0), splat(1.0)
     tail[HAS_GAPS] = splat(0.0)
-    tail[GUESS] = splat(np.nan)
     _drop_sums(tail, columns, 0)
 
 
-class _Reading:
-    """Copies a strip to a column at its tail's shift and scale, with zeros in the gaps, in a staged loop."""
-
-    def __init__(self, column: Span[Vec], tail: Span[Vec], present: Span) -> None:
-        self._column = column
-        self._tail = tail
-        self._present = present
-        self._shift, self._scale = tail[SHIFT], tail[SCALE]
-        self._low, self._high = Variable(splat(np.inf)), Variable(splat(-np.inf))
-        self._digest = Variable(as_bits(splat(0.0)))
-        self._gaps = Variable(tail[HAS_GAPS] > 0.0)
-
-    def take(self, step: Int, values: Vec) -> Vec:
-        self._low.set(smaller(values, self._low.get()))
-        self._high.set(larger(values, self._high.get()))
-        self._digest.set(stir(self._digest.get(), as_bits(values)))
-        has_value = ~is_nan(values)
-        self._gaps.set(self._gaps.get() | ~has_value)
-        self._present[step] = Int(lane_bits(has_value))
-        centred = self._column[step] = select(has_value, (values - self._shift) * self._scale, 0.0)
-        with when(step, "==", _DIGEST_STEPS - 1):
-            note_digest(self._column, self._digest.get())
-        return centred
-
-    def finish(self) -> None:
-        self._column[LOWEST], self._column[HIGHEST] = self._low.get(), self._high.get()
-        self._tail[HAS_GAPS] = select(self._gaps.get(), 1.0, 0.0)
-        note_digest(self._column, self._digest.get())
-
-
 @staged
-def _emit_read(
+def _read(
     column: Span[Vec], tail: Span[Vec], present: Span, memory: Span, rows: Span[int], stride: int, size: int,
     width: int, steps: int,
 ) -> None:  # fmt: skip
-    reading = _Reading(column, tail, present)
+    """Copy a strip to a column at its tail's shift and scale, with zeros in the gaps."""
+    shift, scale = tail[SHIFT], tail[SCALE]
+    low, high = Variable(splat(np.inf)), Variable(splat(-np.inf))
+    digest = Variable(as_bits(splat(0.0)))
+    gaps = Variable(tail[HAS_GAPS] > 0.0)
     for step, values in strip_steps(memory, rows, stride, size, width, steps):
-        reading.take(step, values)
-    reading.finish()
-
-
-@staged
-def _emit_guessing(
-    column: Span[Vec], tail: Span[Vec], present: Span, memory: Span, rows: Span[int], stride: int, size: int,
-    others: Span[Vec], count: int, ahead: int, offsets: Span[int], steps: int,
-) -> None:  # fmt: skip
-    """Read a full strip, and write its products with `count` columns and its squares to its BLOCK_SUMS."""
-    for own_count in range(BLOCK):
-        with when(count, "==", own_count):
-            reading = _Reading(column, tail, present)
-            running = _running_sums(others, own_count, column)
-            for step, values in strip_steps(memory, rows, stride, size, LANES, steps):
-                prefetch(Int(offsets[step]) + ahead)
-                _add_row(running, others, own_count, step, reading.take(step, values), None)
-            reading.finish()
-            for index, each in enumerate(running):
-                wides(column + BLOCK_SUMS)[index] = each.total()
-
-
-@linked
-def _read_guessing(
-    column: Span[Vec], tail: Span[Vec], present: Span, memory: Span, rows: Span[int], stride: int, size: int,
-    others: Span[Vec], count: int, ahead: int, offsets: Span[int], steps: int,
-) -> bool:  # fmt: skip
-    """Returns whether the column's BOUND was no less than its norm, which then takes its place."""
-    _emit_guessing(column, tail, present, memory, rows, stride, size, others, count, ahead, offsets, steps)
-    norm = sqrt(leading(wides(column + BLOCK_SUMS)[count]))
-    is_bounded = norm <= column[BOUND]
-    column[BOUND] = norm
-    return not any_lane(~is_bounded)
+        low.set(smaller(values, low.get()))
+        high.set(larger(values, high.get()))
+        digest.set(stir(digest.get(), as_bits(values)))
+        has_value = ~is_nan(values)
+        gaps.set(gaps.get() | ~has_value)
+        present[step] = Int(lane_bits(has_value))
+        column[step] = select(has_value, (values - shift) * scale, 0.0)
+        with when(step, "==", _DIGEST_STEPS - 1):
+            note_digest(column, digest.get())
+    column[LOWEST], column[HIGHEST] = low.get(), high.get()
+    tail[HAS_GAPS] = select(gaps.get(), 1.0, 0.0)
+    note_digest(column, digest.get())
 
 
 @inner
@@ -207,13 +154,11 @@ def _add_block(
 
 @linked
 def _multiply(
-    tail: Span[Vec], panel: Span[Vec], terms: int, end: int, weighted: bool, ahead: int, offsets: Span[int],
-    steps: int,
-) -> None:  # fmt: skip
-    """Add the blocks of products that start before `end`."""
+    tail: Span[Vec], panel: Span[Vec], terms: int, weighted: bool, ahead: int, offsets: Span[int], steps: int
+) -> None:
     column = panel + terms * COLUMN
     weights = doubles(panel + WEIGHTS)
-    for start in range(0, end, BLOCK):
+    for start in range(0, terms + 1, BLOCK):
         sums = wides(tail + 2) + start
         width = min(BLOCK, terms - start)
         _add_block(sums, panel + start * COLUMN, width, column, weights, weighted, ahead, offsets, steps)
@@ -246,36 +191,12 @@ def add_strip(
     column = panel + terms * COLUMN
     memory, rows, stride, size, width = strip
     ahead, offsets = upcoming
-    last_block = terms - terms % BLOCK
-    is_read = is_guessed = False
-    if width == LANES and not weighted and not any_lane(is_nan(tail[GUESS])):
-        column[BOUND] = tail[GUESS] * panel[BOUND]
-        others = panel + last_block * COLUMN
-        is_guessed = _read_guessing(
-            column,
-            tail,
-            present,
-            memory,
-            rows,
-            stride,
-            size,
-            others,
-            terms - last_block,
-            ahead,
-            offsets,
-            steps,
-        )
-        is_read = True
-    while not is_read or _take_range(tail, terms + 1, column, position):
-        _emit_read(column, tail, present, memory, rows, stride, size, width, steps)
-        is_read = True
-        is_guessed = False
-    reach = tail[GUESS] = reach_of(tail[SHIFT], column[LOWEST], column[HIGHEST]) * tail[SCALE]
-    if is_guessed:
-        for index in range(terms + 1 - last_block):
-            wides(tail + 2)[last_block + index] += wides(column + BLOCK_SUMS)[index]
-    elif weighted:
+    is_stale = True
+    while is_stale:
+        _read(column, tail, present, memory, rows, stride, size, width, steps)
+        is_stale = _take_range(tail, terms + 1, column, position)
+    if weighted:
         column[BOUND] = _weighted_norm(column, doubles(panel + WEIGHTS), steps)
     else:
-        column[BOUND] = reach * panel[BOUND]
-    _multiply(tail, panel, terms, last_block if is_guessed else terms + 1, weighted, ahead, offsets, steps)
+        column[BOUND] = reach_of(tail[SHIFT], column[LOWEST], column[HIGHEST]) * tail[SCALE] * panel[BOUND]
+    _multiply(tail, panel, terms, weighted, ahead, offsets, steps)
