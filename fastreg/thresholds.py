@@ -54,6 +54,9 @@ MOST_FEW_ROWS = 16  # in an update or a prediction that is handled as Python num
 MOST_PENDING_VALUES = 1 << 13  # that an accumulator holds before it sums them
 
 # Windows
+MOST_SCANNED_COLUMNS = 10  # wider windows, or those further apart, are quicker from their shared cores
+MOST_SCANNED_STEP = 4
+SCANNED_SUMS_A_TASK = 1 << 17  # in squared columns
 ROWS_BETWEEN_TOP_CORES = 32
 WINDOW_WORK_A_TASK = 1 << 20  # in cubed columns
 
@@ -66,10 +69,10 @@ FOLDED_SCORES_A_TASK = 1 << 18
 HASHED_VALUES_A_TASK = 1 << 19
 
 # Correlations
-PAIR_SUMS_IN_MEMORY = 1 << 24  # over all tasks
-PAIR_PRODUCTS_A_TASK = 1 << 23
+COLUMNS_A_BLOCK = 432  # at most, on each side
+PAIR_PRODUCTS_A_TASK = 1 << 22
 FEWEST_PAIR_ROWS_A_TASK = 5120
-PAIR_PRODUCTS_A_CALL = 1 << 31  # so that Ctrl-C never waits long
+MOST_PAIR_ROWS_A_TASK = 1 << 16  # so that Ctrl-C never waits long, and float64 sums keep their digits
 RANKS_A_TASK = 1 << 16
 RANKS_IN_MEMORY = 1 << 22
 
