@@ -26,9 +26,9 @@ from fastreg.kernels.correlation.blocks import (
     totals_of,
 )
 from fastreg.kernels.correlation.panels import DEPTH, PANEL, flags_of, list_strip, pack_strip
+from fastreg.kernels.correlation.strips import expect_strip
 from fastreg.kernels.jit import inner, linked
 from fastreg.kernels.load.columns import adjacent_columns, column_of
-from fastreg.kernels.load.strips import expect_strip
 from fastreg.kernels.load.tile import MAX_STEPS, steps_for
 from fastreg.kernels.simd import (
     LANES,

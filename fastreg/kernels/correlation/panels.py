@@ -14,9 +14,9 @@ from fastreg.kernels.correlation.blocks import (
     SQUARES,
     TOTAL,
 )
+from fastreg.kernels.correlation.strips import locate_strip
 from fastreg.kernels.jit import inner, linked
 from fastreg.kernels.load.reading import SCATTERED, follow_order
-from fastreg.kernels.load.strips import locate_strip
 from fastreg.kernels.load.tile import COLUMN, FINE_DIGITS, HAS_FINE, MAX_STEPS, ahead
 from fastreg.kernels.simd import (
     LANES,
