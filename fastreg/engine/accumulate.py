@@ -11,7 +11,6 @@ from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Segments, fits_of
 from fastreg.engine.threads import run, scratch, slices
 from fastreg.kernels.sums.extremes import any_listed_extreme, extremes_workspace
-from fastreg.kernels.sums.responses import add_responses, responses_workspace
 from fastreg.kernels.sums.segments import add_segments, segments_workspace
 from fastreg.kernels.sums.state import merge_states, merge_workspace, state_size
 
@@ -30,7 +29,7 @@ class Accumulated(NamedTuple):
 def accumulate_segments(design: Design, segments: Segments) -> Accumulated:
     responses = design.n_responses
     limit = rows_a_task(design)
-    pieces, owners = _cut(segments, limit)
+    pieces, owners = cut_segments(segments, limit)
     states = empty_states(len(pieces.starts) * responses, design.columns)
 
     def add(task: tuple[slice, slice]) -> Seen:
@@ -48,7 +47,7 @@ def accumulate_segments(design: Design, segments: Segments) -> Accumulated:
     return after_merging(states[:fits].copy(), seen, design.columns)
 
 
-def _cut(segments: Segments, limit: int) -> tuple[Segments, np.ndarray]:
+def cut_segments(segments: Segments, limit: int) -> tuple[Segments, np.ndarray]:
     """Shorten segments to `limit` rows, and append what is left in pieces. Also returns whose those are."""
     order, starts, ends = segments
     if (ends - starts).max(initial=0) <= limit:
@@ -66,9 +65,6 @@ def add_rows(
 ) -> Seen:
     inputs = design.table, design.n_predictors
     first, end = responses.start, responses.stop
-    if design.n_responses >= thresholds.SHARED_FROM_RESPONSES:
-        memory = scratch(responses_workspace.size(design.columns, end - first))
-        return add_responses(*inputs, (first, end), *segments, SUSPECT_TABLE, states, memory)
     memory = scratch(segments_workspace.size(design.columns))
     return combined(
         [

@@ -25,7 +25,7 @@ def accumulate(design: Design, grouping: Grouping) -> Accumulated:
     is_wide = design.columns + design.n_responses > thresholds.MOST_PARTITIONED_COLUMNS
     if not grouping.scattered or is_wide or design.rows < thresholds.FEWEST_PARTITIONED_ROWS:
         return accumulate_segments(design, grouping.segments)
-    if grouping.count <= thresholds.GROUPS_IN_CACHE and design.n_responses < thresholds.SHARED_FROM_RESPONSES:
+    if grouping.count <= thresholds.GROUPS_IN_CACHE:
         return _accumulate_few_groups(design, grouping)
     return _accumulate_many_groups(design, grouping)
 

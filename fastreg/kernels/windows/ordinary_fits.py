@@ -141,5 +141,5 @@ def solve_ordinary(
     out[NOBS], out[RANK], out[STATUS] = count, rank, select(is_empty, EMPTY, 0.0)
     out[SIGMA] = deviation * per_unit
     out[RSQUARED] = explained / (explained + unexplained)
-    out[FVALUE] = explained / ((last - 1) * variance)
+    out[FVALUE] = explained / (last - 1.0) / variance
     return ~(is_empty | (sure & (count > rank)))
