@@ -141,6 +141,16 @@ def _traits_of(blocks: tuple[tuple[float, float, float, int], ...]) -> np.ndarra
     return traits
 
 
+def in_full(traits: np.ndarray, rows: int) -> np.ndarray:
+    """Brief traits, or some of their columns, with the last row repeated to make so many."""
+    if len(traits) == rows:
+        return traits
+    full = np.empty((rows, *traits.shape[1:]))
+    full[: len(traits)] = traits
+    full[len(traits) :] = traits[-1]
+    return full
+
+
 class Design:
     """The numeric columns of some rows: shared predictors, any number of responses, and perhaps weights."""
 
@@ -190,16 +200,21 @@ class Design:
         return table
 
     @lazy
-    def traits(self) -> np.ndarray:
-        """Each column's rounding and unit, for the kernels."""
-        blocks = tuple(
-            [
-                (each.rounding, each.unit, each.carried, each.width)
-                for each in (*self.predictors, *self.responses)
-            ]
+    def brief_traits(self) -> np.ndarray:
+        """Each column's rounding and unit, for the kernels. Responses that are all alike share a row."""
+        predictors, responses = (
+            [(each.rounding, each.unit, each.carried, each.width) for each in blocks]
+            for blocks in (self.predictors, self.responses)
         )
+        if self.n_responses > 1 and len({each[:-1] for each in responses}) == 1:
+            return _traits_of((*predictors, (*responses[0][:-1], 1)))
         # Only small tables are worth keeping.
-        return (_traits_of if self.n_responses <= _MOST_KEPT_TRAITS else _traits_of.__wrapped__)(blocks)
+        find = _traits_of if self.n_responses <= _MOST_KEPT_TRAITS else _traits_of.__wrapped__
+        return find((*predictors, *responses))
+
+    @property
+    def traits(self) -> np.ndarray:
+        return in_full(self.brief_traits, self.n_predictors + self.n_responses + 1)
 
     def take(self, rows: np.ndarray) -> "Design":
         predictors = [block.take(rows) for block in self.predictors]

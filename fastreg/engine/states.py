@@ -5,7 +5,7 @@ from copy import copy
 
 import numpy as np
 
-from fastreg.engine.design import FLOAT64_ROUNDING, Design
+from fastreg.engine.design import FLOAT64_ROUNDING, Design, in_full
 from fastreg.engine.grouping import Grouping, fits_of
 from fastreg.engine.responses import repays_sharing, sum_responses
 from fastreg.engine.scattered import accumulate
@@ -39,7 +39,7 @@ class States:
         self.n_groups = n_groups
         self.n_predictors = n_predictors
         self.n_responses = n_responses
-        self.traits = traits
+        self._traits = traits  # brief, until something needs a row for each response
         self.fit_traits = fit_traits
         self.digest = digest  # of the rows that `of` read; it depends on the processor
         self.may_hold_fill = may_hold_fill  # whether a fit's extreme may be a fill code or an infinity
@@ -51,8 +51,24 @@ class States:
         is_shared = design.n_responses > 1 and repays_sharing(design, grouping)
         stored, digest, fill = sum_responses(design, grouping) if is_shared else accumulate(design, grouping)
         return cls(
-            stored, grouping.count, design.n_predictors, design.n_responses, design.traits, None, digest, fill
+            stored,
+            grouping.count,
+            design.n_predictors,
+            design.n_responses,
+            design.brief_traits,
+            None,
+            digest,
+            fill,
         )
+
+    @property
+    def traits(self) -> np.ndarray:
+        self._traits = in_full(self._traits, self.n_predictors + self.n_responses + 1)
+        return self._traits
+
+    @traits.setter
+    def traits(self, traits: np.ndarray) -> None:
+        self._traits = traits
 
     @property
     def values(self) -> np.ndarray:
@@ -77,7 +93,7 @@ class States:
     @property
     def units(self) -> np.ndarray:
         """Stored units to one unit of the model, for each predictor and then each response."""
-        return self.traits[1:, UNIT]
+        return in_full(self._traits[1:, UNIT], self.n_predictors + self.n_responses)
 
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         """Rows of the predictors' and of the responses' lowest and highest values, in stored units.
@@ -94,7 +110,7 @@ class States:
     def traits_for_kernels(self) -> np.ndarray:
         """One table for all fits, or a table for each."""
         if self.fit_traits is None:
-            return self.traits[None]
+            return self._traits[None]
         tables = self.fit_traits.copy()
         tables[:, :, UNIT] = self._spread_traits()[:, :, UNIT]
         return tables

@@ -164,7 +164,7 @@ def test_mistakes_are_named(call, words):
 
 def test_too_large_a_state_is_refused_before_it_is_allocated():
     with pytest.raises(ValueError, match="FASTREG_MAX_STATE_GIB"):
-        fr.ols(np.broadcast_to(0.0, (5, 100_000)), np.zeros((5, 500)))
+        fr.ols(np.broadcast_to(0.0, (5, 2_000_000)), np.zeros((5, 600)))
 
 
 def test_masked_text_is_missing():
