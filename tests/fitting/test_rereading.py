@@ -71,3 +71,16 @@ def test_replacing_a_frames_column_is_no_change():
     want = fit.resid
     data["y"] = 0.0
     close(fit.resid, want, 0)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("responses", [1, 9, 70])
+def test_a_changed_response_is_noticed_in_any_group(responses, weighted):
+    rng = np.random.default_rng(0)
+    y, x = rng.normal(size=(90, responses)), rng.normal(size=90)
+    weights = rng.uniform(1, 2, 90) if weighted else None
+    for row in (0, 45, 89):
+        fit = fr.ols(y, x, by=np.arange(90) // 30, weights=weights)
+        y[row, -1] += 1
+        with pytest.raises(ValueError, match="changed"):
+            _ = fit.resid

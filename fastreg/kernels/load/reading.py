@@ -192,9 +192,10 @@ def load_tile(
 @inner
 def _load_weights(tile: Span[Vec], spare: Span[Vec], source: Span[int], start: int, count: int) -> bool:
     """Load the weights by way of the spare column. True if any row has none, or a weight of zero."""
+    own_digest = spare[DIGEST]  # if only predictors are loaded, this may be the responses' column
     spare[DIGEST] = tile[DIGEST]
     gaps = load_column(spare, source, start, listed_rows(tile), count)
-    tile[DIGEST] = spare[DIGEST]
+    tile[DIGEST], spare[DIGEST] = spare[DIGEST], own_digest
     for step in range(steps_for(count)):
         tile[WEIGHTS + step] = spare[step]
         tile[step] = select(spare[step] > 0.0, tile[step], 0.0)
