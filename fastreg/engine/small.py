@@ -40,6 +40,8 @@ class _Plan(NamedTuple):
 def _plan(
     dtypes: np.dtype | tuple[np.dtype, ...], count: int, response: np.dtype, intercept: bool
 ) -> _Plan | None:
+    if not isinstance(dtypes, tuple) and dtypes not in _ROUNDINGS:  # even if the matrix has no columns
+        return None
     dtypes = (*dtypes, response) if isinstance(dtypes, tuple) else (*[dtypes] * count, response)
     if not _ROUNDINGS.keys() >= set(dtypes):
         return None

@@ -50,6 +50,11 @@ def test_it_declines_what_is_not_plain(data, formula):
     assert fit_if_small(formula, data, None, True) is None
 
 
+@pytest.mark.parametrize("dtype", ["M8[s]", "m8[s]", "c16", "U1", "O"])
+def test_it_declines_other_dtypes_even_without_columns(dtype):
+    assert fit_if_small(np.arange(5.0), np.empty((5, 0), dtype), None, True) is None
+
+
 def test_it_takes_a_reading_that_looks_like_a_code_and_leaves_a_code():
     y = np.sin(np.arange(100))
     assert fit_if_small(y, np.arange(100), None, True).status == 0
