@@ -29,13 +29,28 @@ def any_thresholds(request):
         request.getfixturevalue("tiny_thresholds")
 
 
+KNOWN = {}
+
+
+def exact_once(*arguments):
+    """Exact arithmetic is slow, and most tests here ask for the same fits."""
+    key = tuple(np.asarray(each, float).tobytes() for each in arguments)
+    if key not in KNOWN:
+        KNOWN[key] = exact(*arguments)
+    return KNOWN[key]
+
+
 def assert_exact(states, y, x, group=0, weights=None, intercept=True):
     solution = states.solve(intercept)
     for place, response in enumerate(y.T):
         fit = group * y.shape[1] + place
         assert solution.nobs[fit] == np.count_nonzero(~np.isnan(response))
         if solution.nobs[fit]:
-            close([solution.params[fit], solution.errors[fit]], exact(response, x, weights, intercept), 1e-12)
+            close(
+                [solution.params[fit], solution.errors[fit]],
+                exact_once(response, x, weights, intercept),
+                1e-12,
+            )
         else:
             assert solution.status[fit] == EMPTY
 
