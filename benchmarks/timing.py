@@ -56,10 +56,12 @@ def race(case: Case, budget: float) -> Row:
     ours = case.read(case.fastreg())
     row.seconds = best_time(case.fastreg, budget / 2)
     for name, peer in case.peers.items():
+        theirs = peer.read(peer.call())
+        if np.isnan(theirs[0] if isinstance(theirs, tuple) else theirs).all():
+            print(f"{name} gives no answer here, and is left out")
+            continue
         try:
-            check_agreement(
-                ours, peer.read(peer.call()), _ROUGH_TOLERANCE if peer.rough else case.tolerance, name
-            )
+            check_agreement(ours, theirs, _ROUGH_TOLERANCE if peer.rough else case.tolerance, name)
         except AssertionError:
             if peer.rough:
                 continue

@@ -65,8 +65,15 @@ def _widened(values: np.ndarray) -> np.ndarray | None:
     """As float64, if the copy is small, and the same values as the general route would take."""
     if values.size > thresholds.MOST_SMALL_COPY:
         return None
-    is_exact = values.dtype.kind == "f" or not np.bitwise_or.reduce(values, None) >> 32
+    is_exact = values.dtype.kind == "f" or _are_short(values)
     return values.astype(np.float64) if is_exact else None
+
+
+def _are_short(integers: np.ndarray) -> bool:
+    """Whether all are within 2**32 of zero. One look settles that unless some are negative."""
+    return (
+        not np.bitwise_or.reduce(integers, None) >> 32 or -(2**32) < integers.min() <= integers.max() < 2**32
+    )
 
 
 def solve_small(

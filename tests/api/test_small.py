@@ -23,7 +23,7 @@ def largest_small(predictors):
 def test_arrays_and_frames(predictors, dtypes, weighted):
     random = np.random.default_rng(0)
     rows = largest_small(predictors) if dtypes == ("f8", "f8") else 300
-    y = random.uniform(0, 50, rows).astype(dtypes[0])
+    y = random.uniform(-9, 50, rows).astype(dtypes[0])
     x = random.uniform(0, 50, (rows, predictors)).astype(dtypes[1])
     weights = random.uniform(0, 2, rows) if weighted else None
     short, general = fit_if_small(y, x, weights, True), fr.ols(y, x, weights=weights, na_values=[])

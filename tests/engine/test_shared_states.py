@@ -101,6 +101,19 @@ def test_times_keep_their_digits_among_other_responses():
     close(slopes, exact((ticks - ticks[0]).astype(float), X)[0][1:], 1e-13)
 
 
+@pytest.mark.usefixtures("any_thresholds")
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_integers_share_a_head_unless_they_are_huge(order):
+    counts = np.array(np.round(COMPLETE * 50) - 70, np.int64, order=order)
+    expected = counts.astype(float)
+    counts[7, 3], expected[7, 3] = np.iinfo(np.int64).min, np.nan
+    counts[:, 9] += 2**60
+    states = States.of(Design(ROWS, [Block(X)], [Block(counts, 2.0**-80)]), Grouping.whole(ROWS))
+    assert heads_in(states) == 3
+    slopes = [exact_once(response, X, None, True)[0][1:] for response in expected.T]
+    close(states.solve(True).params[:, 1:], slopes, 1e-13)
+
+
 COPIES = {
     "itself": lambda states: states,
     "pickled": lambda states: pickle.loads(pickle.dumps(states)),

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from fastreg.kernels.jit import inner, linked
 from fastreg.kernels.load.columns import (
     ADDRESS,
+    KIND,
     STRIDE,
+    TICKS,
     adjacent_columns,
     column_of,
     gather,
@@ -20,14 +22,19 @@ from fastreg.kernels.simd import (
     Int,
     Span,
     Vec,
+    any_lane,
     as_bytes,
     doubles,
     integers,
+    lane_numbers,
+    leading,
     load_floats,
     load_some,
     repeat,
+    select,
     transpose,
     when,
+    widen_ticks,
 )
 from fastreg.kernels.workspace import Size
 
@@ -115,6 +122,17 @@ def locate_strip(
     return as_bytes(reader), integers(reader + _NUMBERS), 8 * LANES, 8, width
 
 
+@inner
+def _round_ticks(copy: Span[Vec], source: Span[int], width: int, steps: int) -> None:
+    """Turn the lanes of int64 into float64. That is exact only for plain integers below 2**53."""
+    is_ticks = lane_numbers() < 0.0
+    for index in range(width):
+        if column_of(source, index)[KIND] == TICKS:
+            is_ticks = is_ticks | (lane_numbers() == float(index))
+    for step in range(steps if any_lane(is_ticks) else 0):
+        copy[step] = select(is_ticks, leading(widen_ticks(copy[step])), copy[step])
+
+
 @linked
 def _copy_separate(
     copy: Span[Vec], source: Span[int], width: int, start: int, rows: Span[int], steps: int
@@ -127,6 +145,7 @@ def _copy_separate(
     if not contiguous:
         for index in range(width):
             gather(column_of(source, index), rows, steps, doubles(copy) + index, LANES)
+        _round_ticks(copy, source, width, steps)
         return False
     count = rows[steps - 1] + 1 - start
     for index in range(width):
@@ -137,6 +156,7 @@ def _copy_separate(
             copy[step + index] = load_items(memory + step * size, size, count - step)
     for step in range(0, count, LANES):
         transpose(copy + step)
+    _round_ticks(copy, source, width, count)
     return True
 
 

@@ -7,7 +7,7 @@ gaps gets a head of its own. Where that could cost digits, it is summed alone, a
 import numpy as np
 
 from fastreg.kernels.jit import BOOL, INT, entry, inner, reads, writes
-from fastreg.kernels.load.columns import ABSENT, ADDRESS, FIELDS, KIND, RANGE, TICKS, column_of
+from fastreg.kernels.load.columns import ABSENT, ADDRESS, FIELDS, KIND, PARAMETER, RANGE, TICKS, column_of
 from fastreg.kernels.load.reading import SCATTERED, order_in
 from fastreg.kernels.load.strips import READER_SIZE, expect_strips, locate_strip, start_reader
 from fastreg.kernels.load.tile import (
@@ -207,11 +207,14 @@ def _sum_alone(work: Parts, job: _Job, response: int, head: Span[float], tail: S
 
 
 @inner
-def _lanes_of_times(source: Span[int], width: int) -> int:
-    """A strip cannot hold all the digits of these."""
+def _lanes_of_times(source: Span[int], tail: Span[Vec], width: int) -> int:
+    """Times and huge integers, all of whose digits a strip cannot hold."""
+    huge = lane_bits(larger(tail[HIGH], -tail[LOW]) >= 2.0**53)
     lanes = 0
     for index in range(width):
-        lanes |= (column_of(source, index)[KIND] == TICKS) << index
+        response = column_of(source, index)
+        if response[KIND] == TICKS and (response[PARAMETER] != 1 or huge >> index & 1):
+            lanes |= 1 << index
     return lanes
 
 
@@ -279,7 +282,7 @@ def add_responses(
             fit = segment * head_of.shape[1] + responses[0] + response
             width = min(LANES, count - strip * LANES)
             in_use = (1 << width) - 1
-            alone = 0 if by_rows else _lanes_of_times(column_of(sources, strip * LANES), width)
+            alone = 0 if by_rows else _lanes_of_times(column_of(sources, strip * LANES), tail, width)
             with_rows = lane_bits(tail[LOW] <= tail[HIGH]) & in_use | alone
             with_own = lane_bits(tail[HAS_GAPS] > 0.0) & with_rows | alone
             found |= lanes_ending_at_listed(tail, span(listed)) & with_rows & ~alone != 0
