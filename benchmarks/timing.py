@@ -57,7 +57,7 @@ def race(case: Case, budget: float) -> Row:
     row.seconds = best_time(case.fastreg, budget / 2)
     for name, peer in case.peers.items():
         theirs = peer.read(peer.call())
-        if np.isnan(theirs[0] if isinstance(theirs, tuple) else theirs).all():
+        if np.isnan(np.ravel(theirs[0] if isinstance(theirs, tuple) else theirs)).all():
             print(f"{name} gives no answer here, and is left out")
             continue
         try:
