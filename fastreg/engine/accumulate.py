@@ -14,7 +14,7 @@ from fastreg.kernels.sums.extremes import any_listed_extreme, extremes_workspace
 from fastreg.kernels.sums.segments import add_segments, segments_workspace
 from fastreg.kernels.sums.state import merge_states, merge_workspace, state_size
 
-_RESPONSES_APART = 16  # tasks begin at multiples of this, so that they share no cache line of float32
+RESPONSES_APART = 16  # tasks begin at multiples of this, so that they share no cache line of float32
 Seen = tuple[int, bool]  # a digest of what a kernel read, and whether it met a fill code among the extremes
 
 
@@ -88,7 +88,7 @@ def after_merging(states: np.ndarray, seen: Seen, columns: int) -> Accumulated:
 
 def response_ranges(responses: int) -> list[slice]:
     size = min(max(responses // 8, thresholds.FEWEST_RESPONSES_A_TASK), thresholds.MOST_RESPONSES_A_TASK)
-    return slices(responses, size // _RESPONSES_APART * _RESPONSES_APART)
+    return slices(responses, size // RESPONSES_APART * RESPONSES_APART)
 
 
 def rows_a_task(design: Design) -> int:

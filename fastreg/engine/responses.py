@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg import limits, thresholds
-from fastreg.engine.accumulate import batches, cut_segments
+from fastreg.engine.accumulate import RESPONSES_APART, batches, cut_segments
 from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Grouping, Segments, fits_of
@@ -16,7 +16,6 @@ from fastreg.kernels.load.tile import MAX_STEPS
 from fastreg.kernels.sums.own_heads import packed_size
 from fastreg.kernels.sums.responses import add_responses, responses_workspace
 
-_RESPONSES_APART = 16  # tasks begin at multiples of this, so that they share no cache line of float32
 _READING_COST = 6  # of a value, in products
 _NONE = slice(0, 0)
 
@@ -73,9 +72,9 @@ def _task_shape(design: Design) -> tuple[int, int]:
     ranges = -(-responses // width)
     if 1 < ranges < 8:  # an even number of equal size, so that threads end together
         ranges += ranges % 2
-        width = -(-responses // (ranges * _RESPONSES_APART)) * _RESPONSES_APART
+        width = -(-responses // (ranges * RESPONSES_APART)) * RESPONSES_APART
     width = min(width, responses)
-    products_a_row = cost * max(width, _RESPONSES_APART) + design.columns**2 // 2
+    products_a_row = cost * max(width, RESPONSES_APART) + design.columns**2 // 2
     height = max(
         -(-rows // max(tasks // ranges, 1)),
         2 * thresholds.PRODUCTS_A_TASK // products_a_row,  # to repay merging the pieces

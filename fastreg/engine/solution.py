@@ -29,7 +29,17 @@ from fastreg.lazy import lazy
 if TYPE_CHECKING:
     from fastreg.engine.states import States
 
-__all__ = ["ALIASED", "CONSTANT_Y", "EMPTY", "NONFINITE", "NO_DF", "PERFECT", "Solution", "estimates_width"]
+__all__ = [
+    "ALIASED",
+    "CONSTANT_Y",
+    "EMPTY",
+    "NONFINITE",
+    "NO_DF",
+    "PERFECT",
+    "Solution",
+    "estimates_width",
+    "frozen",
+]
 
 _HALF_ULP = 2.0**-53
 _KEPT_DIGITS = 4  # a robust error with fewer is NaN
@@ -39,7 +49,7 @@ def estimates_width(columns: int, intercept: bool) -> int:
     return SCALARS + 2 * (columns - 2 + intercept)
 
 
-def _frozen(values: np.ndarray) -> np.ndarray:
+def frozen(values: np.ndarray) -> np.ndarray:
     values.setflags(write=False)
     return values
 
@@ -135,17 +145,17 @@ class Solution:
     @lazy
     def log_weights(self) -> np.ndarray:
         """The sum of the logarithms of the used rows' weights."""
-        return _frozen(self.states.log_weights)
+        return frozen(self.states.log_weights)
 
     # The estimates
 
     @lazy
     def nobs(self) -> np.ndarray:
-        return _frozen(self.estimates[:, NOBS].astype(np.int64))
+        return frozen(self.estimates[:, NOBS].astype(np.int64))
 
     @lazy
     def status(self) -> np.ndarray:
-        return _frozen(self.estimates[:, STATUS].astype(np.int32))
+        return frozen(self.estimates[:, STATUS].astype(np.int32))
 
     @property
     def rank(self) -> np.ndarray:
@@ -176,11 +186,11 @@ class Solution:
 
     @property
     def df_resid(self) -> np.ndarray:
-        return _frozen(self.estimates[:, NOBS] - self.rank)
+        return frozen(self.estimates[:, NOBS] - self.rank)
 
     @property
     def df_model(self) -> np.ndarray:
-        return _frozen(self.rank - self.intercept)
+        return frozen(self.rank - self.intercept)
 
     # The coordinates
 
@@ -191,7 +201,7 @@ class Solution:
     @property
     def estimable(self) -> np.ndarray:
         """Whether the ones and each predictor have a coordinate."""
-        return _frozen(self.geometry[:, SLACK, :-1] < 0)
+        return frozen(self.geometry[:, SLACK, :-1] < 0)
 
     @lazy
     def has_aliased_terms(self) -> bool:
@@ -205,7 +215,7 @@ class Solution:
     @property
     def noise_floor(self) -> np.ndarray:
         """For exact fits, the size below which a part of the response is rounding. Negative for the rest."""
-        return _frozen(2 * self.geometry[:, SLACK, -1])
+        return frozen(2 * self.geometry[:, SLACK, -1])
 
     @property
     def raw_effects(self) -> np.ndarray:
@@ -215,7 +225,7 @@ class Solution:
     @property
     def effects(self) -> np.ndarray:
         """As `raw_effects`, with zero for those of an exact fit that are rounding."""
-        return _frozen(np.where(np.abs(self.raw_effects) < self.noise_floor[:, None], 0.0, self.raw_effects))
+        return frozen(np.where(np.abs(self.raw_effects) < self.noise_floor[:, None], 0.0, self.raw_effects))
 
     @property
     def residual_norm(self) -> np.ndarray:
@@ -227,7 +237,7 @@ class Solution:
         """Shaped (fit, coordinate, term), such that the coefficients are `effects @ loadings`."""
         matrix = np.where(self.estimable[:, :, None], self._basis_about_zero(), 0.0)
         matrix[:, :, 1:] *= self.units[: self.n_predictors]
-        return _frozen(matrix[:, :, 1 - self.intercept :])
+        return frozen(matrix[:, :, 1 - self.intercept :])
 
     def _basis_about_zero(self) -> np.ndarray:
         """Each column's coordinate, or its remainder if aliased, as multiples of the stored columns."""
@@ -290,7 +300,7 @@ class Solution:
         columns = self.n_predictors + 2
         rows = named_rows + columns
         flat, _ = _solve(kernel, self.states, self.intercept, rows * columns)
-        return _frozen(flat.reshape(-1, rows, columns))
+        return frozen(flat.reshape(-1, rows, columns))
 
 
 def _solve(kernel: Entry, states: "States", intercept: bool, width: int) -> tuple[np.ndarray, int]:

@@ -12,8 +12,8 @@ from fastreg import limits
 from fastreg.engine.accumulate import empty_states, holds_fill, merge
 from fastreg.engine.fill_codes import is_fill_code
 from fastreg.engine.threads import scratch
-from fastreg.kernels.sums.shared_states import merge_shared, shared_merge_workspace
-from fastreg.kernels.sums.state import COUNT, EMPTY_HEAD, HIGH, LOW, state_size, tail_size
+from fastreg.kernels.sums.shared_states import merge_shared
+from fastreg.kernels.sums.state import COUNT, EMPTY_HEAD, HIGH, LOW, merge_workspace, state_size, tail_size
 
 _NO_TAILS, _NO_HEADS = np.empty((0, 0)), np.empty(0, np.int64)
 _ZERO = np.zeros(1, np.int64)
@@ -241,7 +241,7 @@ class SharedStates:
         places, numbers = _distinct(own, more.head_of)
         merged = empty_heads(len(places), self.columns)
         plan = np.array([own, fits, more.head_of, np.arange(len(fits)), numbers])
-        memory = scratch(shared_merge_workspace.size(self.columns))
+        memory = scratch(merge_workspace.size(self.columns))
         merge_shared(self.heads, self.tails, more.heads, more.tails, plan, self.columns, merged, memory)
         # The first to come from each head takes its row.
         rows = own[places]

@@ -307,13 +307,6 @@ class States:
         states.may_hold_fill = stored.holds_fill()
         return states
 
-    @classmethod
-    def from_version_1(
-        cls, arrays: Mapping[str, np.ndarray], n_groups: int, n_predictors: int, n_responses: int
-    ) -> "States":
-        """From the `states` and `traits` of the first saved format."""
-        return cls.from_arrays(arrays, n_groups, n_predictors, n_responses)
-
 
 def _are_below(numbers: np.ndarray, end: int) -> bool:
     return bool(numbers.view(np.uint64).max(initial=0) < end) or not len(numbers)

@@ -149,20 +149,12 @@ def check_rereading(purpose: str, design: Design, windows: Grouping) -> None:
     )
 
 
-def window_states(design: Design, layout: WindowLayout, solution: Solution | None = None) -> States:
-    """The windows' states, emptied and voided as in the solution if one is given.
-
-    A function for `find_states_with` should give none. The solution does that itself, and a function that
-    held it would make a cycle, which keeps its arrays in memory until the garbage collector runs.
-    """
+def window_states(design: Design, layout: WindowLayout) -> States:
+    """The windows' states, none of them emptied or voided. A solution does that to those it is given."""
     values = empty_states(len(layout.rows) * design.n_responses, design.columns)
     _for_each_response(
         design, layout, lambda own, fits: fit_from_cores(own, layout.windows, fits, values, None)
     )
-    states = _states_of(design, values, len(layout.rows))
-    states.may_hold_fill = holds_fill(values, design.columns)
-    return states if solution is None else solution.imposed_on(states)
-
-
-def _states_of(design: Design, values: np.ndarray, count: int) -> States:
-    return States(values, count, design.n_predictors, design.n_responses, design.traits)
+    fill = holds_fill(values, design.columns)
+    shape = len(layout.rows), design.n_predictors, design.n_responses
+    return States(values, *shape, design.traits, may_hold_fill=fill)

@@ -39,7 +39,7 @@ def _from_version_1(header: Json, arrays: dict[str, np.ndarray]) -> Packed:
     batch = unpack_batch(packed, entry)
     model = _model(header["recipe"], batch.leading.labels)
     packed.header.update(model=pack_model(packed, model), batch=entry, ranges={}, marked=[], sightings=[])
-    states = States.from_version_1(
+    states = States.from_arrays(
         arrays, math.prod(batch.leading.shape), len(model.predictors), batch.n_responses
     )
     packed.arrays.update(states.to_arrays())

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from fastreg.engine.grouping import fits_of
-from fastreg.engine.solution import Solution
+from fastreg.engine.solution import Solution, frozen
 from fastreg.engine.states import States
 from fastreg.errors import unknown
 from fastreg.fitting import passes
@@ -19,11 +19,6 @@ from fastreg.lazy import lazy
 from fastreg.results import baselines
 from fastreg.results.batch import Batch
 from fastreg.results.status import Status
-
-
-def _frozen(values: np.ndarray) -> np.ndarray:
-    values.setflags(write=False)
-    return values
 
 
 @dataclass(eq=False)
@@ -111,7 +106,7 @@ class Result:
     def meaningful(self, by_term: np.ndarray) -> np.ndarray:
         """With NaN for the coefficients that lack their baseline."""
         for _, mask in self.rebased if self.model.levels else ():
-            by_term = _frozen(np.where(mask, np.nan, by_term))
+            by_term = frozen(np.where(mask, np.nan, by_term))
         return by_term
 
     @lazy
@@ -134,7 +129,7 @@ class Result:
             status = np.where(lost, status | Status.NO_SE.value, status)
         if self.filled is not None:
             status = np.where(self.filled, np.int32(Status.FILL_VALUE), status)
-        return _frozen(status)
+        return frozen(status)
 
     @property
     def df(self) -> np.ndarray:
@@ -157,7 +152,7 @@ class Result:
     def _derived_errors(self) -> np.ndarray:
         if self.robust is None:
             return self.meaningful(self.solution.errors)
-        return self.meaningful(_frozen(covariance.errors(self.solution, self.robust)))
+        return self.meaningful(frozen(covariance.errors(self.solution, self.robust)))
 
     @property
     @classical.quietly
@@ -166,7 +161,7 @@ class Result:
 
     @lazy
     def pvalues(self) -> np.ndarray:
-        return _frozen(distributions.t_pvalue(self.tvalues, self.df[:, None]))
+        return frozen(distributions.t_pvalue(self.tvalues, self.df[:, None]))
 
     def interval(
         self, alpha: float, terms: Sequence[int] | slice = slice(None), alternative: str = "two-sided"
@@ -186,15 +181,15 @@ class Result:
         if self.robust is None:
             return self.solution.fvalue
         slopes = list(range(self.model.intercept, len(self.model.terms)))
-        return _frozen(covariance.wald(self.solution, self.robust, slopes)[0])
+        return frozen(covariance.wald(self.solution, self.robust, slopes)[0])
 
     @lazy
     def f_pvalue(self) -> np.ndarray:
-        return _frozen(distributions.f_pvalue(self.fvalue, self.solution.df_model, self.df))
+        return frozen(distributions.f_pvalue(self.fvalue, self.solution.df_model, self.df))
 
     @lazy
     def llf(self) -> np.ndarray:
-        return _frozen(classical.log_likelihood(self.solution, self.model.weights is not None))
+        return frozen(classical.log_likelihood(self.solution, self.model.weights is not None))
 
     @property
     def aic(self) -> np.ndarray:

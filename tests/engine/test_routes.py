@@ -147,7 +147,7 @@ def test_windows(length, groups, step):
     times = np.random.default_rng(1).permutation(ROWS).astype("M8[s]")
     design, layout = design_of(y, x), lay_out(grouping_of(codes), times, length, step)
     solution, _ = solve_windows(design, layout, True, 1, 3)
-    close(window_states(design, layout, solution).solve(True).params, solution.params, 0)
+    close(solution.imposed_on(window_states(design, layout)).solve(True).params, solution.params, 0)
     by_time = np.argsort(times)
     want = np.full((len(layout.rows), 2), np.nan)
     for window, row in enumerate(layout.rows):

@@ -11,14 +11,14 @@ from fastreg.kernels.load.columns import (
     adjacent_columns,
     column_of,
     decode_ticks,
-    gather,
     item_size,
     load_items,
     memory_of,
 )
 from fastreg.kernels.load.reading import SCATTERED
+from fastreg.kernels.load.strips import copy_separate
 from fastreg.kernels.load.tile import FINE_DIGITS, HAS_FINE, MAX_STEPS, ahead, look_ahead, steps_for
-from fastreg.kernels.simd import LANES, Span, Vec, any_lane, as_bytes, doubles, splat, transpose
+from fastreg.kernels.simd import LANES, Span, Vec, any_lane, as_bytes, doubles, splat
 
 _STRIPS_AHEAD = 2
 
@@ -70,22 +70,9 @@ def _copy_to_tile(
     column: Span[Vec], source: Span[int], width: int, start: int, rows: Span[int], steps: int
 ) -> None:
     """Copy responses that do not lie side by side. The last one fills any further lanes."""
-    contiguous = start != SCATTERED
+    copy_separate(column, source, width, start, rows, steps)
     for index in range(LANES):
         response = column_of(source, min(index, width - 1))
-        contiguous &= response[STRIDE] == item_size(response)
         doubles(column + HAS_FINE)[index] = response[PARAMETER] if response[KIND] == TICKS else 0
-    for index in range(LANES):
-        response = column_of(source, min(index, width - 1))
-        if contiguous:
-            size = item_size(response)
-            memory = memory_of(response, 1) + start * size
-            for step in range(0, steps, LANES):
-                column[step + index] = load_items(memory + step * size, size, steps - step)
-        else:
-            gather(response, rows, steps, doubles(column) + index, LANES)
-    if contiguous:
-        for step in range(0, steps, LANES):
-            transpose(column + step)
     if any_lane(column[HAS_FINE] > 0.0):
         decode_ticks(column, column + FINE_DIGITS, steps, column[HAS_FINE])

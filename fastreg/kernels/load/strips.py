@@ -117,7 +117,7 @@ def locate_strip(
     """
     if by_rows or adjacent_columns(source, width) == LANES:
         return memory_of(source, width), rows, source[STRIDE], item_size(source), width
-    if _copy_separate(reader, source, width, start, rows, steps):
+    if _copy_as_floats(reader, source, width, start, rows, steps):
         return as_bytes(reader + -start), rows, 8 * LANES, 8, width
     return as_bytes(reader), integers(reader + _NUMBERS), 8 * LANES, 8, width
 
@@ -133,31 +133,41 @@ def _round_ticks(copy: Span[Vec], source: Span[int], width: int, steps: int) -> 
         copy[step] = select(is_ticks, leading(widen_ticks(copy[step])), copy[step])
 
 
-@linked
-def _copy_separate(
+@inner
+def copy_separate(
     copy: Span[Vec], source: Span[int], width: int, start: int, rows: Span[int], steps: int
 ) -> bool:
-    """Copy all rows from `start` to the last one listed and return true, or else copy those listed."""
+    """Copy all rows from `start` to the last one listed and return true, or else copy those listed.
+
+    The last column fills any further lanes. Ticks keep their bits.
+    """
     contiguous = start != SCATTERED
     for index in range(width):
         response = column_of(source, index)
         contiguous &= response[STRIDE] == item_size(response)
     if not contiguous:
-        for index in range(width):
-            gather(column_of(source, index), rows, steps, doubles(copy) + index, LANES)
-        _round_ticks(copy, source, width, steps)
+        for index in range(LANES):
+            gather(column_of(source, min(index, width - 1)), rows, steps, doubles(copy) + index, LANES)
         return False
     count = rows[steps - 1] + 1 - start
-    for index in range(width):
-        response = column_of(source, index)
+    for index in range(LANES):
+        response = column_of(source, min(index, width - 1))
         size = item_size(response)
         memory = memory_of(response, 1) + start * size
         for step in range(0, count, LANES):
             copy[step + index] = load_items(memory + step * size, size, count - step)
     for step in range(0, count, LANES):
         transpose(copy + step)
-    _round_ticks(copy, source, width, count)
     return True
+
+
+@linked
+def _copy_as_floats(
+    copy: Span[Vec], source: Span[int], width: int, start: int, rows: Span[int], steps: int
+) -> bool:
+    is_run = copy_separate(copy, source, width, start, rows, steps)
+    _round_ticks(copy, source, width, rows[steps - 1] + 1 - start if is_run else steps)
+    return is_run
 
 
 def strip_steps(

@@ -46,7 +46,6 @@ _ANNEX = MAX_STEPS + 9
 FINE_DIGITS = _ANNEX  # of a loaded column of ticks: what float64 could not hold
 WEIGHTS = _ANNEX  # of column 0: the rows' weights
 BLOCK_SUMS = _ANNEX  # of column 0, where there are no weights: sums on their way to a state
-WITH_GAPS = _ANNEX  # of a column that is being correlated: its values before the gaps became zeros
 
 _AHEAD = _ANNEX + MAX_STEPS
 COLUMN = _AHEAD + MAX_STEPS // LANES  # odd, so that the columns do not compete for the same cache sets

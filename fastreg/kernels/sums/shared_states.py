@@ -11,12 +11,11 @@ from fastreg.kernels.sums.state import (
     load_lanes,
     load_states,
     merge,
-    padded_size,
+    merge_workspace,
     state_size,
     store_lanes,
     tail_size,
 )
-from fastreg.kernels.workspace import Size, workspace
 
 
 @inner
@@ -30,11 +29,6 @@ def load_tails(state: Span[Vec], columns: int, tails: Span[float], fits: Span[in
         tail[HIGH] = select(is_empty, -np.inf, tail[HIGH])
         for slot in range(2, tail_size(columns)):
             tail[slot] = select(is_empty, 0.0, tail[slot])
-
-
-@workspace
-def shared_merge_workspace(columns: int) -> dict[str, Size]:
-    return {"state": padded_size(columns), "other": padded_size(columns)}
 
 
 @entry(
@@ -56,7 +50,7 @@ def merge_shared(
     For each merge, the rows of `plan` give the head and the tail, the other head and tail, and the row of
     `merged_heads` to write.
     """
-    work = shared_merge_workspace(scratch, columns)
+    work = merge_workspace(scratch, columns)
     count = plan.shape[1]
     for first in range(0, count, LANES):
         used = min(LANES, count - first)
