@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import os
 import pickle
+import re
 import sys
 from collections.abc import Callable
 from functools import cache, partial
@@ -31,6 +32,7 @@ INT, BOOL = types.int64, types.boolean
 # No fastmath: it would delete the NaN checks and the compensation terms.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _inner_kernels: set[Callable] = set()
+_KERNEL_IMPORT = re.compile(r"^from (fastreg\.kernels[\w.]*) import", re.MULTILINE)
 
 # A lock that another thread holds at a fork stays locked in the child, so a fork first takes the compilers'.
 # The hooks run in reverse, which takes Numba's lock before llvmlite's, as compiling does.
@@ -129,8 +131,8 @@ def _load_callees(function: Callable) -> None:
 def _build(function: Callable, compile_: Callable[[bool], Compiled]) -> Compiled:
     _load_callees(function)
     # Numba's cache watches only the function's own file. Its file names come from `__qualname__`,
-    # so a digest of all the kernels there keeps a caller from outliving a change to its callees.
-    function.__qualname__ = f"{function.__name__}_{_sources_digest()}"
+    # so a digest of all that it imports keeps a caller from outliving a change to its callees.
+    function.__qualname__ = f"{function.__name__}_{_sources_digest(function.__module__)}"
     try:
         try:
             return compile_(True)
@@ -142,11 +144,20 @@ def _build(function: Callable, compile_: Callable[[bool], Compiled]) -> Compiled
 
 
 @cache
-def _sources_digest() -> str:
+def _sources_digest(module: str) -> str:
+    """Of a module, and of all the kernel modules that it imports, directly or not."""
     digest = hashlib.sha256(repr(BOUNDS_CHECKED).encode())
-    for source in sorted(Path(__file__).parent.rglob("*.py")):
-        digest.update(source.read_bytes())
+    modules = [module]
+    for name in modules:
+        source = _source_of(name)
+        digest.update(source.encode())
+        modules += sorted(set(_KERNEL_IMPORT.findall(source)).difference(modules))
     return digest.hexdigest()[:12]
+
+
+@cache
+def _source_of(module: str) -> str:
+    return Path(str(sys.modules[module].__file__)).read_text("utf-8")
 
 
 class _CompileNotice(event.Listener):
