@@ -23,6 +23,8 @@ class Peer:
     call: Call
     read: Callable[[Any], Answer] = _unchanged  # puts the result in fastreg's order, and is not timed
     rough: bool = False  # it works in float32, and counts only where that leaves it four digits
+    seconds: Callable[[], float] | None = None  # if it runs in another process, and times itself
+    share: float = 1.0  # of the fits that it covers, from the first on
 
 
 @dataclass

@@ -61,12 +61,16 @@ def race(case: Case, budget: float) -> Row:
             print(f"{name} gives no answer here, and is left out")
             continue
         try:
-            check_agreement(ours, theirs, _ROUGH_TOLERANCE if peer.rough else case.tolerance, name)
+            tolerance = _ROUGH_TOLERANCE if peer.rough else case.tolerance
+            check_agreement(ours, theirs, tolerance, name, peer.share < 1)
         except AssertionError:
             if peer.rough:
                 continue
             raise
-        row.peers[name] = best_time(peer.call, budget, min(row.peers.values(), default=math.inf))
+        rival = min(row.peers.values(), default=math.inf)
+        row.peers[name] = (
+            peer.seconds() if peer.seconds else best_time(peer.call, budget, rival)
+        ) / peer.share
     row.seconds = min(row.seconds, best_time(case.fastreg, budget / 2))
     return row
 
