@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import TypeVar, cast
 
 import numpy as np
 
-from fastreg.kernels.load.columns import ADDRESS, FIELDS, FLOAT32, FLOAT64, INDICATOR, PARAMETER, TICKS
+from fastreg.kernels.load.columns import ADDRESS, FIELDS, FLOAT32, FLOAT64, INDICATOR, OWN, PARAMETER, TICKS
 from fastreg.lazy import lazy
 
 FLOAT64_ROUNDING, FLOAT32_ROUNDING = 2.0**-52, 2.0**-23
@@ -37,6 +38,11 @@ class Block:
         if self.levels is not None:
             return len(self.levels)
         return 1 if self.values.ndim == 1 else math.prod(self.values.shape[1:])
+
+    @property
+    def blocks(self) -> Sequence["Block"]:
+        """The block itself, so that a predictor's values can be reached without asking what kind it is."""
+        return (self,)
 
     def describe(self) -> list[int]:
         """The fields of the kernels' table for the first column."""
@@ -93,6 +99,56 @@ class Block:
         return self.values == MISSING_TICK if self.values.dtype == np.int64 else np.isnan(self.values)
 
 
+class OwnColumn:
+    """One column of a design, whose values differ by response.
+
+    Its blocks hold a column for each response, side by side and in the responses' order.
+    """
+
+    width = 1
+    levels = None
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self.blocks = blocks
+        self.n_responses = width_of(blocks)
+        kinds = {(block.rounding, block.unit, block.carried) for block in blocks}
+        self.is_uniform = len(kinds) <= 1
+        roundings, units, carried = zip(*kinds or [(FLOAT64_ROUNDING, 1.0, 0.0)], strict=True)
+        if len(set(units)) > 1:
+            raise ValueError("a predictor cannot be a time for some fits and a number for others")
+        self.unit: float = units[0]
+        self.rounding: float = max(roundings)  # the coarsest; each fit is judged by its own
+        self.carried: float = max(carried)
+
+    def describe(self) -> list[int]:
+        """As `Block.describe`, but for the address, which is that of the blocks' own table."""
+        return [0, 0, self.n_responses, OWN, 0]
+
+    def take(self, rows: np.ndarray | slice) -> "OwnColumn":
+        return OwnColumn([block.take(rows) for block in self.blocks])
+
+    def column(self, index: int) -> "OwnColumn":
+        return self
+
+    def floats(self) -> np.ndarray:
+        """As `Block.floats`, shaped (row, response)."""
+        return side_by_side([block.floats() for block in self.blocks])
+
+    def missing(self) -> np.ndarray:
+        """Shaped (row, response)."""
+        return side_by_side([block.missing() for block in self.blocks])
+
+
+Predictor = Block | OwnColumn  # or the weights
+_Columns = TypeVar("_Columns", bound=Predictor)
+
+
+def side_by_side(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Some blocks' values as one matrix."""
+    flat = [array.reshape(len(array), math.prod(array.shape[1:])) for array in arrays]
+    return flat[0] if len(flat) == 1 else np.hstack(flat)
+
+
 def _offsets(shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
     """The bytes from a row's first column to each of its columns."""
     offsets = np.arange(shape[-1]) * strides[-1]
@@ -101,15 +157,16 @@ def _offsets(shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
     return (_offsets(shape[:-1], strides[:-1])[:, None] + offsets).ravel()
 
 
-def width_of(blocks: Sequence[Block]) -> int:
+def width_of(blocks: Sequence[Predictor]) -> int:
     return sum([block.width for block in blocks])
 
 
-def columns_of(blocks: Sequence[Block], wanted: Sequence[int] | np.ndarray) -> list[Block]:
+def columns_of(blocks: Sequence[_Columns], wanted: Sequence[int] | np.ndarray) -> list[_Columns]:
     """Single columns, by their position among all the blocks' columns."""
     starts = np.cumsum([0, *(block.width for block in blocks)])
     owners = np.searchsorted(starts, wanted, "right") - 1
-    return [blocks[owner].column(index - starts[owner]) for owner, index in zip(owners, wanted, strict=True)]
+    places = zip(owners, wanted, strict=True)
+    return [cast(_Columns, blocks[owner].column(index - starts[owner])) for owner, index in places]
 
 
 class Pin:
@@ -151,15 +208,43 @@ def in_full(traits: np.ndarray, rows: int) -> np.ndarray:
     return full
 
 
+def traits_by_fit(traits: np.ndarray, n_groups: int, n_responses: int) -> np.ndarray:
+    """Full traits as a new table for each fit."""
+    shared = len(traits) - n_responses
+    tables = np.empty((n_groups, n_responses, shared + 1, traits.shape[1]))
+    tables[:, :, :shared] = traits[:shared]
+    tables[:, :, shared] = traits[shared:]
+    return tables.reshape(-1, *tables.shape[2:])
+
+
+def _table_of(columns: Sequence[Predictor | None]) -> np.ndarray:
+    """A row for each column, as the kernels describe one."""
+    fields = []
+    widths = []
+    for each in columns:
+        fields += [0] * FIELDS if each is None else each.describe()
+        widths.append(1 if each is None else each.width)
+    table = np.array(fields, np.int64).reshape(-1, FIELDS)
+    if widths.count(1) == len(widths):
+        return table
+    table = table.repeat(widths, axis=0)
+    start = 0
+    for each, width in zip(columns, widths, strict=True):
+        if width > 1 and isinstance(each, Block):
+            each.spread(table[start : start + width])
+        start += width
+    return table
+
+
 class Design:
-    """The numeric columns of some rows: shared predictors, any number of responses, and perhaps weights."""
+    """The numeric columns of some rows: predictors, any number of responses, and perhaps weights."""
 
     def __init__(
         self,
         rows: int,
-        predictors: Sequence[Block],
+        predictors: Sequence[Predictor],
         responses: Sequence[Block] = (),
-        weights: Block | None = None,
+        weights: Predictor | None = None,
     ) -> None:
         self.rows = rows
         self.predictors = predictors
@@ -167,10 +252,20 @@ class Design:
         self.weights = weights
         self.n_predictors, self.n_responses = width_of(predictors), width_of(responses)
         self.columns = self.n_predictors + 2  # of one fit: the ones, the predictors and the response
-        self._blocks = [*predictors, *responses] if weights is None else [weights, *predictors, *responses]
-        for block in self._blocks:
+        self.own: dict[int, OwnColumn] = {}  # by their column of a fit, where the weights stand for the ones
+        self._blocks: list[Block] = []
+        column = 1 if weights is None else 0
+        for each in predictors if weights is None else (weights, *predictors):
+            if isinstance(each, OwnColumn):
+                self.own[column] = each
+            self._blocks += each.blocks
+            column += each.width
+        self._blocks += responses
+        for block in self._blocks:  # the kernels trust the table
             if len(block.values) != rows:
-                raise ValueError("the columns differ in length")  # the kernels trust the table
+                raise ValueError("the columns differ in length")
+        if self.own and responses and not self.suits(self.n_predictors, self.n_responses):
+            raise ValueError("an own column needs as many columns as there are responses")
 
     @property
     def arrays(self) -> list[np.ndarray]:
@@ -180,24 +275,32 @@ class Design:
         """A copy has other addresses, so it must not take the table along."""
         return Design, (self.rows, self.predictors, self.responses, self.weights)
 
+    @property
+    def own_places(self) -> tuple[int, ...]:
+        """Of the predictors that differ by response."""
+        return tuple([column - 1 for column in self.own if column])
+
+    def suits(self, n_predictors: int, n_responses: int) -> bool:
+        """Whether these are rows of such fits, or new rows to predict for them."""
+        counts = {self.n_responses or n_responses, *(each.n_responses for each in self.own.values())}
+        return self.n_predictors == n_predictors and counts == {n_responses}
+
     @lazy
     def table(self) -> np.ndarray:
         """Where the kernels find each column."""
-        fields = [0] * FIELDS if self.weights is None else []
-        widths = [1] if self.weights is None else []
-        for block in self._blocks:
-            fields += block.describe()
-            widths.append(block.width)
-        table = np.array(fields, np.int64).reshape(-1, FIELDS)
-        if widths.count(1) == len(widths):
+        table = _table_of([self.weights, *self.predictors, *self.responses])
+        if not self.own:
             return table
-        table = table.repeat(widths, axis=0)
-        end = len(table)
-        for block, width in zip(reversed(self._blocks), reversed(widths), strict=False):
-            if width > 1:
-                block.spread(table[end - width : end])
-            end -= width
-        return table
+        # The own columns' tables follow in the same array, which keeps them alive.
+        joined = np.concatenate([table, *(_table_of(each.blocks) for each in self.own.values())])
+        start = len(table)
+        for column, each in self.own.items():
+            if each.n_responses > 1:
+                joined[column, ADDRESS] = joined[start:].ctypes.data
+            elif each.n_responses:
+                joined[column] = joined[start]
+            start += each.n_responses
+        return joined[: len(table)]
 
     @lazy
     def brief_traits(self) -> np.ndarray:
@@ -216,12 +319,23 @@ class Design:
     def traits(self) -> np.ndarray:
         return in_full(self.brief_traits, self.n_predictors + self.n_responses + 1)
 
+    def fit_traits(self, n_groups: int) -> np.ndarray | None:
+        """A table for each fit, unless each predictor has the same rounding for all responses."""
+        mixed = {column: each for column, each in self.own.items() if column and not each.is_uniform}
+        if not mixed:
+            return None
+        tables = traits_by_fit(self.traits, n_groups, self.n_responses)
+        for column, each in mixed.items():
+            own = tuple((block.rounding, block.unit, block.carried, block.width) for block in each.blocks)
+            tables[:, column] = np.tile(_traits_of.__wrapped__(own)[1:], (n_groups, 1))
+        return tables
+
     def take(self, rows: np.ndarray) -> "Design":
         predictors = [block.take(rows) for block in self.predictors]
         responses = [block.take(rows) for block in self.responses]
         return Design(len(rows), predictors, responses, self.weights and self.weights.take(rows))
 
-    def predictor(self, index: int) -> Block:
+    def predictor(self, index: int) -> Predictor:
         return columns_of(self.predictors, [index])[0]
 
     def without_responses(self) -> "Design":
@@ -229,4 +343,11 @@ class Design:
         return Design(self.rows, self.predictors)
 
     def with_responses(self, wanted: Sequence[int] | np.ndarray) -> "Design":
-        return Design(self.rows, self.predictors, columns_of(self.responses, wanted), self.weights)
+        """Some of the responses, each with its own columns. New rows to predict have only those."""
+
+        def narrowed(column: Predictor) -> Predictor:
+            return OwnColumn(columns_of(column.blocks, wanted)) if isinstance(column, OwnColumn) else column
+
+        responses = columns_of(self.responses, wanted) if self.responses else ()
+        weights = self.weights and narrowed(self.weights)
+        return Design(self.rows, list(map(narrowed, self.predictors)), responses, weights)

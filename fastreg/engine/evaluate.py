@@ -44,7 +44,7 @@ def evaluate(
     responses holds rows of the fit itself, and one without holds new rows. `codes` has each row's group, or
     -1. With a robust covariance's `root`, leverage times sigma squared is the robust variance of the mean.
     """
-    if design.n_predictors != solution.n_predictors or design.n_responses not in (0, solution.n_responses):
+    if not design.suits(solution.n_predictors, solution.n_responses):
         raise ValueError("the columns are not those of the fit")  # the kernels trust them
     if codes is not None and len(codes) != design.rows:
         raise ValueError("the groups and the columns differ in length")

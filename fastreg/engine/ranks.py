@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastreg import thresholds
-from fastreg.engine.design import TICK_ROUNDING, Block, Design
+from fastreg.engine.design import TICK_ROUNDING, Block, Design, Predictor
 from fastreg.engine.grouping import Grouping, Segments, sort_by_code
 from fastreg.engine.solution import Solution
 from fastreg.engine.states import States
@@ -23,12 +23,15 @@ def _orderable(block: Block) -> np.ndarray:
 
 
 class Ranker:
-    """Sorts some columns once within their groups, and then ranks any pair of them."""
+    """Sorts some columns once within their groups, and then ranks any pair of them.
 
-    def __init__(self, blocks: Sequence[Block], grouping: Grouping) -> None:
+    An own column counts as one column for each response.
+    """
+
+    def __init__(self, blocks: Sequence[Predictor], grouping: Grouping) -> None:
         self._grouping = grouping
         self._bounds = np.append(0, np.cumsum(grouping.sizes))
-        columns = [column for block in blocks for column in _orderable(block)]
+        columns = [column for each in blocks for block in each.blocks for column in _orderable(block)]
         shape = len(columns), grouping.rows
         self._orders = np.empty(shape, np.int64)
         self._ties = np.empty((*shape, 2), np.int64)

@@ -39,9 +39,9 @@ def repays_sharing(design: Design, grouping: Grouping) -> bool:
 
 def fills_lanes(design: Design) -> bool:
     """Whether a pass over residuals can give each response a lane."""
-    return design.n_responses >= thresholds.SHARED_FROM_RESPONSES and all(
-        block.values.dtype.kind == "f" for block in design.responses
-    )
+    if design.own or design.n_responses < thresholds.SHARED_FROM_RESPONSES:
+        return False
+    return all(block.values.dtype.kind == "f" for block in design.responses)
 
 
 def sum_responses(design: Design, grouping: Grouping) -> Summed:

@@ -5,7 +5,8 @@ from copy import copy
 
 import numpy as np
 
-from fastreg.engine.design import FLOAT64_ROUNDING, Design, in_full
+from fastreg.engine.accumulate import accumulate_segments
+from fastreg.engine.design import FLOAT64_ROUNDING, Design, in_full, traits_by_fit
 from fastreg.engine.grouping import Grouping, fits_of
 from fastreg.engine.responses import repays_sharing, sum_responses
 from fastreg.engine.scattered import accumulate
@@ -33,6 +34,7 @@ class States:
         fit_traits: np.ndarray | None = None,
         digest: int = 0,
         may_hold_fill: bool = False,
+        own: tuple[int, ...] = (),
     ) -> None:
         """A plain array has a whole state in each row."""
         self.stored = WholeStates(stored, n_predictors + 2) if isinstance(stored, np.ndarray) else stored
@@ -43,22 +45,29 @@ class States:
         self.fit_traits = fit_traits
         self.digest = digest  # of the rows that `of` read; it depends on the processor
         self.may_hold_fill = may_hold_fill  # whether a fit's extreme may be a fill code or an infinity
+        self.own = own  # the places of the predictors that differ by response
 
     @classmethod
     def of(cls, design: Design, grouping: Grouping) -> "States":
         if grouping.rows != design.rows:
             raise ValueError("the groups and the columns differ in length")  # the kernels trust them
-        is_shared = design.n_responses > 1 and repays_sharing(design, grouping)
-        stored, digest, fill = sum_responses(design, grouping) if is_shared else accumulate(design, grouping)
+        stored: StateArrays | np.ndarray
+        if design.own and design.n_responses > 1:
+            stored, digest, fill = accumulate_segments(design, grouping.segments)
+        elif design.n_responses > 1 and repays_sharing(design, grouping):
+            stored, digest, fill = sum_responses(design, grouping)
+        else:
+            stored, digest, fill = accumulate(design, grouping)
         return cls(
             stored,
             grouping.count,
             design.n_predictors,
             design.n_responses,
             design.brief_traits,
-            None,
+            design.fit_traits(grouping.count) if design.own else None,
             digest,
             fill,
+            design.own_places,
         )
 
     @property
@@ -103,6 +112,12 @@ class States:
         predictors, responses = self.stored.extremes()
         return predictors, responses.reshape(2 * self.n_groups, self.n_responses)
 
+    def extremes_of(self, place: int) -> np.ndarray:
+        """As `extremes` for one predictor: shaped (value, response) if it is their own, else (value, 1)."""
+        if place in self.own:
+            return self.stored.whole().extremes()[0][:, place].reshape(2 * self.n_groups, self.n_responses)
+        return self.stored.extremes()[0][:, place, None]
+
     def solve(self, intercept: bool) -> Solution:
         """The solution keeps these states, so they must not absorb more afterwards."""
         return Solution.of(self, intercept)
@@ -138,6 +153,7 @@ class States:
             fit_traits,
             0,
             self.may_hold_fill,
+            self.own,
         )
 
     def resized(self, n_groups: int) -> "States":
@@ -158,6 +174,7 @@ class States:
         smaller = copy(self)
         smaller.stored = self.stored.with_columns(columns)
         smaller.n_predictors = len(kept)
+        smaller.own = tuple(index for index, place in enumerate(kept) if place in self.own)
         smaller.traits = np.concatenate([self.traits[shared], self.traits[self.columns - 1 :]])
         smaller.fit_traits = None if self.fit_traits is None else self.fit_traits.take(columns, axis=1)
         return smaller
@@ -187,6 +204,7 @@ class States:
             np.concatenate([first.traits[:shared], *(part.traits[shared:] for part in parts)]),
             None if alike else by_group([part._traits_by_fit() for part in parts], responses, first.n_groups),
             may_hold_fill=any(part.may_hold_fill for part in parts),
+            own=first.own,
         )
 
     def voided(self, fit_mask: np.ndarray, more_rows: np.ndarray | int = 0) -> "States":
@@ -276,16 +294,14 @@ class States:
 
     def _spread_traits(self) -> np.ndarray:
         """The shared table, as a new table for each fit."""
-        shared = self.n_predictors + 1
-        tables = np.empty((self.n_groups, self.n_responses, self.columns, TRAITS))
-        tables[:, :, :shared] = self.traits[:shared]
-        tables[:, :, shared] = self.traits[shared:]
-        return tables.reshape(-1, self.columns, TRAITS)
+        return traits_by_fit(self.traits, self.n_groups, self.n_responses)
 
     # Saving
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         arrays = self.stored.to_arrays(self.n_responses) | {"traits": self.traits}
+        if self.own:
+            arrays["own_predictors"] = np.array(self.own, np.int64)
         return arrays if self.fit_traits is None else arrays | {"fit_traits": self.fit_traits}
 
     @classmethod
@@ -304,6 +320,7 @@ class States:
         states = cls(stored, n_groups, n_predictors, n_responses, traits)
         if "fit_traits" in arrays:
             states.fit_traits = checked_array(arrays, "fit_traits", (fits, columns, TRAITS))
+        states.own = tuple(map(int, arrays.get("own_predictors", ())))
         states.may_hold_fill = stored.holds_fill()
         return states
 

@@ -157,4 +157,4 @@ def window_states(design: Design, layout: WindowLayout) -> States:
     )
     fill = holds_fill(values, design.columns)
     shape = len(layout.rows), design.n_predictors, design.n_responses
-    return States(values, *shape, design.traits, may_hold_fill=fill)
+    return States(values, *shape, design.traits, design.fit_traits(shape[0]), 0, fill, design.own_places)

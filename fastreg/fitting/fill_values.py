@@ -14,7 +14,7 @@ import numpy as np
 from fastreg import thresholds
 from fastreg.data.column import NUMBER
 from fastreg.data.frame import RESPONSES
-from fastreg.engine.design import Block, Design, columns_of, width_of
+from fastreg.engine.design import Block, Design, OwnColumn, Predictor, columns_of, side_by_side, width_of
 from fastreg.engine.fill_codes import is_fill_code
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.states import States
@@ -77,20 +77,24 @@ def _extremes(name: str, place: int | None, states: States, ranges: Ranges) -> n
     """Shaped (value, response), or (value, 1) for a column that the responses share."""
     if name in ranges:
         return ranges[name].reshape(2, -1)
-    shared, responses = states.extremes()
-    return responses if place is None else shared[:, place, None]
+    return states.extremes()[1] if place is None else states.extremes_of(place)
 
 
 def ranges_of(model: Model, chunk: Chunk) -> dict[str, np.ndarray]:
     if not chunk.hidden:
         return {}
-    ends = _ends_of(chunk.hidden)
+    ends = _ends_of([block for column in chunk.hidden for block in column.blocks])
     ranges = {}
     start = 0
-    for name, block in zip(model.hidden_columns, chunk.hidden, strict=True):
-        ranges[name] = ends[:, start : start + block.width] if block.values.ndim > 1 else ends[:, start]
-        start += block.width
+    for name, column in zip(model.hidden_columns, chunk.hidden, strict=True):
+        width = width_of(column.blocks)
+        ranges[name] = ends[:, start : start + width] if _differs_by_response(column) else ends[:, start]
+        start += width
     return ranges
+
+
+def _differs_by_response(column: Predictor) -> bool:
+    return isinstance(column, OwnColumn) or column.values.ndim > 1
 
 
 def _ends_of(blocks: Sequence[Block]) -> np.ndarray:
@@ -105,7 +109,7 @@ def _ends_of(blocks: Sequence[Block]) -> np.ndarray:
     return np.concatenate(ends, axis=1)
 
 
-def _shared_columns(model: Model, chunk: Chunk) -> Iterator[tuple[str, int | None, Block]]:
+def _other_columns(model: Model, chunk: Chunk) -> Iterator[tuple[str, int | None, Predictor]]:
     """The columns of numbers other than the responses, unless the user vouches for them."""
     design = chunk.design
     plain = {name: place for name, place in model.plain_predictors.items() if name not in model.kinds}
@@ -132,16 +136,19 @@ def _open_to_doubt(model: Model, chunk: Chunk) -> np.ndarray:
 def sightings_in(model: Model, chunk: Chunk, states: States, ranges: Ranges) -> dict[Mark, Sighting]:
     if not (states.may_hold_fill or any(_suspicious(ends).any() for ends in ranges.values())):
         return {}
-    shared_ends, response_ends = states.extremes()
+    predictor_ends, response_ends = states.extremes()
     response_ends = np.where(_open_to_doubt(model, chunk), response_ends, np.nan)
     found = {
         (RESPONSES, code): Sighting(None, *counts)
         for code, *counts in _codes_in(chunk.design.responses, response_ends)
     }
-    for name, place, block in _shared_columns(model, chunk):
-        ends = ranges[name].reshape(2, -1) if place is None else shared_ends[:, place, None]
+    for name, place, column in _other_columns(model, chunk):
+        if place is None or place in states.own:
+            ends = _extremes(name, place, states, ranges if place is None else {})
+        else:
+            ends = predictor_ends[:, place, None]
         reads_it = _responses_reading(model, name, states.n_responses)
-        for code, occurrences, near in _codes_in([block], ends):
+        for code, occurrences, near in _codes_in(column.blocks, ends):
             found[name, code] = Sighting(place, occurrences * reads_it, near | ~reads_it)
     return found
 
@@ -206,13 +213,11 @@ def rows_holding(model: Model, chunk: Chunk, mark: Mark) -> Design:
         return Design(
             design.rows, design.predictors, list(map(where_coded, design.responses)), design.weights
         )
-    coded = where_coded(
-        next(block for each, _, block in _shared_columns(model, chunk) if each == name)
-    ).values
-    if coded.ndim > 1:
-        responses = Block(coded.reshape(design.rows, -1) * design.responses[0].values)
-        return Design(design.rows, design.predictors, [responses], design.weights)
-    weights = Block(coded * design.weights.values if design.weights else coded)
+    column = next(column for each, _, column in _other_columns(model, chunk) if each == name)
+    coded = side_by_side([where_coded(block).values for block in column.blocks])
+    if design.weights:
+        coded = coded * side_by_side([block.values for block in design.weights.blocks])
+    weights = Block(coded[:, 0]) if coded.shape[1] == 1 else OwnColumn([Block(coded)])
     return Design(design.rows, design.predictors, design.responses, weights)
 
 
@@ -221,36 +226,46 @@ def without_infinities(design: Design) -> Design:
         infinite = np.isinf(block.values)
         return replace(block, values=np.where(infinite, math.nan, block.values)) if infinite.any() else block
 
-    weights = design.weights and finite(design.weights)
-    return Design(
-        design.rows, list(map(finite, design.predictors)), list(map(finite, design.responses)), weights
-    )
+    def all_finite(column: Predictor) -> Predictor:
+        return finite(column) if isinstance(column, Block) else OwnColumn(list(map(finite, column.blocks)))
+
+    predictors = list(map(all_finite, design.predictors))
+    weights = design.weights and all_finite(design.weights)
+    return Design(design.rows, predictors, list(map(finite, design.responses)), weights)
 
 
 def in_new_rows(model: Model, chunk: Chunk) -> Iterator[tuple[Mark, int | None, np.ndarray]]:
-    """The codes that are isolated among rows to predict, each with its column's place and its rows."""
-    blocks = [block for block in (*chunk.design.predictors, *chunk.hidden) if block.levels is None]
+    """The codes that are isolated among rows to predict, each with its column's place and its rows.
+
+    The rows are a mask, shaped (row, response) if the column differs by response.
+    """
+    columns = (*chunk.design.predictors, *chunk.hidden)
+    blocks = [block for column in columns for block in column.blocks if block.levels is None]
     if not blocks or not _suspicious(_ends_of(blocks)).any():
         return
-    for name, place, block in _shared_columns(model, chunk):
-        values = block.floats()
-        ends = np.array([[np.fmin.reduce(values)], [np.fmax.reduce(values)]])
-        for code, occurrences, near in _codes_in([block], ends):
-            if _isolated(code, occurrences, near).any():
-                yield (name, code), place, values == code
+    for name, place, column in _other_columns(model, chunk):
+        values = side_by_side([block.floats() for block in column.blocks])
+        ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+        for code, occurrences, near in _codes_in(column.blocks, ends):
+            if (isolated := _isolated(code, occurrences, near)).any():
+                coded = (values == code) & isolated
+                yield (name, code), place, coded if _differs_by_response(column) else coded[:, 0]
 
 
 def was_reached(
     mark: Mark, place: int | None, states: States, filled: np.ndarray | None, ranges: Ranges
-) -> bool:
-    """Whether the fitted readings of a column come within half a code's size, or go beyond it."""
+) -> np.ndarray:
+    """Whether the fitted readings of a column come within half a code's size, or go beyond it.
+
+    There is one answer, or one for each response if the column differs by response.
+    """
     if filled is not None:
         states = states.select()
         states.clear(filled)
-    ends = (
-        _extremes(mark[0], place, states, ranges) if place is not None or mark[0] in ranges else np.empty(0)
-    )
-    return bool((np.isfinite(ends) & (ends / mark[1] >= 0.5)).any())
+    if place is None and mark[0] not in ranges:
+        return np.zeros(1, bool)
+    ends = _extremes(mark[0], place, states, ranges)
+    return np.asarray((np.isfinite(ends) & (ends / mark[1] >= 0.5)).any(axis=0))
 
 
 def advice(marks: Sequence[Mark]) -> str:

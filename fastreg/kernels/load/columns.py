@@ -15,6 +15,7 @@ from fastreg.kernels.simd import (
     bytes_at,
     doubles,
     floats,
+    integers,
     is_nan,
     leading,
     load_floats,
@@ -30,13 +31,22 @@ FIELDS = 5
 RANGE = types.UniTuple(types.int64, 2)  # the type of a kernel's argument that is a start and an end
 
 # The kinds of column. A TICKS column holds int64 values, which are multiplied by the parameter. An INDICATOR
-# column is 1 where a float32 level code equals the parameter, and 0 elsewhere.
-ABSENT, FLOAT64, TICKS, FLOAT32, INDICATOR = range(5)
+# column is 1 where a float32 level code equals the parameter, and 0 elsewhere. An OWN column differs by
+# response: its address and rows are those of a further table, which has a column for each.
+ABSENT, FLOAT64, TICKS, FLOAT32, INDICATOR, OWN = range(6)
 
 
 @staged
 def column_of(table: Span[int], index: int) -> Span[int]:
     return table + index * FIELDS
+
+
+@inner
+def column_for(column: Span[int], response: int) -> Span[int]:
+    """A predictor or the weights, as one response has them."""
+    if column[KIND] == OWN:
+        return column_of(integers(bytes_at(column[ADDRESS], 0, 8 * FIELDS * column[ROWS])), response)
+    return column
 
 
 @inner

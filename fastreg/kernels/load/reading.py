@@ -16,6 +16,7 @@ from fastreg.kernels.load.columns import (
     STRIDE,
     TICKS,
     adjacent_columns,
+    column_for,
     column_of,
     copy_run,
     decode_levels,
@@ -155,7 +156,7 @@ def load_tile(
     """Fill a tile, of whose steps each lane uses its first `lengths`. True if any row is unused.
 
     The rows are consecutive from `start`, unless that is `SCATTERED`. The next tile is expected to start at
-    row `following`. A `response` of -1 loads none.
+    row `following`. For the weights and predictors alone, pass `~response`.
     """
     steps = steps_for(count)
     rows = listed_rows(tile)
@@ -170,6 +171,7 @@ def load_tile(
         source = column_of(table, index if index <= predictors else index + response)
         column = tile + index * COLUMN
         width = adjacent_columns(source, end_of_adjacent - index) if index else 1
+        source = column_for(source, max(response, ~response))
         if not is_listed and (width > 1 or source[STRIDE] != item_size(source)):
             list_run(tile, no_order(), start, count)
             is_listed = True

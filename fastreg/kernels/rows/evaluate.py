@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastreg.kernels.jit import BOOL, entry, inner, reads, writes
-from fastreg.kernels.load.columns import ABSENT, KIND, RANGE, column_of
+from fastreg.kernels.load.columns import ABSENT, KIND, OWN, RANGE, column_of
 from fastreg.kernels.load.reading import list_run, load_column, load_run, no_order
 from fastreg.kernels.load.tile import (
     COLUMN,
@@ -145,12 +145,16 @@ def evaluate_rows(
     with_leverage = False
     for quantity in wanted:
         with_leverage |= quantity == LEVERAGE
+    has_own_columns = False
+    for index in range(last):
+        has_own_columns |= table[index, KIND] == OWN
     inestimable = splat(0.0)
     for first in range(rows[0], rows[1], TILE_ROWS):
         count = min(TILE_ROWS, rows[1] - first)
-        load_run(tile, span(table), columns - 2, -1, no_order(), first, count)
         list_run(tile, no_order(), first, count)
         for response in range(responses[0], responses[1]):
+            if has_own_columns or response == responses[0]:
+                load_run(tile, span(table), columns - 2, ~response, no_order(), first, count)
             if own_rows:
                 load_column(
                     tile + last * COLUMN, column_of(span(table), last + response), first, listed, count
