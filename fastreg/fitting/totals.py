@@ -46,9 +46,10 @@ class Totals:
             states = States.of(chunk.design, grouping)
             marked[INFINITE] = (with_infinities - states.counts).reshape(-1, states.n_responses)
         if model.weights in ranges:
-            check_lowest_weight(model.weights, ranges[model.weights][0])
+            check_lowest_weight(model.weights, np.fmin.reduce(ranges[model.weights], None))
         elif model.weights and chunk.design.weights:  # they are a predictor too
-            check_lowest_weight(model.weights, np.fmin.reduce(chunk.design.weights.values, initial=0.0))
+            for block in chunk.design.weights.blocks:
+                check_lowest_weight(model.weights, np.fmin.reduce(block.values, None, initial=0.0))
         sightings = fill_values.sightings_in(model, chunk, states, ranges)
         for mark, sighting in sightings.items():
             if (sighting.occurrences.astype(bool) & ~sighting.has_neighbours).any():

@@ -21,16 +21,17 @@ def _spanned(small: Result, large: Result) -> np.ndarray | None:
         for own, other in zip(small.rows(), large.rows(), strict=True):
             rows = other.design.rows
             ones = [Block(np.broadcast_to(1.0, rows))] if small.model.intercept else []
-            design = Design(
-                rows, other.design.predictors, [*ones, *own.design.predictors], other.design.weights
-            )
+            if own.design.own or other.design.own:
+                raise ValueError("the terms differ by response")
+            terms = [block for each in own.design.predictors for block in each.blocks]
+            design = Design(rows, other.design.predictors, [*ones, *terms], other.design.weights)
             yield Totals(other.labels, States.of(design, other.grouping), other.grouping.sizes)
 
     if large.batch.leading.overlaps:
         return None
     try:
         solution = merged(regressions()).states.solve(large.model.intercept)
-    except (ValueError, OSError):  # the rows are gone, or come in other chunks
+    except (ValueError, OSError):  # the rows are gone, come in other chunks, or differ by response
         return None
     explained = np.hypot.reduce(solution.effects[:, 1:], axis=1, initial=0.0)
     left_over = solution.residual_norm > 1e-10 * explained

@@ -103,7 +103,7 @@ class Predictor:
         codes, lost = self._result.batch.leading.route_own(chunk)
         rows = self.at(chunk._replace(design=chunk.design.without_responses(), unseen=0), codes, lost)
         if weights:
-            rows.values["weight"] = weights.floats()[None]
+            rows.values["weight"] = np.atleast_2d(weights.floats().T)
         return rows
 
     def _of_frame(self, frame: Frame, keys: Sequence[str]) -> RowValues:
@@ -112,10 +112,13 @@ class Predictor:
         chunk = new_chunk(result.model, frame, keys)
         rows = self.at(chunk, *leading.route(chunk, frame[leading.on] if leading.on else None))
         for mark, place, coded in fill_values.in_new_rows(result.model, chunk):
-            if not fill_values.was_reached(mark, place, result.solution.states, result.filled, result.ranges):
+            was_reached = fill_values.was_reached(
+                mark, place, result.solution.states, result.filled, result.ranges
+            )
+            if (is_fill := coded.T & ~was_reached[:, None]).any():
                 self._fills.append(mark)
                 for values in rows.values.values():
-                    values[:, coded] = np.nan
+                    np.copyto(values, np.nan, where=is_fill)
         if self._weights_column:
             rows.values["weight"] = _checked(frame[self._weights_column])[None]
         return rows
