@@ -158,9 +158,9 @@ class Arrays:
         self.columns[name] = [column]
         return name
 
-    def add_keys(self, by: UserData, names: Sequence[str] = ()) -> list[str]:
+    def add_keys(self, by: UserData, names: Sequence[str] = (), argument: str = "by") -> list[str]:
         """Returns their names. They take a model's `names` by position, unless they have those already."""
-        keys = self._keys(by)
+        keys = self._keys(by, argument)
         if len(keys) != len(names):
             return [self._add_named(key) for key in keys]
         if {key.name for key in keys} != set(names):
@@ -168,24 +168,27 @@ class Arrays:
         self.columns |= {key.name: [key] for key in keys}
         return list(names)
 
-    def _keys(self, by: UserData) -> list[Column]:
+    def _keys(self, by: UserData, argument: str) -> list[Column]:
         """One key or several: in a frame, a list, the columns of a matrix, or a tuple for each row."""
         if by is None:
             return []
         if _is_table(by):
             by = repeatable(by)
             names = list(map(str, by.columns)) if is_dask(by) else as_frame(by).names
-            return self._table_columns(by, "by", names)
+            return self._table_columns(by, argument, names)
+        stem = "group" if argument == "by" else argument
         listed = isinstance(by, list | tuple) and len(by) > 0
         if listed and len(by) == self.rows and all(isinstance(each, tuple) for each in by):
             by = list(zip(*by, strict=True))
         elif isinstance(by, np.ndarray) and by.ndim == 2 and len(by) == self.rows:
             by = list(by.T)
         elif not (listed and np.ndim(by[0]) and not isinstance(by[0], str | bytes)):
-            return [self._column(by, "by" if isinstance(by, str) else "group", "by")]
-        keys = [self._column(each, f"group{place + 1}", f"by[{place}]") for place, each in enumerate(by)]
+            return [self._column(by, argument if isinstance(by, str) else stem, argument)]
+        keys = [
+            self._column(each, f"{stem}{place + 1}", f"{argument}[{place}]") for place, each in enumerate(by)
+        ]
         if len({key.name for key in keys}) < len(keys):
-            keys = [key._replace(name=f"group{place + 1}") for place, key in enumerate(keys)]
+            keys = [key._replace(name=f"{stem}{place + 1}") for place, key in enumerate(keys)]
         return keys
 
     @property

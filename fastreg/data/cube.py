@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastreg.data.adapters import UserData, is_instance
+from fastreg.data.adapters import UserData, as_column, is_instance
+from fastreg.data.calendar_parts import calendar_part, split_part
 from fastreg.data.source import Axis
 from fastreg.errors import listing, unknown
 
@@ -23,8 +24,18 @@ def variable_of(holder: "xr.Dataset | xr.DataArray", name: str) -> "xr.DataArray
     try:
         return holder[name]
     except (KeyError, AttributeError):
+        if found := split_part(name):
+            return _calendar_part(name, found[0], variable_of(holder, found[1]))
         known = dict.fromkeys([*holder.dims, *holder.coords, *getattr(holder, "data_vars", ())])
         raise ValueError(unknown("variable or coordinate", name, known)) from None
+
+
+def _calendar_part(name: str, part: str, variable: "xr.DataArray") -> "xr.DataArray":
+    if variable.ndim != 1:
+        raise ValueError(f"{name} needs times along one dimension, but they have {variable.dims}")
+    times = as_column(variable, str(variable.name)).decoded()
+    values = calendar_part(name, part, times, times.zone).values
+    return variable.copy(data=values).drop_attrs(deep=False).rename(name)
 
 
 class Cube:
@@ -80,7 +91,9 @@ class Cube:
 
     def _is_variable(self, value: object) -> bool:
         names = [*self._holder.coords, *getattr(self._holder, "data_vars", ())]
-        return is_cube(value) or (isinstance(value, str) and value.partition(".")[0] in names)
+        if not isinstance(value, str):
+            return is_cube(value)
+        return value.partition(".")[0] in names or split_part(value) is not None
 
 
 def _plain(coordinate: "xr.DataArray") -> np.ndarray:

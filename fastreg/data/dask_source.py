@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import dask
 import numpy as np
+import pyarrow as pa
 
 from fastreg import thresholds
 from fastreg.data.adapters import UserData, as_column, is_dask
@@ -67,9 +68,8 @@ class DaskSource(Source):
             return as_frame(self._data._meta_nonempty)
         return Frame.of(_mapped(self._data, _like), 1)
 
-    def select(self, roles: Mapping[str, Role]) -> None:
+    def _select_stored(self, roles: Mapping[str, Role]) -> None:
         self.check_names(list(roles))
-        self.roles = roles
         if isinstance(self._data, Mapping):
             self._grid = _cut_arrays(self._data)
             self._to_frame = partial(_frame_of_columns, self.na_values)
@@ -89,7 +89,7 @@ class DaskSource(Source):
             source: Source = DaskSource(narrow, self.na_values)
         else:
             source = Source(Frame.of(narrow, len(next(iter(self._data.values()))[0].values), self.na_values))
-        source.select({name: role for name, role in self.roles.items() if name in narrow})
+        source.select({name: role for name, role in self._stored.items() if name in narrow})
         return source
 
     def map(self, work: Callable[[Frame], Outcome]) -> Iterator[Outcome]:
@@ -102,7 +102,7 @@ class DaskSource(Source):
         self, work: Callable[[Frame], Outcome], merge: Callable[[Iterable[Outcome]], Outcome]
     ) -> list[Outcome]:
         to_frame = self._to_frame
-        names = list(self.roles)
+        names = list(self._stored)
 
         def first(block: UserData) -> tuple[Outcome, list[int]]:
             frame = to_frame(block)
@@ -127,7 +127,7 @@ class DaskSource(Source):
         for start in range(0, len(self._grid), step):
             for place, blocks in enumerate(dask.compute(*self._grid[start : start + step]), start):
                 if self._checksums:
-                    found = [_checksum(self._to_frame(block), self.roles) for block in blocks]
+                    found = [_checksum(self._to_frame(block), self._stored) for block in blocks]
                     if found != self._checksums[place]:
                         raise changed()
                 yield blocks
@@ -176,7 +176,7 @@ def dask_column(values: UserData, name: str) -> Column:
     if array.dtype.kind == "c":
         raise TypeError(f"only real numbers can be fitted, not {array.dtype}")
     array = array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
-    return Column(name, array, zone=zone and str(zone))
+    return Column(name, array, zone=zone and pa.timestamp("s", zone).tz)
 
 
 def _mapped(columns: Columns, change: Callable[[UserData], UserData]) -> Columns:

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from fastreg.data.adapters import UserData
+from fastreg.data.calendar_parts import parts_among
 from fastreg.data.frame import Frame
 from fastreg.data.libraries import ArrowFrame
 from fastreg.data.source import Outcome, Source, changed
@@ -37,17 +38,22 @@ class FileSource(Source):
         self._begun: tuple[Frame, Iterator[FilePart]] | None = None  # a pass, and its first chunk
 
     def names(self, wanted: Sequence[str] = ()) -> list[str]:
-        return self._files.columns(wanted)
+        parts = parts_among(wanted)
+        try:
+            return self._files.columns(list(dict.fromkeys(map(parts.get, wanted, wanted))))
+        except ValueError:  # a column may have the very name of a calendar part
+            if not (parts and set(parts) <= set(self._files.columns())):
+                raise
+        return self._files.columns([name for name in wanted if name not in parts.values()])
 
-    def present(self, wanted: Sequence[str]) -> list[str]:
+    def _stored_among(self, wanted: Sequence[str]) -> list[str]:
         names = set(self.names(wanted))
         return [name for name in wanted if name in names]
 
     def numeric_names(self) -> list[str]:
         return self._files.numeric_columns()
 
-    def select(self, roles: Mapping[str, Role]) -> None:
-        self.roles = roles
+    def _select_stored(self, roles: Mapping[str, Role]) -> None:
         self.text_keys = self._files.stored_as_text(roles)
         self._labels = [name for name, role in roles.items() if role.is_label]
         self._fingerprint = self._files.fingerprint()
@@ -59,7 +65,7 @@ class FileSource(Source):
 
     def sample(self) -> Frame:
         if self._begun is None:  # the next pass goes on from here, so that nothing is read twice
-            parts = self._files.parts(self.roles)
+            parts = self._files.parts(self._stored)
             first = next(parts)
             self._begun = self._frame_of(first.decode()), chain([first], parts)
         return self._begun[0]
@@ -71,7 +77,7 @@ class FileSource(Source):
 
     def map(self, work: Callable[[Frame], Outcome]) -> Iterator[Outcome]:
         decoded = {0: self._begun[0]} if self._begun else {}
-        parts = self._begun[1] if self._begun else self._files.parts(self.roles)
+        parts = self._begun[1] if self._begun else self._files.parts(self._stored)
         self._begun = None
 
         def decode_and_work(numbered: tuple[int, FilePart]) -> tuple[Outcome, int]:

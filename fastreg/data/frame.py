@@ -8,7 +8,8 @@ import numpy as np
 
 from fastreg import thresholds
 from fastreg.data.adapters import UserData, as_column
-from fastreg.data.column import Column
+from fastreg.data.calendar_parts import calendar_part, parts_among, split_part
+from fastreg.data.column import TIME, Column, check_same_zone
 from fastreg.data.keys import combine_keys, encode
 from fastreg.data.labels import Labels
 from fastreg.data.missing import without_codes
@@ -27,10 +28,14 @@ RESPONSES, PREDICTORS = "(values)", "(predictors)"
 
 
 class Frame:
-    """Named columns of one length. Each library has a subclass, which converts a column on first use."""
+    """Named columns of one length. Each library has a subclass, which converts a column on first use.
+
+    A calendar part of a column, such as "hour(time)", counts as one too.
+    """
 
     library = PANDAS  # in which results come
     index: "pd.Index | None" = None
+    _calendar: tuple[Mapping[str, str], NaValues] | None = None
 
     def __init__(self, names: Sequence[str], rows: int, na_values: NaValues = NO_CODES) -> None:
         self.names = names
@@ -62,8 +67,30 @@ class Frame:
     def places(self) -> dict[str, int]:
         return dict(zip(self.names, range(len(self.names)), strict=True))
 
-    def __contains__(self, name: str) -> bool:
+    def stores(self, name: str) -> bool:
+        """Whether the data itself has a column of this name."""
         return name in self.places
+
+    def __contains__(self, name: str) -> bool:
+        return self.stores(name) or bool((found := split_part(name)) and self.stores(found[1]))
+
+    def set_calendar(self, zones: Mapping[str, str], na_values: NaValues) -> None:
+        """Take calendar parts in these columns' zones, where "" is none, and without these codes."""
+        if self._calendar != (zones, na_values):
+            self._calendar = zones, na_values
+            for name in parts_among(list(self._columns)):
+                if not self.stores(name):
+                    self._columns.pop(name)
+                    self._encoded.pop(name, None)
+
+    def _calendar_part(self, name: str, part: str, source: str) -> Column:
+        zones, na_values = self._calendar or ({}, self._na_values)
+        times = self[source]
+        if not isinstance(times.values, np.ndarray):  # codes may match only once text is parsed
+            times = without_codes(times.decoded(), na_values)
+        if source in zones and times.kind == TIME and not times.is_blank:
+            check_same_zone(source, times.zone is not None, bool(zones[source]))
+        return calendar_part(name, part, times, zones.get(source, times.zone))
 
     def __getitem__(self, name: str) -> Column:
         (column,) = self._columns.get(name) or self._convert(name)
@@ -113,8 +140,10 @@ class Frame:
         return as_column(self._values(name), name, words)
 
     def _convert(self, name: str) -> list[Column]:
-        if name not in self:
-            raise ValueError(unknown("column", name, self.names))
+        if not self.stores(name):
+            if not (found := split_part(name)):
+                raise ValueError(unknown("column", name, self.names))
+            return self._columns.setdefault(name, [self._calendar_part(name, *found)])
         if len(self.places) < len(self.names) and Counter(self.names)[name] > 1:
             raise ValueError(f"the data has more than one column named {name!r}; rename or drop the others")
         column = self._column(name)

@@ -14,6 +14,8 @@ from fastreg.engine.threads import run, slices, thread_count
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_DAYS = np.dtype("M8[D]")
+
 
 def combine_keys(keys: "Mapping[str, tuple[pa.Array, Grouping]]") -> "tuple[pa.Table, Grouping]":
     """The combinations of encoded keys that occur, ascending, and the rows of each."""
@@ -50,6 +52,9 @@ def encode(column: Column) -> "tuple[pa.Array, Grouping]":
         if values.dtype.kind in "iu" and values.dtype != np.uint64 and not np.ma.isMaskedArray(values):
             distinct, grouping = _encode_integers(values)
             return pa.array(distinct), grouping
+        if values.dtype == _DAYS and type(values) is np.ndarray and not np.isnat(values).any():
+            distinct, grouping = _encode_integers(values.view(np.int64))
+            return pa.array(distinct.view(_DAYS)), grouping
         values = pa.chunked_array([_as_arrow(column)])
     elif pa.types.is_integer(values.type) and values.type != pa.uint64() and not values.null_count:
         return encode(column._replace(values=values.to_numpy()))

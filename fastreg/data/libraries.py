@@ -38,7 +38,7 @@ class PandasFrame(Frame):
         self._data = data
         self.index = data.index
 
-    def __contains__(self, name: str) -> bool:
+    def stores(self, name: str) -> bool:
         return name in self.places or name in self._data.index.names
 
     def _values(self, name: str) -> "pd.Series | pd.Index | np.ndarray":

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from fastreg.data.adapters import UserData, is_instance
+from fastreg.data.calendar_parts import parts_among
 from fastreg.data.column import NUMBER, TEXT
 from fastreg.data.frame import PANDAS, Frame
 from fastreg.data.libraries import ArrowFrame, as_frame, is_eager, repeatable
@@ -44,15 +45,20 @@ class Source:
         self.na_values = na_values
         self.library = PANDAS
         self.roles: Mapping[str, Role] = {}
+        self._stored: Mapping[str, Role] = {}  # without the calendar parts
 
     def names(self, wanted: Sequence[str] = ()) -> Sequence[str]:
         """All the columns. Those that are wanted help to find a file's header."""
         return self._header().names
 
     def present(self, wanted: Sequence[str]) -> list[str]:
-        """Those of some columns that the source has, in its index too."""
-        header = self._header(wanted)
-        return [name for name in wanted if name in header]
+        """Those of some columns that the source has, in its index and as calendar parts too."""
+        parts = parts_among(wanted)
+        stored = set(self._stored_among([*wanted, *parts.values()]))
+        return [name for name in wanted if name in stored or parts.get(name) in stored]
+
+    def _stored_among(self, wanted: Sequence[str]) -> list[str]:
+        return list(filter(self._header(wanted).stores, wanted))
 
     def numeric_names(self) -> list[str]:
         header = self._header()
@@ -82,7 +88,15 @@ class Source:
 
     def select(self, roles: Mapping[str, Role]) -> None:
         """Say which columns will be read, and what for."""
-        self.roles = roles
+        self.roles = self._stored = roles
+        if parts := parts_among(roles):
+            stored = self._stored_among([*roles, *parts.values()])
+            parts = {name: source for name, source in parts.items() if name not in stored}
+            self.roles = {**roles, **{each: Role.NUMBER for each in parts.values() if each not in roles}}
+            self._stored = {name: role for name, role in self.roles.items() if name not in parts}
+        self._select_stored(self._stored)
+
+    def _select_stored(self, roles: Mapping[str, Role]) -> None:
         self._frame = (
             self._data if isinstance(self._data, Frame) else as_frame(self._data, roles, self.na_values)
         )
@@ -121,7 +135,7 @@ class Source:
         import pyarrow as pa
 
         def as_table(frame: Frame) -> pa.Table:
-            return pa.table({name: frame[name].values for name in self.roles})
+            return pa.table({name: frame[name].values for name in self._stored})
 
         table = pa.concat_tables(self.read(as_table), promote_options="permissive")
         return self._holding(

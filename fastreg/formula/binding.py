@@ -11,6 +11,7 @@ import numpy as np
 
 from fastreg.data.adapters import UserData, as_column, is_dask, is_instance
 from fastreg.data.arrays import Arrays, name_of
+from fastreg.data.calendar_parts import parts_among
 from fastreg.data.cube import Coordinates, Cube, is_cube, variable_of
 from fastreg.data.frame import PREDICTORS, RESPONSES
 from fastreg.data.libraries import is_row, repeatable
@@ -77,19 +78,27 @@ def column_names(option: str, value: UserData, several: bool = False) -> list[st
     return list(dict.fromkeys(names))
 
 
+def _cluster_of(keys: list[str], given: UserData) -> str | tuple[str, ...] | None:
+    if given is None:
+        return None
+    if not 0 < len(keys) <= 2:
+        raise ValueError(f"cluster takes one key or two, not {len(keys)}")
+    return keys[0] if len(keys) == 1 else tuple(keys)
+
+
 def formula_model(formula: str, options: Options) -> Model:
     """The model of a formula whose options name columns."""
     if not options.intercept or options.axis is not None:
         raise TypeError(
             "intercept= and axis= are for arrays; in a formula, write 'y ~ 0 + x' for no intercept"
         )
-    if not (options.weights is options.cluster is options.on is None):
-        for option in ("weights", "cluster", "on"):
+    if not (options.weights is options.on is None):
+        for option in ("weights", "on"):
             column_names(option, getattr(options, option))
     return new_model(formula).having(
         by=tuple(column_names("by", options.by, several=True)),
         weights=options.weights,
-        cluster=options.cluster,
+        cluster=_cluster_of(column_names("cluster", options.cluster, several=True), options.cluster),
         on=options.on,
         time_unit=time_unit_of(options.time_unit),
         na_values=options.na_values,
@@ -100,7 +109,7 @@ def bind_columns(model: Model, source: Source) -> Model:
     """Settle what '.' stands for, and select the columns. It leaves out those that options name."""
     formula = model.parsed
     if formula.has_dot and model.names is None:
-        reserved = [*model.by, *filter(None, (model.weights, model.cluster, model.on))]
+        reserved = model.option_columns
         available = source.names([*formula.columns, *reserved])
         dot = formula.dot_columns(source.numeric_names() if formula.dot_responses else available, reserved)
         model = model.having(dot=tuple(dot))
@@ -136,7 +145,7 @@ def _with_options(model: Model, arrays: Arrays, options: Options) -> tuple[Model
     model = model.having(
         by=tuple(arrays.add_keys(options.by)),
         weights=arrays.add("weights", options.weights),
-        cluster=arrays.add("cluster", options.cluster),
+        cluster=_cluster_of(arrays.add_keys(options.cluster, argument="cluster"), options.cluster),
         on=arrays.add("on", options.on, "time"),
         time_unit=time_unit_of(options.time_unit),
         na_values=options.na_values,
@@ -175,7 +184,7 @@ def _bind_cube(y: UserData, x: UserData, options: Options) -> tuple[Model, Sourc
     elif isinstance(x, str):
         holder = y.rename(None).to_dataset(name=RESPONSES)
         right_side = f"`{x}`" if x in y.coords and not x.isidentifier() else x
-        model = new_model(f"`{RESPONSES}` ~ {right_side}{'' if options.intercept else ' + 0'}")
+        model = new_model(f"`{RESPONSES}` ~ {right_side}{'' if options.intercept or '|' in x else ' + 0'}")
     else:
         holder, model = y, None
 
@@ -188,6 +197,10 @@ def _bind_cube(y: UserData, x: UserData, options: Options) -> tuple[Model, Sourc
         left = {name: variable_of(holder, name) for name in model.response_columns}
         right = {name: variable_of(holder, name) for name in model.parsed.columns if name not in left}
         cube = Cube(max(left.values(), key=np.ndim), holder, list(right.values()), options.axis)
+    keys = options.by if isinstance(options.by, list) else [options.by]
+    dated = parts_among(
+        [each for each in (*keys, *(model.parsed.columns if model else ())) if isinstance(each, str)]
+    ).values()
     along_rows = {
         option: cube.along_rows(getattr(options, option)) for option in ("by", "weights", "cluster", "on")
     }
@@ -202,6 +215,9 @@ def _bind_cube(y: UserData, x: UserData, options: Options) -> tuple[Model, Sourc
         arrays.add_as(name, cube.like_responses(variable), label if name == RESPONSES else name)
     for name, variable in right.items():
         arrays.add_as(name, cube.along_rows(variable), name)
+    for name in dated:  # whose zones the model keeps
+        if name not in arrays.columns and name in holder.variables:
+            arrays.add_as(name, cube.along_rows(name), name)
     return *_with_options(model, arrays, options), Responses(label, cube.axes, cube.coords)
 
 
@@ -226,8 +242,8 @@ def bind_new_rows(
     if given:
         raise TypeError("with a formula, groups and times come from the new data, not from by= or on=")
     is_values = (isinstance(new, np.ndarray) and not new.dtype.names) or is_instance(new, "pandas", "Index")
-    if len(roles) == 1 and is_values:
-        new = dict.fromkeys(roles, new)
+    if is_values and len(stored := {parts_among([name]).get(name, name) for name in roles}) == 1:
+        new = dict.fromkeys(stored, new)
     source = open_source(new, model.na_values)
     present = {name: optional[name] for name in source.present([*optional])} if optional else {}
     source.select(present | roles | {name: role for name, role in present.items() if role is Role.NUMBER})

@@ -35,7 +35,7 @@ class Chunk(NamedTuple):
     labels: Labels | None = None  # of the groups
     positions: np.ndarray | None = None  # of the groups along a batch's leading axis, or -1; None without one
     row_labels: "pd.Index | None" = None
-    clusters: tuple[Labels, Grouping] | None = None
+    clusters: Sequence[tuple[Labels, Grouping]] = ()
     times: Sequence[Block] = ()  # whose sum puts the rows in order
     hidden: Sequence[Block] = ()  # the model's `hidden_columns`
     responses: Sequence[
@@ -44,6 +44,7 @@ class Chunk(NamedTuple):
     unseen: int = 0  # rows with a factor level that the model does not have
     undefined: int = 0  # complete rows that a function made missing
     is_whole: bool = False  # it has all the rows, and is no part of a stream
+    effects: Sequence[tuple[Labels, Grouping]] = ()  # the levels of each fixed effect
 
     @property
     def codes(self) -> np.ndarray | None:
@@ -63,15 +64,19 @@ class Chunk(NamedTuple):
             row_labels=index,
             times=times,
             is_whole=self.is_whole,
+            effects=[
+                (labels, Grouping(len(rows), each.count, codes=each.codes[rows]))
+                for labels, each in self.effects
+            ],
         )
 
 
 def fitting_chunk(model: Model, frame: Frame) -> Chunk:
-    labels, grouping = frame.groups(model.by)
+    labels, grouping = groups_of(model, frame, model.by)
     builder = Builder(model, frame, labels, grouping)
     predictors = builder.predictors()
     read_from, responses = builder.responses()
-    clusters = frame.labelled(model.cluster) if model.cluster else None
+    clusters = list(map(frame.labelled, model.clusters))
     if model.on or not model.is_plain:
         times = [builder.block(name, checked=not model.on) for name in model.time_columns]
     else:
@@ -90,25 +95,45 @@ def fitting_chunk(model: Model, frame: Frame) -> Chunk:
         read_from,
         builder.unseen,
         builder.undefined,
+        effects=_effects_of(model, frame),
     )
+
+
+def groups_of(model: Model, frame: Frame, keys: Sequence[str]) -> tuple[Labels | None, Grouping]:
+    """The first step with any frame, after which its calendar parts are in the model's zones."""
+    if model.calendar_columns:
+        frame.set_calendar(model.zones, model.na_values)
+    return frame.groups(keys)
+
+
+def _effects_of(model: Model, frame: Frame) -> Sequence[tuple[Labels, Grouping]]:
+    return [frame.labelled(*keys) for keys in model.effects] if model.effects else ()
 
 
 def new_chunk(model: Model, frame: Frame, keys: Sequence[str]) -> Chunk:
     """Rows to predict, which need no response."""
-    labels, grouping = frame.groups(keys)
+    labels, grouping = groups_of(model, frame, keys)
     builder = Builder(model, frame, labels, grouping)
     design = Design(frame.rows, builder.predictors())
     hidden = [builder.block(name) for name in model.hidden_columns if name in model.numeric_columns]
-    return Chunk(design, grouping, labels, row_labels=frame.index, hidden=hidden, unseen=builder.unseen)
+    return Chunk(
+        design,
+        grouping,
+        labels,
+        row_labels=frame.index,
+        hidden=hidden,
+        unseen=builder.unseen,
+        effects=_effects_of(model, frame),
+    )
 
 
 def weights_of(model: Model, frame: Frame) -> Block | None:
-    """A row without a cluster or a time is left out, as with any other missing value: its weight is NaN."""
+    """A row without a cluster, an effect's level or a time is left out: its weight is NaN."""
     weights = as_weights(frame[model.weights]) if model.weights else None
     gaps = [frame[model.on].block().missing()] if model.on else []
-    if model.cluster:
-        labels, clusters = frame.encoded(model.cluster)
-        gaps += [clusters.codes == clusters.count - 1] if labels.null_count else []
+    for key in (*model.clusters, *model.effect_keys):
+        labels, grouping = frame.encoded(key)
+        gaps += [grouping.codes == grouping.count - 1] if labels.null_count else []
     for gap in gaps:
         if gap.any():
             weights = Block(np.where(gap, np.nan, weights.values if weights else 1.0))

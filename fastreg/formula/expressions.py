@@ -7,6 +7,7 @@ from functools import partial, wraps
 
 import numpy as np
 
+from fastreg.data.calendar_parts import PARTS
 from fastreg.formula.operands import Operands
 from fastreg.formula.tokens import FormulaError, Token, parse_python
 from fastreg.formula.transforms import TRANSFORMS, Argument, Transform, power
@@ -37,7 +38,7 @@ _OPERATORS: dict[type, Callable[..., np.ndarray]] = {
     ast.Pow: power,
 }
 _AS_FACTOR = ("C", "factor")
-_ALLOWED = [*_FUNCTIONS, *TRANSFORMS, *_AS_FACTOR]
+_ALLOWED = [*_FUNCTIONS, *TRANSFORMS, *_AS_FACTOR, *PARTS]
 
 
 @dataclass(frozen=True)
@@ -162,9 +163,13 @@ class _Reader:
         argument = self.read(options.pop(0))
         if name in _FUNCTIONS:
             return _applied(_FUNCTIONS[name], argument)
-        if name in _AS_FACTOR:
-            if argument.column is None:
-                raise ValueError(f"{name}() takes the name of a column, unlike in {self._label!r:.100}")
+        if name in (*_AS_FACTOR, *PARTS) and argument.column is None:
+            raise ValueError(f"{name}() takes the name of a column, unlike in {self._label!r:.100}")
+        if name in PARTS:
+            argument = Expression.of_column(f"{name}({argument.column})")
+            if not (outermost and name == "date"):
+                return argument
+        if name in (*_AS_FACTOR, "date"):
             found = Expression(f"C({argument.key},)", column=argument.column, as_factor=True)
         else:
             transform = TRANSFORMS[name](

@@ -13,7 +13,7 @@ from fastreg.data.source import Source
 from fastreg.data.text import holds_labels
 from fastreg.engine.design import TICK_ROUNDING
 from fastreg.engine.threads import run
-from fastreg.formula.chunk import Builder, weights_of
+from fastreg.formula.chunk import Builder, as_weights, groups_of
 from fastreg.formula.expressions import Expression
 from fastreg.formula.levels import learn_levels
 from fastreg.formula.model import Model
@@ -55,6 +55,9 @@ def with_kinds(model: Model, source: Source, note_blanks: bool = False) -> Model
     With `note_blanks`, a column that has no value yet is left open, for a later chunk to settle.
     """
     frame = source.sample()
+    if model.calendar_columns:
+        model = _with_zones(model, source)
+        frame.set_calendar(model.zones, model.na_values)
     as_numbers = [PREDICTORS] if PREDICTORS in frame else model.numeric_columns
     bare = model.bare_columns
     kinds = {}
@@ -80,6 +83,17 @@ def with_kinds(model: Model, source: Source, note_blanks: bool = False) -> Model
         if kinds or model.kinds
         else model
     )
+
+
+def _with_zones(model: Model, source: Source) -> Model:
+    zones = dict(model.zones)
+    for name in model.calendar_columns:
+        if name in source.roles and name not in zones:
+            column = source.sample()[name]
+            column = (_real(source, column) if column.kind == TEXT else column).decoded()
+            if column.kind == TIME:
+                zones[name] = column.zone or ""
+    return model if zones == model.zones else replace(model, zones=zones)
 
 
 def _real(source: Source, column: Column) -> Column:
@@ -111,7 +125,7 @@ def _learn_transforms(model: Model, source: Source) -> Model:
                 "center and scale cannot be applied to each cell of a cube; do that in xarray first"
             )
     if model.by:
-        found = Labels.union(source.map(lambda frame: frame.labelled(*model.by)[0]))
+        found = Labels.union(source.map(partial(_labels_of, model)))
         model = replace(model, groups=found.sorted(source.text_keys)[0])
 
     def unfinished(call: Expression) -> bool:
@@ -132,6 +146,12 @@ def _learn_transforms(model: Model, source: Source) -> Model:
     return model
 
 
+def _labels_of(model: Model, frame: Frame) -> Labels:
+    labels = groups_of(model, frame, model.by)[0]
+    assert labels is not None
+    return labels
+
+
 def _is_exact(argument: Expression, model: Model, sample: Frame) -> bool:
     """Whether it is a column of times or int64, whose values differ truly however little they do."""
     if argument.column is None:
@@ -150,10 +170,10 @@ def _merged(first: list[Summary], second: list[Summary]) -> list[Summary]:
 
 def _summarise(model: Model, calls: Sequence[Expression], frame: Frame) -> list[Summary]:
     """Over the rows where a call's argument is finite and the weight is not zero."""
-    whole = Builder(model, frame, *frame.groups(model.by)).operands(
+    whole = Builder(model, frame, *groups_of(model, frame, model.by)).operands(
         [name for call in calls for name in call.columns]
     )
-    weights = weights_of(replace(model, cluster=None, on=None), frame)
+    weights = as_weights(frame[model.weights]) if model.weights else None
     groups = 1 if model.groups is None else len(model.groups)
 
     @np.errstate(all="ignore")

@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 
 from fastreg import limits
-from fastreg.data.column import CATEGORY, FLAG, Column
+from fastreg.data.calendar_parts import CYCLES, split_part
+from fastreg.data.column import CATEGORY, FLAG, NUMBER, Column
 from fastreg.data.frame import Frame
 from fastreg.data.labels import Labels, number_in
 from fastreg.data.source import Source
-from fastreg.formula.chunk import Builder, weights_of
+from fastreg.formula.chunk import Builder, groups_of, weights_of
 from fastreg.formula.expressions import Expression
 from fastreg.formula.model import Model
 from fastreg.formula.operands import compute
@@ -21,6 +22,8 @@ _UNKNOWN_TO_DASK = ["__UNKNOWN_CATEGORIES__"]
 
 def declared_levels(column: Column) -> Labels | None:
     """The levels that a column's type lists, in their order."""
+    if (found := split_part(column.name)) and found[0] in CYCLES and column.kind == NUMBER:
+        return Labels.of_values(column.name, CYCLES[found[0]])
     if column.kind == FLAG:
         return Labels.of_values(column.name, [False, True])
     if column.kind != CATEGORY or not column.declared or not column.values.num_chunks:
@@ -33,7 +36,7 @@ def declared_levels(column: Column) -> Labels | None:
 
 def _levels_in(model: Model, frame: Frame) -> dict[str, tuple[Labels, Labels | None]]:
     """Each factor's used and declared levels. As in R, a level is used only in a row that is not dropped."""
-    builder = Builder(model, frame, *frame.groups(model.by if model.groups else ()))
+    builder = Builder(model, frame, *groups_of(model, frame, model.by if model.groups else ()))
 
     def missing(variable: Expression | str) -> np.ndarray:
         if isinstance(variable, str) or variable.column is not None:
@@ -76,7 +79,8 @@ def _settled(name: str, chunks: list[tuple[Labels, Labels | None]], source: Sour
     used = Labels.union(each for each, _ in chunks)
     limits.check_levels(name, len(used))
     declared = chunks[0][1]
-    if declared and all(other and other.table.equals(declared.table) for _, other in chunks):
+    agreed = declared and all(other and other.table.equals(declared.table) for _, other in chunks)
+    if declared and agreed and not split_part(name):
         return _occurring(declared, np.isin(np.arange(len(declared)), declared.find(used)))
     if not len(used):
         return Labels.of_values(name, ["none"])
@@ -117,7 +121,8 @@ def used_levels(model: Model, source: Source) -> dict[str, np.ndarray]:
 
     def used_in(frame: Frame) -> dict[str, np.ndarray]:
         for name, declared in model.levels.items():
-            labels = frame.labelled(name)[0]
+            labels = groups_of(model, frame, [name])[0]
+            assert labels is not None
             if ((declared.find(labels) < 0) & ~labels.missing()).any():
                 raise ValueError(
                     f"{name!r} has a level here that was not declared; "

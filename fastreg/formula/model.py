@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastreg import limits
+from fastreg.data.calendar_parts import parts_among
 from fastreg.data.column import BLANK, CATEGORY, DURATION, FLAG, NUMBER, TEXT, TIME, Column, check_same_zone
 from fastreg.data.frame import PREDICTORS, RESPONSES
 from fastreg.data.labels import Labels
@@ -42,12 +43,13 @@ class Model:
     flat: bool = False  # x was a one-dimensional array
     by: Sequence[str] = ()
     weights: str | None = None
-    cluster: str | None = None
+    cluster: str | Sequence[str] | None = None  # see `clusters`
     on: str | None = None
     time_unit: str = "D"
     na_values: NaValues = NO_CODES
     kinds: Mapping[str, str] = field(default_factory=dict)  # of the columns that do not hold numbers
     zoned: Mapping[str, bool] = field(default_factory=dict)  # of those that hold timestamps
+    zones: Mapping[str, str] = field(default_factory=dict)  # for calendar parts, with "" for no zone
     levels: Mapping[str, Labels] = field(default_factory=dict)  # of each factor, by its column
     every_level: bool = False  # no level is left out as the baseline, since that one may turn out unused
     learned: Mapping[str, np.ndarray] = field(default_factory=dict)  # each transform's state
@@ -60,13 +62,35 @@ class Model:
     @lazy
     def _expanded(self) -> tuple[list[Term], bool]:
         terms, intercept = self.parsed.terms(self.dot)
-        if not (terms or intercept):
+        if not (terms or intercept or self.effects):
             raise ValueError(f"{self.formula!r:.200} leaves no terms to fit")
         return terms, intercept
 
     @lazy
     def intercept(self) -> bool:
-        return self._expanded[1]
+        return self._expanded[1] and not self.effects
+
+    @lazy
+    def effects(self) -> list[tuple[str, ...]]:
+        """The keys of each fixed effect."""
+        return self.parsed.effects
+
+    @lazy
+    def effect_keys(self) -> list[str]:
+        return list(dict.fromkeys(itertools.chain(*self.effects)))
+
+    @lazy
+    def clusters(self) -> Sequence[str]:
+        return (self.cluster,) if isinstance(self.cluster, str) else tuple(self.cluster or ())
+
+    @lazy
+    def option_columns(self) -> list[str]:
+        return [*self.by, *self.clusters, *filter(None, (self.weights, self.on))]
+
+    @lazy
+    def calendar_columns(self) -> list[str]:
+        """The columns of times whose calendar parts it reads."""
+        return list(dict.fromkeys(parts_among([*self.parsed.columns, *self.option_columns]).values()))
 
     @lazy
     def responses(self) -> list[Expression | str]:
@@ -143,7 +167,7 @@ class Model:
         """For each term, those of its variables."""
         codings = []
         earlier: list[set[Expression]] = [set()]
-        has_constant = self.intercept
+        has_constant = self.intercept or bool(self.effects)
         for term in self._expanded[0]:
             own = []
             for variable in term:
@@ -230,13 +254,13 @@ class Model:
     @lazy
     def new_roles(self) -> dict[str, Role]:
         """The columns that rows to predict must have, and what for."""
-        roles = dict.fromkeys((each.columns[0] for each in self.factors), Role.LEVEL)
+        roles = dict.fromkeys([*(each.columns[0] for each in self.factors), *self.effect_keys], Role.LEVEL)
         return roles | dict.fromkeys(self.by, Role.KEY) | dict.fromkeys(self.numeric_columns, Role.NUMBER)
 
     @lazy
     def roles(self) -> dict[str, Role]:
         """The columns that rows to fit must have, once their kinds are known."""
-        roles = dict.fromkeys([self.cluster] if self.cluster else [], Role.LEVEL) | self.new_roles
+        roles = dict.fromkeys(self.clusters, Role.LEVEL) | self.new_roles
         return roles | dict.fromkeys(
             [*self.response_columns, *filter(None, (self.weights, self.on))], Role.NUMBER
         )
@@ -294,7 +318,7 @@ def new_model(
 @lru_cache(256)
 def _varied(model: Model, changes: tuple[tuple[str, Any], ...]) -> Model:
     fields: dict[str, Any] = dict(changes)
-    fields.update({name: dict(fields[name]) for name in fields.keys() & {"kinds", "zoned"}})
+    fields.update({name: dict(fields[name]) for name in fields.keys() & {"kinds", "zoned", "zones"}})
     return replace(model, **fields)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from fastreg import limits
+from fastreg.data.calendar_parts import parts_among
 from fastreg.formula.expressions import Expression
 from fastreg.formula.tokens import FormulaError, Token, parse_python, tokenise
 
@@ -31,7 +32,8 @@ class Formula:
         self.right_side = text[tokens[tildes[0]].end :].strip()
         self._variables: dict[str, Expression] = {}
         left = _summands(self._items(tokens[: tildes[0]]))
-        self._right = _summands(self._items(tokens[tildes[0] + 1 :]))
+        right, self.effects = _without_effects(self._items(tokens[tildes[0] + 1 :]))
+        self._right = _summands(right)
         for sign, (first, *more) in left:
             if sign == "-" or more or not (first == "." or isinstance(first, Expression)):
                 raise FormulaError(
@@ -75,6 +77,8 @@ class Formula:
         """What '.' stands for."""
         on_left = [name for each in self.named_responses for name in each.columns]
         excluded = {*(self.columns if self.dot_responses else on_left), *reserved}
+        excluded.update(*self.effects)
+        excluded.update(parts_among(excluded).values())
         return list(itertools.filterfalse(excluded.__contains__, available))
 
     def responses(self, dot: Sequence[str]) -> list[Expression | str]:
@@ -113,6 +117,27 @@ class Formula:
 
 
 parse_formula = lru_cache(64)(Formula)
+
+
+def _without_effects(items: list[_Item]) -> tuple[list[_Item], list[tuple[str, ...]]]:
+    """What stands before '|', and the keys of each effect after it."""
+    if "|" not in items:
+        return items, []
+    bar = items.index("|")
+    before, after = items[:bar], items[bar + 1 :]
+    problem = FormulaError(
+        "fixed effects come last, after one '|', as in y ~ x | sensor + date(time) + a:b; they are columns "
+        "or calendar parts; for a slope for each group use by=, and for no other terms write y ~ 1 | sensor"
+    )
+    if not (before and after) or before.count("(") != before.count(")"):
+        raise problem
+    effects: dict[frozenset[str], tuple[str, ...]] = {}
+    for sign, own in _summands(after):
+        keys = [each.column for each in own[::2] if isinstance(each, Expression) and each.column]
+        if sign == "-" or 2 * len(keys) != len(own) + 1 or not set(own[1::2]) <= {":", "^"}:
+            raise problem
+        effects.setdefault(frozenset(keys), tuple(dict.fromkeys(keys)))
+    return before, list(effects.values())
 
 
 def _after_closing(tokens: list[Token], place: int) -> int:

@@ -9,7 +9,7 @@ from fastreg import limits
 
 _TOKEN = re.compile(
     r"\s*(?:`(?P<quoted>[^`]+)`|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?![\w.])"
-    r"|(?P<name>(?:[^\W\d]|\.(?=[^\W\d]))[\w.]*)|(?P<symbol>\*\*|[-+*/:^~(),.=]))"
+    r"|(?P<name>(?:[^\W\d]|\.(?=[^\W\d]))[\w.]*)|(?P<symbol>\*\*|[-+*/:^~(),.=|]))"
 )
 _MOST_OPERATIONS = 300
 
@@ -61,12 +61,9 @@ def _unreadable(rest: str) -> FormulaError:
         return FormulaError(
             f"cannot read the formula at {rest[:30]!r}; a name that starts with a digit needs backticks"
         )
-    cure = (
-        "for a fit for each group use by=, and for an offset for each use a factor"
-        if rest[0] == "|"
-        else "compute that as a column first"
+    return FormulaError(
+        f"formulas do not support {rest[0]!r}, as in {rest[:30]!r}; compute that as a column first"
     )
-    return FormulaError(f"formulas do not support {rest[0]!r}, as in {rest[:30]!r}; {cure}")
 
 
 def parse_python(source: str, shown: str) -> ast.AST:
