@@ -16,15 +16,16 @@ def check_terms(count: int) -> None:
     if count > MAX_TERMS:
         raise ValueError(
             f"the model has {count:,} terms, and the limit is {MAX_TERMS:,}; "
-            "for one fit per level of a column, use by= instead of a factor"
+            "instead of a factor, write y ~ x | g for an intercept per level, or use by= for a fit per level"
         )
 
 
 def check_levels(name: str, count: int) -> None:
     if count > MAX_LEVELS:
         raise ValueError(
-            f"{name!r} is a factor with {count:,} levels, and the limit is {MAX_LEVELS:,}; for one fit per "
-            f"level use by={name!r}, and if it holds numbers or dates as text, convert it first"
+            f"{name!r} is a factor with {count:,} levels, and the limit is {MAX_LEVELS:,}; for an intercept "
+            f"per level write y ~ x | {name}, and for one fit per level use by={name!r}; "
+            "if it holds numbers or dates as text, convert it first"
         )
 
 

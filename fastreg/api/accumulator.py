@@ -71,9 +71,15 @@ def _with_types_of(model: Model, other: Model) -> Model:
             kinds[name] = kind
     for name in model.zoned.keys() & other.zoned.keys():
         check_same_zone(name, other.zoned[name], model.zoned[name])
+    for name in model.zones.keys() & other.zones.keys():
+        _refuse_difference({f"zone of {name!r}": model.zones[name]}, {f"zone of {name!r}": other.zones[name]})
     kinds = {name: kind for name, kind in kinds.items() if kind != NUMBER}
     return replace(
-        model, kinds=kinds, zoned={**other.zoned, **model.zoned}, na_values=model.na_values | other.na_values
+        model,
+        kinds=kinds,
+        zoned={**other.zoned, **model.zoned},
+        zones={**other.zones, **model.zones},
+        na_values=model.na_values | other.na_values,
     )
 
 

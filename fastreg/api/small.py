@@ -20,6 +20,7 @@ from fastreg.engine.solution import Solution
 from fastreg.fitting import passes
 from fastreg.formula.binding import Options, bind, formula_model
 from fastreg.formula.chunk import Chunk
+from fastreg.formula.few_rows import takes_plain_numbers
 from fastreg.formula.model import Model
 from fastreg.results import solving
 from fastreg.results.batch import Batch
@@ -82,7 +83,7 @@ def _plain_model(formula: str, weights: str | None) -> Model | None:
     """If the formula has one response, and would be plain if its columns held numbers."""
     try:
         model = formula_model(formula, Options(weights=weights))
-        if model.parsed.has_dot or model.factors or model.computed_responses or not model.is_plain:
+        if model.parsed.has_dot or model.factors or not takes_plain_numbers(model):
             return None
         return (
             model if len(model.responses) == 1 and model.roles.keys() >= set(model.parsed.columns) else None

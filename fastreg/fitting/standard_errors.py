@@ -41,15 +41,14 @@ def _clustered(request: Request) -> Robust:
     def numbered() -> Iterator[tuple[Design, Grouping, np.ndarray, Grouping, np.ndarray]]:
         known: Labels | None = None
         for chunk in request.rows():
-            assert chunk.clusters
-            labels, clusters = chunk.clusters
+            labels, clusters = chunk.clusters[0]
             if known is None:
                 known, numbers = Labels(labels.table), np.arange(len(labels))
             else:
                 known, numbers = known.extended(labels)
             yield *placed(chunk), clusters, numbers
 
-    return covariance.clustered(request.solution, numbered(), str(request.model.cluster))
+    return covariance.clustered(request.solution, numbered(), request.model.clusters[0])
 
 
 def _newey_west(request: Request) -> Robust:

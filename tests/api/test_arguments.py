@@ -183,7 +183,7 @@ def test_labels_that_look_like_numbers(data):
 
 
 @pytest.mark.parametrize(
-    "term", ["a | g", "I(a > 3)", "a %in% b", "ns(a, 3)", "np.log(a)", "d$a", "C(g, ref='s1')", "a b"]
+    "term", ["(a | g)", "I(a > 3)", "a %in% b", "ns(a, 3)", "np.log(a)", "d$a", "C(g, ref='s1')", "a b"]
 )
 def test_backticks_are_not_advised_for_syntax(data, term):
     with pytest.raises(ValueError) as caught:
