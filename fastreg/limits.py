@@ -6,6 +6,7 @@ MAX_TERMS = 2_000
 MAX_LEVELS = 1_000
 MAX_NESTING = 50
 MAX_DEGREE = 30
+MAX_REDUNDANCIES = 250  # among three or more effects, besides those between two of them
 MAX_CORRELATED = 5_000
 MAX_REREAD_VALUES = 10**11  # a minute or two
 MAX_REREADINGS = 2_000  # of the average row; fewer are allowed however many the rows

@@ -59,6 +59,18 @@ MOST_SMALL_COPY = 1 << 16  # values, of other dtypes or in separate columns
 MOST_FEW_ROWS = 16  # in an update or a prediction that is handled as Python numbers
 MOST_PENDING_VALUES = 1 << 13  # that an accumulator holds before it sums them
 
+# Fixed effects, and factors that are summed by level
+POOLED_CELLS_A_TASK = 2048
+FEWEST_LINKS_A_TASK = 1 << 16
+LINKS_A_CELL_A_TASK = 64  # enough to repay a task's own totals for the cells
+QUICK_ITERATIONS = 20  # over the rows; after them, the links are merged into a sparse matrix
+MOST_ITERATIONS = 20_000
+MOST_LINKED_PAIRS = 1 << 25  # that are formed to eliminate the largest effect
+MOST_BAND_PRODUCTS = 1 << 35  # to factor what that leaves
+MOST_BAND_VALUES = 1 << 26
+LEVELS_FROM_COLUMNS = 8  # indicator columns; fewer are quicker as they are
+CELL_VALUES_A_PASS = 1 << 24  # in the states of the factors' combinations
+
 # Windows
 MOST_SCANNED_COLUMNS = 10  # wider windows, or those further apart, are quicker from their shared cores
 MOST_SCANNED_STEP = 4

@@ -34,6 +34,7 @@ __all__ = [
     "CONSTANT_Y",
     "EMPTY",
     "NONFINITE",
+    "NOT_CONVERGED",
     "NO_DF",
     "PERFECT",
     "Solution",
@@ -41,6 +42,7 @@ __all__ = [
     "frozen",
 ]
 
+NOT_CONVERGED = 256  # a flag that no kernel sets
 _HALF_ULP = 2.0**-53
 _KEPT_DIGITS = 4  # a robust error with fewer is NaN
 
@@ -66,7 +68,11 @@ class Solution:
 
     The estimates are at hand. All else comes from the states on first use, and those may have to be found
     again first. `estimates`, `geometry` and `centred_sums` are in the kernels' layout, for the engine alone.
+
+    With fixed effects the states are the sums within the levels, and the rank counts the levels too.
     """
+
+    absorbed: np.ndarray | int = 0  # each fit's estimable levels of fixed effects
 
     def __init__(
         self,
@@ -111,6 +117,8 @@ class Solution:
         estimates = self.estimates[fits]
         flagged = int(np.count_nonzero(estimates[:, STATUS]))
         taken = Solution(estimates, flagged, self.intercept, self.n_predictors, units)
+        if isinstance(self.absorbed, np.ndarray):
+            taken.absorbed = self.absorbed[fits]
         groups = fits[:: max(len(responses), 1)] // max(self.n_responses, 1)
         taken.find_states_with(states or (lambda: self.states.select(groups, responses)))
         return taken
@@ -190,7 +198,7 @@ class Solution:
 
     @property
     def df_model(self) -> np.ndarray:
-        return frozen(self.rank - self.intercept)
+        return frozen(self.rank - (self.intercept + self.absorbed))
 
     # The coordinates
 

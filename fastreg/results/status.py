@@ -28,7 +28,7 @@ class Status(enum.IntFlag):
     """A used row holds a code for "no reading", such as -999."""
     NO_SE = 128
     """The rows do not support a standard error of the kind that `cov_type` names."""
-    NOT_CONVERGED = 256
+    NOT_CONVERGED = solution.NOT_CONVERGED
     """An iteration did not settle, so the fit is NaN."""
 
     @classmethod

@@ -1,0 +1,168 @@
+"""`Solver`: the normal equations of several effects.
+
+The largest effect is eliminated exactly, and the rest are found by conjugate gradients. Well-connected data
+takes a few passes over the rows. Where that is not enough, as on a chain of sites, the links are merged into
+a sparse matrix, and that is factored if it is narrow once ordered. A matrix that is not narrow has short
+paths between its cells, and so converges without.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastreg import thresholds
+from fastreg.engine.effects.links import Links
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Operator = Callable[[np.ndarray], np.ndarray]
+_DIVERGED = 1e10  # times the least squared residual so far; rounding has then left nothing to solve for
+_RIDGE = 1e-12  # of a cell's weight, which lets a singular matrix be factored
+
+
+def sums_by_fit(fits: np.ndarray, n_fits: int) -> Operator:
+    """Adds up values shaped (response, cell, value), of cells that belong to these fits, to (fit, value)."""
+    if n_fits == 1:
+        return lambda values: np.einsum("rcv->v", values)[None]
+    from scipy.sparse import csr_array
+
+    members = csr_array((np.ones(fits.size), (fits.ravel(), np.arange(fits.size))), (n_fits, fits.size))
+    return lambda values: members @ values.reshape(fits.size, -1)
+
+
+def _inverse(weights: np.ndarray) -> np.ndarray:
+    """With a last axis of length one, and zero for an unused cell."""
+    return np.divide(1.0, weights, out=np.zeros_like(weights), where=weights > 0)[..., None]
+
+
+class Solver:
+    """`references` marks the cells whose estimates could be fixed at zero without changing any fitted row."""
+
+    def __init__(self, links: Links, references: np.ndarray) -> None:
+        self._links = links
+        self._references = references
+        self._largest = [min(range(len(links.spans)), key=lambda effect: links.spans[effect].start)]
+        self._others = [effect for effect in range(len(links.spans)) if effect not in self._largest]
+        self._first = links.spans[self._largest[0]]
+        self.rest = slice(self._first.stop, links.weights.shape[1])
+        self._per_weight = _inverse(links.weights)
+        self._fits = links.fits[:, self.rest]
+        self._sum_by_fit = sums_by_fit(self._fits, links.n_fits)
+        self._apply: Operator = self._over_rows
+        self._precondition: Operator = partial(np.multiply, self._per_weight[:, self.rest])
+        self._is_sparse = False
+        self._iterations_left = thresholds.MOST_ITERATIONS
+
+    def solve(self, totals: np.ndarray, tolerance: float) -> np.ndarray:
+        """The cells' estimates, from their totals of variables whose norm in each fit is about one."""
+        means = totals * self._per_weight
+        left_over = totals[:, self.rest] - self._links.spread(means, self._largest, self._others, self.rest)
+        estimates = self._completed(self._solve_rest(left_over, tolerance))
+        estimates[:, self._first] += means[:, self._first]
+        return estimates
+
+    def unseen_part(self, rest: np.ndarray, tolerance: float) -> np.ndarray:
+        """The part of some estimates for the smaller effects that changes no fitted row, for all the cells."""
+        return self._completed(rest - self._solve_rest(self._apply(rest), tolerance))
+
+    def _completed(self, rest: np.ndarray) -> np.ndarray:
+        """Estimates for all cells, of which those of the largest effect undo the others' on average."""
+        estimates = np.empty((len(rest), self.rest.stop, rest.shape[2]))
+        estimates[:, self.rest] = rest
+        totals = self._links.spread(estimates, self._others, self._largest, self._first)
+        np.multiply(totals, -self._per_weight[:, self._first], out=estimates[:, self._first])
+        return estimates
+
+    def _over_rows(self, rest: np.ndarray) -> np.ndarray:
+        return self._links.spread(
+            self._completed(rest), [*self._largest, *self._others], self._others, self.rest
+        )
+
+    def _solve_rest(self, right: np.ndarray, tolerance: float) -> np.ndarray:
+        start = np.zeros_like(right)
+        if not self._is_sparse:
+            start, is_done = self._iterate(right, tolerance, thresholds.QUICK_ITERATIONS)
+            if is_done:
+                return start
+            self._merge_links()
+            right = right - self._apply(start)
+        return start + self._iterate(right, tolerance, self._iterations_left)[0]
+
+    @np.errstate(all="ignore")
+    def _iterate(self, right: np.ndarray, tolerance: float, most: int) -> tuple[np.ndarray, bool]:
+        """The best solution found, and whether more iterations are needless. Each fit and variable is apart."""
+        fits = self._fits
+        per_weight = self._per_weight[:, self.rest]
+        residual = right.copy()
+        solution, best, direction = (np.zeros_like(right) for _ in range(3))
+        least = np.full((self._links.n_fits, right.shape[2]), np.inf)
+        previous = least.copy()
+        active = np.ones(least.shape, bool)
+        last = self._iterations_left - min(most, self._iterations_left)
+        while True:
+            size = self._sum_by_fit(residual * residual * per_weight)
+            np.copyto(best, solution, where=(size < least)[fits])
+            least = np.fmin(size, least)
+            active &= (size > tolerance**2) & (size < _DIVERGED * least)
+            if not active.any() or self._iterations_left == last:
+                return best, not active.any()
+            self._iterations_left -= 1
+            guess = self._precondition(residual)
+            agreement = self._sum_by_fit(residual * guess)
+            direction = guess + np.where(active, agreement / previous, 0.0)[fits] * direction
+            previous = agreement
+            image = self._apply(direction)
+            curvature = self._sum_by_fit(direction * image)
+            active &= curvature > 0
+            step = np.where(active, agreement / curvature, 0.0)[fits]
+            solution += step * direction
+            residual -= step * image
+
+    def _merge_links(self) -> None:
+        from scipy.sparse import diags_array
+
+        links = self._links
+        across = links.matrix(self._largest, self._others, (self._first, self.rest))
+        among = links.matrix(self._others, self._others, (self.rest, self.rest))
+        shares = (across.T @ diags_array(self._per_weight[:, self._first].ravel())).tocsr()
+        self._is_sparse = True
+        if (np.diff(across.indptr).astype(float) ** 2).sum() > thresholds.MOST_LINKED_PAIRS:
+            self._apply = _flat(lambda rest: among @ rest - shares @ (across @ rest))
+            return
+        reduced = (among - shares @ across).tocsr()
+        self._apply = _flat(reduced.__matmul__)
+        weights = links.weights[:, self.rest].ravel()
+        # Each connected set is pinned at one cell, so that only a matrix of three effects needs its ridge.
+        is_pinned = self._references[:, self.rest].ravel()
+        ridge = np.where(weights > 0, weights * np.where(is_pinned, 1.0, _RIDGE), 1.0)
+        self._precondition = _flat(_inverse_of((reduced + diags_array(ridge)).tocsr()))
+
+
+def _flat(operator: Operator) -> Operator:
+    return lambda values: operator(values.reshape(-1, values.shape[2])).reshape(values.shape)
+
+
+def _inverse_of(matrix: "csr_array") -> Operator:
+    """By Cholesky's method if the matrix can be ordered into a narrow band, and else of its diagonal alone."""
+    from scipy.linalg import LinAlgError, cho_solve_banded, cholesky_banded
+    from scipy.sparse import tril
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    order = reverse_cuthill_mckee(matrix, symmetric_mode=True)
+    lower = tril(matrix[order][:, order])
+    width = int((lower.row - lower.col).max()) + 1
+    size = len(order) * width
+    by_diagonal = partial(np.multiply, _inverse(matrix.diagonal()))
+    if size > thresholds.MOST_BAND_VALUES or size * width > thresholds.MOST_BAND_PRODUCTS:
+        return by_diagonal
+    band = np.zeros((width, len(order)), order="F")
+    band[lower.row - lower.col, lower.col] = lower.data
+    try:
+        factor = cholesky_banded(band, overwrite_ab=True, lower=True, check_finite=False)
+    except LinAlgError:  # rounding outweighed the ridge
+        return by_diagonal
+    places = np.argsort(order)
+    return lambda right: cho_solve_banded((factor, True), right[order], check_finite=False)[places]

@@ -1,0 +1,1 @@
+"""Kernels for fixed effects. A cell is one level of one effect, within one group."""
