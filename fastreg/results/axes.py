@@ -1,11 +1,12 @@
 """A batch's leading axis: its fits are those of groups, or of windows."""
 
 import operator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastreg.data.adapters import is_instance
 from fastreg.data.column import Column, check_same_zone
 from fastreg.data.labels import Labels
 from fastreg.errors import unknown
@@ -40,6 +41,13 @@ class Groups:
     def dimension(self) -> str:
         return self.keys[0] if len(self.keys) == 1 else "group"
 
+    @property
+    def is_boolean(self) -> bool:
+        """Whether its positions are selected by True and False."""
+        if self.labels is None or self.overlaps:
+            return False
+        return [str(each) for each in self.labels.table.schema.types] == ["bool"]
+
     def groups_at(self, positions: np.ndarray) -> np.ndarray:
         return positions
 
@@ -72,6 +80,20 @@ class Groups:
     def find(self, label: object) -> int:
         """The position that `fit[label]` selects."""
         return self.find_group(label)
+
+    def find_all(self, labels: np.ndarray) -> np.ndarray:
+        """As `find`, for many."""
+        assert self.labels is not None
+        positions = np.full(len(labels), -1)
+        if (wanted := _as_labels(self.keys, labels)) is not None:
+            positions = self.labels.find(wanted)
+        for lost in np.flatnonzero(positions < 0):  # it is of an odd type, or else refused here
+            positions[lost] = self.find(labels[lost])
+        return positions
+
+    def take(self, positions: np.ndarray) -> "Groups":
+        assert self.labels is not None
+        return Groups(self.labels.take(positions))
 
     def selected(self, position: int) -> "Groups":
         return Groups(only=self.labels and self.labels.take(self.groups_at(np.array([position]))))
@@ -134,6 +156,21 @@ class Windows(Groups):
             raise KeyError(f"a rolling fit is selected by position, from 0 to {count - 1}, not by {label!r}")
         return operator.index(label) % count
 
+    def find_all(self, labels: np.ndarray) -> np.ndarray:
+        count = len(self.rows)
+        wanted = np.array(labels.tolist()) if labels.dtype == object else labels
+        if (
+            wanted.dtype.kind not in "iu"
+            or wanted.ndim > 1
+            or not -count <= wanted.min() <= wanted.max() < count
+        ):
+            return np.array([self.find(label) for label in labels])  # which says what is wrong
+        return wanted.astype(np.int64) % count
+
+    def take(self, positions: np.ndarray) -> "Windows":
+        times = None if self.times is None else self.times[positions]
+        return replace(self, rows=self.rows[positions], codes=self.codes[positions], times=times)
+
     def route(self, chunk: Chunk, times: Column | None) -> tuple[np.ndarray, int]:
         rows = chunk.design.rows
         groups = super().route(chunk, None)[0]
@@ -176,3 +213,21 @@ class Windows(Groups):
         found = timed[order[before]]
         exists = (before >= 0) & (self.codes[found] == groups) & (times == times)
         return np.where(exists, found, -1).astype(np.int32)
+
+
+def _as_labels(keys: list[str], labels: np.ndarray) -> Labels | None:
+    """None unless the labels have a value for each key, and each key's values are of one type."""
+    import pyarrow as pa
+
+    if len(keys) > 1 and not all(isinstance(each, tuple) and len(each) == len(keys) for each in labels):
+        return None
+    columns = zip(*labels, strict=True) if len(keys) > 1 else [labels]
+    table = {}
+    for key, column in zip(keys, columns, strict=True):
+        values = list(column)
+        if len({type(each) for each in values} - {type(None)}) > 1 or np.ndim(values[0]):
+            return None
+        if is_instance(values[0], "pandas", "Period"):
+            return None
+        table[key] = Labels.of_values(key, values).table[key]
+    return Labels(pa.table(table))

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastreg.data.adapters import UserData
+from fastreg.data.adapters import UserData, is_instance
+from fastreg.data.alignment import only_counts
 from fastreg.data.cube import Coordinates
 from fastreg.data.frame import PANDAS
 from fastreg.data.source import Axis
@@ -89,27 +90,85 @@ class Batch:
         ]
         return replace(self, leading=self.leading.selected(position), chosen=(*self.chosen, *words))
 
-    def at_response(self, label: UserData) -> tuple["Batch", np.ndarray]:
-        """The batch at a label of the first axis of responses, and which responses those are."""
-        name, labels = self.axes[0]
+    def first_labels(self) -> list:
+        """What selects each place of the first axis."""
+        if self.leading.overlaps:
+            return list(range(self.shape[0]))
+        if self.leading.labels is not None:
+            return self.leading.labels.tolist()
+        labels = self.axes[0].labels
+        return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
+
+    def find(self, axis: int, label: UserData) -> int:
+        """A label's place along an axis of the batch."""
+        if axis < len(self.leading.shape):
+            return self.leading.find(label)
+        name, labels = self.axes[axis - len(self.leading.shape)]
         wanted = np.datetime64(label) if labels.dtype.kind == "M" else label
         places = np.flatnonzero(labels == wanted if np.ndim(wanted) == 0 else False)
         if not len(places):
             raise KeyError(unknown(name, label, labels[:2000].tolist()))
-        place = int(places[0])
+        return int(places[0])
+
+    def find_all(self, axis: int, wanted: np.ndarray) -> np.ndarray:
+        """As `find`, for many."""
+        if not len(wanted):
+            return np.zeros(0, np.int64)
+        if axis < len(self.leading.shape):
+            return self.leading.find_all(wanted)
+        import pandas as pd
+
+        labels = pd.Index(self.axes[axis - len(self.leading.shape)].labels)
+        firsts = np.flatnonzero(~labels.duplicated())
+        places = np.append(firsts, -1)[labels[firsts].get_indexer(wanted)]
+        for lost in np.flatnonzero(places < 0):  # it is spelled in another type, or else refused here
+            places[lost] = self.find(axis, wanted[lost])
+        return places
+
+    def check_labels(self, what: str, values: UserData, axes: int) -> None:
+        """Values are matched by position, so any labels that they have must be the batch's.
+
+        Their last axis is the last of the batch's first so many.
+        """
+        indexes = values.axes if is_instance(values, "pandas", "Series", "DataFrame") else []
+        if is_instance(values, "xarray", "DataArray"):
+            indexes = [values.get_index(name) for name in values.dims]
+        if not indexes:
+            return
+        leading = [None if self.leading.overlaps else self.groups] if self.leading.shape else []
+        known = [*leading, *(axis.labels for axis in self.axes)][:axes]
+        for index, labels in zip(reversed(indexes), reversed(known), strict=False):
+            if labels is not None and not only_counts(index) and not index.equals(type(index)(list(labels))):
+                raise ValueError(
+                    f"the labels of {what} are not the fit's, in its order; reindex it, or pass a plain array"
+                )
+
+    def take_responses(self, axis: int, places: np.ndarray) -> tuple["Batch", np.ndarray]:
+        """The batch at some places of an axis of responses, and which responses those are."""
+        own = axis - len(self.leading.shape)
+        name, labels = self.axes[own]
+        axes = (*self.axes[:own], self.axes[own]._replace(labels=labels[places]), *self.axes[own + 1 :])
+        coords = {
+            key: (dims, values.take(places, dims.index(name)) if name in dims else values)
+            for key, (dims, values) in (self.coords or {}).items()
+        }
+        responses = np.arange(self.n_responses).reshape(self.response_shape).take(places, own)
+        return replace(self, axes=axes, coords=coords), responses.ravel()
+
+    def at_response(self, axis: int, place: int) -> tuple["Batch", np.ndarray]:
+        """As `take_responses` for one place, and without that axis."""
+        own = axis - len(self.leading.shape)
+        batch, responses = self.take_responses(axis, np.array([place]))
+        name, (label,) = batch.axes[own]
         coords = {
             key: (
                 tuple(each for each in dims if each != name),
-                values.take(place, dims.index(name)) if name in dims else values,
+                values.take(0, dims.index(name)) if name in dims else values,
             )
-            for key, (dims, values) in (self.coords or {}).items()
+            for key, (dims, values) in (batch.coords or {}).items()
         }
-        batch = replace(self, axes=self.axes[1:], coords=coords)
+        batch = replace(batch, axes=self.axes[:own] + self.axes[own + 1 :], coords=coords)
         if name != "response":
-            batch = replace(batch, chosen=(*self.chosen, f"{name} = {labels[place]}"))
-        else:
-            batch = replace(
-                batch,
-                response=str(labels[place]) if labels.dtype.kind == "U" else f"{self.response}[{place}]",
-            )
-        return batch, place * batch.n_responses + np.arange(batch.n_responses)
+            return replace(batch, chosen=(*self.chosen, f"{name} = {label}")), responses
+        response = str(label) if isinstance(label, str) else f"{self.response}[{label}]"
+        return replace(batch, response=response), responses

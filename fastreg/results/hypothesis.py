@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastreg.data.adapters import UserData, is_instance
-from fastreg.data.alignment import only_counts
 from fastreg.inference import classical, covariance, distributions
 from fastreg.results import formatting, tables
 from fastreg.results.batch import Batch
@@ -122,23 +121,13 @@ def hypothesis_of(quantity: str, alternative: str, value: ArrayLike) -> str:
 
 
 def _for_each_fit(batch: Batch, value: UserData) -> np.ndarray:
-    """Values are matched by position, so any labels that they have must be the batch's."""
     try:
         values: np.ndarray = np.broadcast_to(
             np.ma.filled(np.ma.asarray(value, float), np.nan), batch.shape
         ).ravel()
     except (ValueError, TypeError):
         raise ValueError(f"value must be a number, or an array of the batch's shape {batch.shape}") from None
-    indexes = value.axes if is_instance(value, "pandas", "Series", "DataFrame") else []
-    if is_instance(value, "xarray", "DataArray"):
-        indexes = [value.get_index(name) for name in value.dims]
-    leading = [None if batch.leading.overlaps else batch.groups] if batch.leading.shape else []
-    known = [*leading, *(axis.labels for axis in batch.axes)]
-    for index, labels in zip(reversed(indexes), reversed(known), strict=False):
-        if labels is not None and not only_counts(index) and not index.equals(type(index)(list(labels))):
-            raise ValueError(
-                "the labels of value are not the fit's, in its order; reindex it, or pass a plain array"
-            )
+    batch.check_labels("value", value, len(batch.shape))
     return values
 
 

@@ -1,0 +1,48 @@
+"""A fit's formula, and its parts, as text that the parser reads back."""
+
+import re
+
+from fastreg.data.frame import RESPONSES
+from fastreg.formula.expressions import Expression
+from fastreg.formula.model import Model
+from fastreg.results.batch import Batch
+
+
+def quoted(name: str) -> str:
+    return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"
+
+
+def _written(model: Model, variable: Expression) -> str:
+    """A label has lost its backticks, which the formula still has."""
+    if variable.label == variable.column:
+        return quoted(variable.label)
+    found = re.search("`*".join(map(re.escape, variable.label)), model.formula)
+    return found[0] if found else variable.label
+
+
+def terms_of(model: Model) -> list[str]:
+    """In the order of `model.spans`."""
+    if model.names is not None:
+        return list(map(quoted, model.names))
+    return [":".join(_written(model, coding.variable) for coding in term) for term in model.codings]
+
+
+def _response_labels(batch: Batch) -> list[str]:
+    return [batch.response] if batch.response_names is None else batch.response_names.tolist()
+
+
+def responses_of(model: Model, batch: Batch) -> list[str]:
+    """One for each of the batch's responses, or one for them all if they have no names of their own."""
+    computed = {each.label: _written(model, each) for each in model.computed_responses}
+    return [computed.get(label) or quoted(label) for label in _response_labels(batch)]
+
+
+def formula_of(model: Model, batch: Batch) -> str:
+    """As it was given, unless that was for arrays or for other responses."""
+    if model.names is None:
+        if RESPONSES not in model.response_columns and _response_labels(batch) == model.response_labels:
+            return model.formula
+        right_side = model.right_side
+    else:
+        right_side = " + ".join(terms_of(model) if model.intercept else ["0", *terms_of(model)]) or "1"
+    return f"{' + '.join(responses_of(model, batch))} ~ {right_side}"
