@@ -23,7 +23,8 @@ class Block:
     """One or more columns. Rows run along the first axis of `values`, which is float64, float32 or int64.
 
     Times are int64 with `tick` nanoseconds to a count and `unit` nanoseconds to a unit of the model.
-    With `levels`, the values are float32 codes and there is one indicator column for each level listed.
+    With `levels`, the values are float32 codes and there is one indicator column for each level listed. If
+    there is a `multiplier`, which is float64, each row has its value in place of the 1.
     """
 
     values: np.ndarray
@@ -32,6 +33,7 @@ class Block:
     unit: float = 1.0
     levels: tuple[int, ...] | None = None
     carried: float = 0.0  # absolute rounding, from larger values that these were computed from
+    multiplier: np.ndarray | None = None
 
     @property
     def width(self) -> int:
@@ -48,9 +50,14 @@ class Block:
         """The fields of the kernels' table for the first column."""
         values = self.values
         address = values.ctypes.data
-        if self.levels is not None:
-            return [address, values.strides[0], len(values), INDICATOR, self.levels[0]]
-        return [address, values.strides[0], len(values), _KINDS[values.dtype], self.tick]
+        if self.levels is None:
+            return [address, values.strides[0], len(values), _KINDS[values.dtype], self.tick, 0, 0]
+        fields = [address, values.strides[0], len(values), INDICATOR, self.levels[0]]
+        if self.multiplier is None:
+            return [*fields, 0, 0]
+        if self.multiplier.shape != values.shape or self.multiplier.dtype != np.float64:
+            raise ValueError("a multiplier needs a float64 for each row")  # the kernels trust it
+        return [*fields, self.multiplier.ctypes.data, self.multiplier.strides[0]]
 
     def spread(self, table: np.ndarray) -> None:
         """Tell the columns apart, in rows of the table that all describe the first."""
@@ -60,7 +67,8 @@ class Block:
             table[:, ADDRESS] += _offsets(self.values.shape[1:], self.values.strides[1:])
 
     def take(self, rows: np.ndarray | slice) -> "Block":
-        return replace(self, values=self.values[rows])
+        multiplier = None if self.multiplier is None else self.multiplier[rows]
+        return replace(self, values=self.values[rows], multiplier=multiplier)
 
     def column(self, index: int) -> "Block":
         if self.levels is not None:
@@ -75,8 +83,9 @@ class Block:
         """
         values = self.values
         if self.levels is not None:
-            indicators = (values == np.array(self.levels, np.float32)[:, None]).astype(float)
-            indicators[:, np.isnan(values)] = np.nan
+            is_level = values == np.array(self.levels, np.float32)[:, None]
+            indicators = np.where(is_level, 1.0 if self.multiplier is None else self.multiplier, 0.0)
+            indicators[:, self.missing()] = np.nan
             return indicators.T
         if values.dtype != np.int64:
             return (
@@ -96,6 +105,8 @@ class Block:
         return ticks / (self.unit / self.tick) if self.unit >= self.tick else ticks * (self.tick / self.unit)
 
     def missing(self) -> np.ndarray:
+        if self.multiplier is not None:
+            return np.isnan(self.values) | np.isnan(self.multiplier)
         return self.values == MISSING_TICK if self.values.dtype == np.int64 else np.isnan(self.values)
 
 
@@ -122,7 +133,7 @@ class OwnColumn:
 
     def describe(self) -> list[int]:
         """As `Block.describe`, but for the address, which is that of the blocks' own table."""
-        return [0, 0, self.n_responses, OWN, 0]
+        return [0, 0, self.n_responses, OWN, 0, 0, 0]
 
     def take(self, rows: np.ndarray | slice) -> "OwnColumn":
         return OwnColumn([block.take(rows) for block in self.blocks])
@@ -269,7 +280,8 @@ class Design:
 
     @property
     def arrays(self) -> list[np.ndarray]:
-        return [block.values for block in self._blocks]
+        multipliers = [block.multiplier for block in self._blocks if block.multiplier is not None]
+        return [block.values for block in self._blocks] + multipliers
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """A copy has other addresses, so it must not take the table along."""

@@ -5,7 +5,7 @@ import numpy as np
 from fastreg.engine.design import Design
 from fastreg.engine.grouping import NO_ORDER, Grouping, Segments, plan_sort
 from fastreg.engine.threads import run, scratch
-from fastreg.kernels.load.columns import ADDRESS, FLOAT32, FLOAT64, KIND, ROWS, STRIDE
+from fastreg.kernels.load.columns import ADDRESS, FLOAT32, FLOAT64, KIND, MULTIPLIER, ROWS, STRIDE
 from fastreg.kernels.load.group_codes import partition_rows, partition_workspace
 
 
@@ -23,7 +23,7 @@ class _Packed(Design):
         copied[:, ADDRESS] = values.ctypes.data + 8 * np.arange(len(copied))
         copied[:, STRIDE] = values.strides[0]
         copied[:, ROWS] = len(values)
-        copied[copied[:, KIND] == FLOAT32, KIND] = FLOAT64
+        copied[(copied[:, KIND] == FLOAT32) | (copied[:, MULTIPLIER] != 0), KIND] = FLOAT64
 
 
 def line_aligned(size: int) -> np.ndarray:

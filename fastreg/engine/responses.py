@@ -31,6 +31,8 @@ class Summed(NamedTuple):
 def repays_sharing(design: Design, grouping: Grouping) -> bool:
     """Whether a lane for each response is quicker than summing each one's predictors again."""
     responses = design.n_responses
+    if any(block.levels is not None for block in design.responses):  # a strip holds plain numbers
+        return False
     if responses >= thresholds.SHARED_FROM_RESPONSES:
         return True
     spared = (responses - 1) * design.columns
@@ -118,7 +120,7 @@ def _described(design: Design) -> tuple[np.ndarray, int]:
     block = design.responses[0]
     values = block.values
     is_even = values.strides[1] != 0 if values.ndim == 2 else values.flags.c_contiguous
-    if len(design.responses) > 1 or block.levels is not None or not is_even:
+    if len(design.responses) > 1 or not is_even:
         return design.table, 0
     step = values.strides[1] if values.ndim == 2 else values.itemsize
     return Design(design.rows, design.predictors, [block.column(0)], design.weights).table, step

@@ -223,6 +223,8 @@ def rows_holding(model: Model, chunk: Chunk, mark: Mark) -> Design:
 
 def without_infinities(design: Design) -> Design:
     def finite(block: Block) -> Block:
+        if block.multiplier is not None:
+            return replace(block, multiplier=np.where(np.isinf(block.multiplier), math.nan, block.multiplier))
         infinite = np.isinf(block.values)
         return replace(block, values=np.where(infinite, math.nan, block.values)) if infinite.any() else block
 

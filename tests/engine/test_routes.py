@@ -9,16 +9,18 @@ from designs import block_of, design_of, grouping_of, rows_of, states_of, with_c
 from statsmodels.stats import diagnostic, stattools
 from support import close
 
-from fastreg.engine.design import Design
+from fastreg.engine.design import Block, Design
 from fastreg.engine.evaluate import evaluate
 from fastreg.engine.grouping import Grouping, number_dense_keys, pair_up, sort_by_code, survey
 from fastreg.engine.pairs import correlations_in_groups, correlations_over_chunks
 from fastreg.engine.ranks import Ranker
+from fastreg.engine.solution import NONFINITE
 from fastreg.engine.states import States
 from fastreg.engine.windows import lay_out, solve_windows, window_states
 from fastreg.inference import covariance, diagnostics
 from fastreg.inference.correlation import coefficient
 from fastreg.inference.distributions import t_pvalue
+from fastreg.kernels.solve.estimates import STATUS
 
 pytestmark = pytest.mark.usefixtures("tiny_thresholds")
 
@@ -219,3 +221,24 @@ def test_pairs_of_groups(kind):
 def test_probabilities():
     statistics, df = np.linspace(-4, 4, 60).reshape(20, 3), np.arange(1.0, 21)[:, None]
     close(t_pvalue(statistics, df), 2 * scipy.stats.t.sf(np.abs(statistics), df))
+
+
+@pytest.mark.parametrize("shape", ["one long fit", "few groups", "many groups", "shared predictors"])
+def test_indicators_with_a_multiplier_are_read_as_their_products(shape):
+    y, x, _, codes = sample(*SHAPES[shape])
+    levels = (np.arange(ROWS) // 7 % 3).astype(np.float32)
+    levels[::50], x[3::60, 0] = np.nan, np.nan
+    block = Block(levels, levels=(0, 2), multiplier=x[:, 0])
+    dense = np.where(np.isnan(levels), np.nan, [levels == 0, levels == 2] * x[:, 0]).T
+    close(block.take(np.arange(9, 99)).floats(), dense[9:99], 0)
+    assert (block.missing() == np.isnan(dense[:, 0])).all()
+
+    def answers(predictor):
+        design = Design(ROWS, [predictor], [block_of(y)])
+        solution = States.of(design, grouping_of(codes)).solve(True)
+        return solution.estimates, evaluate(design, codes, solution, ["resid"])[0]["resid"]
+
+    for got, want in zip(answers(block), answers(block_of(dense)), strict=True):
+        close(got, want, 1e-12, 1e-12)
+    x[np.flatnonzero((levels == 0) & ~np.isnan(y[:, 0]) & (codes == 0))[0], 0] = np.inf
+    assert answers(block)[0][0, STATUS] == NONFINITE

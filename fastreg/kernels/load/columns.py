@@ -26,13 +26,14 @@ from fastreg.kernels.simd import (
     widen_ticks,
 )
 
-ADDRESS, STRIDE, ROWS, KIND, PARAMETER = range(5)
-FIELDS = 5
+ADDRESS, STRIDE, ROWS, KIND, PARAMETER, MULTIPLIER, MULTIPLIER_STRIDE = range(7)
+FIELDS = 7
 RANGE = types.UniTuple(types.int64, 2)  # the type of a kernel's argument that is a start and an end
 
 # The kinds of column. A TICKS column holds int64 values, which are multiplied by the parameter. An INDICATOR
-# column is 1 where a float32 level code equals the parameter, and 0 elsewhere. An OWN column differs by
-# response: its address and rows are those of a further table, which has a column for each.
+# column is 1 where a float32 level code equals the parameter, and 0 elsewhere; if it has the address of a
+# MULTIPLIER, that row's float64 takes the place of the 1. An OWN column differs by response: its address and
+# rows are those of a further table, which has a column for each.
 ABSENT, FLOAT64, TICKS, FLOAT32, INDICATOR, OWN = range(6)
 
 
@@ -114,6 +115,13 @@ def decode_ticks(values: Span[Vec], fine: Span[Vec], steps: int, factor: Vec) ->
         exact = widen_ticks(values[step]) * factor
         values[step] = select(factor > 0.0, leading(exact), values[step])
         fine[step] = select(factor > 0.0, trailing(exact), 0.0)
+
+
+@inner
+def multiplied(indicator: float, column: Span[int], row: int) -> float:
+    """Zero stays zero beside an infinity, which must flag its fit and not pass for a missing value."""
+    factor = doubles(bytes_at(column[MULTIPLIER] + row * column[MULTIPLIER_STRIDE], 0, 8))[0]
+    return indicator * factor if indicator != 0.0 or factor != factor else 0.0
 
 
 @inner

@@ -3,7 +3,18 @@
 import numpy as np
 
 from fastreg.kernels.jit import INT, entry, inner, reads, writes
-from fastreg.kernels.load.columns import ADDRESS, FLOAT32, KIND, STRIDE, column_of, item_size, memory_of
+from fastreg.kernels.load.columns import (
+    ADDRESS,
+    FLOAT32,
+    KIND,
+    MULTIPLIER,
+    PARAMETER,
+    STRIDE,
+    column_of,
+    item_size,
+    memory_of,
+    multiplied,
+)
 from fastreg.kernels.load.tile import steps_for
 from fastreg.kernels.simd import (
     Int,
@@ -151,7 +162,7 @@ def partition_rows(
     packed: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """As `place_rows`, moving the values themselves. Each gets eight bytes, so FLOAT32 becomes FLOAT64.
+    """As `place_rows`, moving the values themselves. Each gets eight bytes, and all floats become FLOAT64.
 
     A row's values share a cache line in `packed`, where following an order would miss once for each.
     """
@@ -184,6 +195,11 @@ def partition_rows(
             elif source[KIND] == FLOAT32:
                 for index in range(count):
                     target[places[index]] = floats(memory + index * stride)[0]
+            elif source[MULTIPLIER]:
+                for index in range(count):
+                    level = floats(memory + index * stride)[0]
+                    indicator = 1.0 * (level == source[PARAMETER]) if level == level else np.nan
+                    target[places[index]] = multiplied(indicator, source, first_row + first + index)
             else:
                 for index in range(count):
                     floats(target + places[index])[0] = floats(memory + index * stride)[0]

@@ -12,6 +12,7 @@ from fastreg.kernels.load.columns import (
     FLOAT64,
     INDICATOR,
     KIND,
+    MULTIPLIER,
     PARAMETER,
     STRIDE,
     TICKS,
@@ -24,6 +25,7 @@ from fastreg.kernels.load.columns import (
     gather,
     item_size,
     memory_of,
+    multiplied,
 )
 from fastreg.kernels.load.tile import (
     COLUMN,
@@ -113,6 +115,9 @@ def load_column(column: Span[Vec], source: Span[int], start: int, rows: Span[int
         decode_ticks(column, column + FINE_DIGITS, steps, splat(source[PARAMETER]))
     elif source[KIND] == INDICATOR:
         decode_levels(column, steps, float(source[PARAMETER]))
+        for index in range(count if source[MULTIPLIER] else 0):
+            row = rows[index] if start == SCATTERED else start + index
+            doubles(column)[index] = multiplied(doubles(column)[index], source, row)
     return rescan(column, steps)
 
 
