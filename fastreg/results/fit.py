@@ -1,8 +1,7 @@
 """`Fit`: the public face of one fit or millions. Its members hand over to the modules beside it."""
 
 import os
-from collections.abc import Mapping, Sequence
-from functools import reduce
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
@@ -19,6 +18,8 @@ from fastreg.results import (
     migration,
     nesting,
     prediction,
+    selection,
+    spelling,
     storage,
     summary,
     tables,
@@ -82,15 +83,22 @@ class Fit:
         """The kind of standard errors."""
         return self._result.robust.kind if self._result.robust else CLASSICAL
 
-    def __getitem__(self, label: object) -> "Fit":
+    @property
+    def formula(self) -> str:
+        """The formula as text; for arrays, one made of their names."""
+        return spelling.formula_of(self._result.model, self._result.batch)
+
+    def __getitem__(self, key: UserData) -> "Fit":
         """Select along the first batch axis: a group or response by label, or a window by position.
 
-        A tuple is a group's several keys, or else a label for each of the first few axes.
+        A list of those, or a boolean mask, keeps the axis. A tuple is a group's several keys, or else has
+        an entry for each of the first few axes.
         """
-        leading = self._result.batch.leading
-        is_one_label = len(self.shape) < 2 or (len(leading.keys) > 1 and not leading.overlaps)
-        steps = label if isinstance(label, tuple) and not is_one_label else (label,)
-        return Fit(reduce(Result.select, steps, self._result))
+        return Fit(selection.select(self._result, key))
+
+    def items(self) -> Iterator[tuple[object, "Fit"]]:
+        """Each label of the first batch axis, with `fit[label]`."""
+        return ((label, Fit(part)) for label, part in selection.items(self._result))
 
     __iter__ = None  # Python would otherwise iterate by trying the labels 0, 1, 2, ...
 
@@ -261,6 +269,10 @@ class Fit:
     def tidy(self, alpha: float = 0.05, adjust: str | None = None) -> Table:
         """A row for each coefficient. `adjust` ("bh", "holm", "bonferroni") works across the batch."""
         return tables.tidy(self._result, alpha, adjust)
+
+    def coef(self) -> Table:
+        """A row for each fit, with a column for each coefficient."""
+        return tables.coef(self._result)
 
     def glance(self) -> Table:
         """A row for each fit, with its counts, status and scalar statistics."""

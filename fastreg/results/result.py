@@ -1,16 +1,12 @@
 """`Result`: everything that a `Fit` holds, and the statistics that several of its views share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from fastreg.engine.grouping import fits_of
 from fastreg.engine.solution import Solution, frozen
-from fastreg.engine.states import States
 from fastreg.errors import unknown
-from fastreg.fitting import passes
 from fastreg.fitting.passes import Rows, no_rows
 from fastreg.formula.model import Model
 from fastreg.inference import classical, covariance, distributions
@@ -33,37 +29,6 @@ class Result:
     robust: Robust | None = None
     filled: np.ndarray | None = None  # the fits that a fill value touches, whose states are void
     ranges: Mapping[str, np.ndarray] = field(default_factory=dict)  # of the model's hidden columns
-
-    def select(self, label: object) -> "Result":
-        """The fits at a label of the batch's first axis."""
-        if not self.batch.shape:
-            raise TypeError(
-                "this is a single fit, with nothing to select; for a coefficient, use .params or .tidy()"
-            )
-        states = None
-        if self.batch.leading.shape:
-            position = self.batch.leading.find(label)
-            responses = np.arange(self.batch.n_responses)
-            fits = fits_of(np.array([position]), len(responses))
-            rows = passes.of_group(self.rows, position)
-            batch = self.batch.at_position(position)
-            result = replace(
-                self, model=self.model.of_group(position), count_rows=self.sizes[[position]].copy
-            )
-            if not self.solution.has_states:  # one window's sums are quicker to find than all windows'
-                states = partial(_states_of, rows)
-        else:
-            batch, responses = self.batch.at_response(label)
-            fits = responses
-            rows = passes.of_responses(self.rows, responses)
-            result = replace(self)
-        result.batch = batch
-        result.rows = rows
-        result.solution = self.solution.take(fits, responses, states)
-        result.robust = self.robust and self.robust.take(fits)
-        result.filled = None if self.filled is None else self.filled[fits]
-        result.rebased = [(coefficients, mask[fits]) for coefficients, mask in self.rebased]
-        return result
 
     def find_terms(self, name: str | int) -> list[int]:
         """The coefficients that a position, a coefficient's name or a factor's name stands for."""
@@ -214,11 +179,6 @@ class Result:
             "aic": self.aic,
             "bic": self.bic,
         }
-
-
-def _states_of(rows: Rows) -> States:
-    chunk = next(rows())
-    return States.of(chunk.design, chunk.grouping)
 
 
 def _bare(term: str) -> str:

@@ -11,6 +11,8 @@ from fastreg.results.status import count_flags, word_for
 _QUANTILES = {"Min": 0, "1Q": 0.25, "Median": 0.5, "3Q": 0.75, "Max": 1}
 _MOST_LISTED = 8
 _MOST_TERMS = 12
+_FEW_FITS = 20  # so many get a row each
+_MOST_TERMS_ACROSS = 6
 _MOST_LINES = 21
 _MOST_RESIDUALS = 20_000_000  # their quantiles need them all in memory
 
@@ -163,6 +165,23 @@ def _quartile_lines(result: Result, durbin_watson: np.ndarray | None) -> list[st
     return grid([names, *([" " + cell for cell in column] for column in cells)])
 
 
+def _row_lines(result: Result, durbin_watson: np.ndarray | None = None) -> list[str]:
+    terms = result.model.terms[:_MOST_TERMS_ACROSS]
+    statistics = [
+        *zip(terms, result.params.T, strict=False),
+        ("R-squared", result.solution.rsquared),
+        ("Residual SE", result.solution.sigma),
+        *([] if durbin_watson is None else [("Durbin-Watson", durbin_watson)]),
+    ]
+    columns = [
+        ["", *result.batch.names(np.arange(result.batch.size))],
+        *([f" {name}", *map(number, values)] for name, values in statistics),
+        [" Rows", *(f"{count:,}" for count in result.nobs)],
+    ]
+    more = len(result.model.terms) - len(terms)
+    return [*grid(columns), *([f"({more:,} more terms; see coef())"] if more else [])]
+
+
 def _flag_lines(result: Result, status: np.ndarray) -> list[str]:
     flagged = np.flatnonzero(status)
     if not len(flagged):
@@ -191,7 +210,7 @@ def _overview(result: Result) -> list[str]:
         *_heading(result),
         f"Fits: {batch.size:,}{shape}, {usage}",
         "",
-        *_quartile_lines(result, durbin_watson),
+        *(_row_lines if 0 < batch.size <= _FEW_FITS else _quartile_lines)(result, durbin_watson),
     ]
     autocorrelated = 0 if durbin_watson is None else np.count_nonzero(_autocorrelated(result, durbin_watson))
     if autocorrelated > batch.size / 100:
@@ -210,10 +229,11 @@ def brief(result: Result) -> Text:
         by = f", by {printable(', '.join(batch.leading.keys))}" if batch.leading.keys else ""
         window = f", window {batch.leading.description}" if batch.leading.description else ""
         flags = count_flags(result.status) or "none"
-        return Text(
+        heading = (
             f"<Fit {formula_of(result)}{by}{window}: "
             f"{batch.size:,} fits, shape {batch.shape}; flagged: {flags}>"
         )
+        return Text("\n".join([heading, *(_row_lines(result) if 0 < batch.size <= _FEW_FITS else [])]))
     rsquared = number(result.solution.rsquared[0])
     status = word_for(result.status[0])
     heading = f"<Fit {title_of(result)}: {result.nobs[0]:,} rows, R-squared {rsquared}, {status}>"

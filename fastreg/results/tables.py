@@ -98,6 +98,15 @@ def tidy(result: Result, alpha: float, adjust: str | None) -> Table:
     return per_term(result.batch, result.model.terms, columns)
 
 
+def coef(result: Result) -> Table:
+    columns: dict[str, np.ndarray] = {}
+    for name, values in zip(result.model.terms, result.params.T, strict=True):
+        while name in columns:
+            name += "_"
+        columns[name] = values
+    return per_fit(result.batch, columns)
+
+
 def glance(result: Result) -> Table:
     counts = {"nobs": result.nobs, "n_dropped": result.n_dropped, "status": _words(_WORDS, result.status)}
     return per_fit(result.batch, counts | result.scalars())
