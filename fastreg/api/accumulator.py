@@ -29,7 +29,6 @@ from fastreg.results.axes import Groups
 from fastreg.results.batch import Batch
 from fastreg.results.fit import Fit
 from fastreg.results.formatting import printable
-from fastreg.results.result import Result
 from fastreg.results.status import warn_of_flags
 
 
@@ -118,6 +117,11 @@ class Accumulator:
             return
         model = formula_model(formula, self._options._replace(by=by, weights=weights))
         refuse_learning(model, "which an Accumulator never has at once (ols can reread files)")
+        if len(model.effects) > 1:
+            raise ValueError(
+                "an Accumulator takes one fixed effect, since several need all the rows at once; "
+                "use ols, or write the smaller ones as factors with levels="
+            )
         declared = {name: _declared(name, values) for name, values in (levels or {}).items()}
         self._start = replace(model, levels=declared, every_level=True)
 
@@ -239,7 +243,6 @@ class Accumulator:
         if (snapshot := self._snapshot()) is None:
             raise ValueError("this Accumulator has had no update, so there is nothing to fit")
         (model, batch, used), totals = snapshot
-        batch = replace(batch, leading=Groups(totals.labels))
         filled, causes = solving.touched_by_fills(totals, batch)
         states = solving.usable_states(totals, filled)
         if INFINITE in totals.marked and not skip_nonfinite:
@@ -253,14 +256,7 @@ class Accumulator:
         if model.levels:
             model, kept = factor_levels.with_used_levels(model, used)
             states = states.with_predictors(kept)
-        result = Result(
-            model,
-            batch,
-            states.solve(model.intercept),
-            totals.row_counter,
-            filled=filled,
-            ranges=solving.ranges_of_readings(totals),
-        )
+        result, _ = solving.solved(model, batch, totals, states, filled)
         solving.warn_of(result, 0, causes)
         return Fit(result)
 
@@ -292,7 +288,8 @@ class Accumulator:
         totals = self._totals
         rows = int(totals.sizes.sum()) if totals else 0
         groups = 0 if totals is None else 1 if totals.labels is None else len(totals.labels)
-        return f"<Accumulator {model}: {rows:,} rows in {groups:,} group{'' if groups == 1 else 's'}>"
+        unit = "level" if self._start and self._start.effects else "group"
+        return f"<Accumulator {model}: {rows:,} rows in {groups:,} {unit}{'' if groups == 1 else 's'}>"
 
 
 def _declared(name: str, values: Sequence[object]) -> Labels:

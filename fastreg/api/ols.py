@@ -14,7 +14,6 @@ from fastreg.results import solving
 from fastreg.results.axes import Groups
 from fastreg.results.batch import Batch
 from fastreg.results.fit import Fit
-from fastreg.results.result import Result
 
 
 def ols(
@@ -75,15 +74,17 @@ def ols(
     kind = standard_errors.checked_kind(cov_type, maxlags, cluster is not None)
     options = Options(by, weights, cluster, on, intercept, axis, time_unit, NaValues.of(na_values))
     model, source, responses = bind(y, second_argument(x, data), options)
+    if len(model.effects) > 1:
+        source = source.loaded()
     model = learn(model, source)
     totals, rows, unchecked_rows = passes.gather(model, source)
-    batch = Batch(Groups(totals.labels), *responses, source.library)
+    batch = Batch(Groups(), *responses, source.library)
     filled, causes = solving.touched_by_fills(totals, batch)
-    solution = solving.usable_states(totals, filled).solve(model.intercept)
-    robust = standard_errors.KINDS[kind](Request(model, solution, unchecked_rows, maxlags or 0))
-    result = Result(
-        model, batch, solution, totals.row_counter, rows, robust, filled, solving.ranges_of_readings(totals)
-    )
+    states = solving.usable_states(totals, filled)
+    result, solved_rows = solving.solved(model, batch, totals, states, filled, unchecked_rows)
+    result.rows = rows
+    request = Request(model, result.solution, solved_rows, maxlags or 0, result.effects)
+    result.robust = standard_errors.KINDS[kind](request)
     solving.warn_of(result, totals.undefined, causes)
     return Fit(result)
 

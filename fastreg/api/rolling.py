@@ -80,6 +80,8 @@ def rolling(
     )
     model, source, responses = bind(y, x, options)
     refuse_learning(model, "even those outside a window")
+    if model.effects:
+        raise ValueError("windows take no fixed effects; write a factor such as C(hour(t)), or use by=")
     source = source.loaded()
     model = learn(model, source)
     chunk = passes.whole_chunk(model, source)

@@ -1,6 +1,6 @@
 """The first pass over a source, and reading its rows again."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
 import numpy as np
@@ -11,6 +11,7 @@ from fastreg.data.source import Source, changed
 from fastreg.engine.design import Pin
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.states import States
+from fastreg.fitting.cells import as_summed, groups_in
 from fastreg.fitting.totals import Totals, merged, side_by_side
 from fastreg.formula.chunk import Chunk, fitting_chunk
 from fastreg.formula.model import Model
@@ -29,21 +30,29 @@ def no_rows() -> Iterator[Chunk]:
 def whole_chunk(model: Model, source: Source) -> Chunk:
     """All the rows at once."""
     chunk = fitting_chunk(model, source.loaded().sample())._replace(is_whole=True)
+    if chunk.effects:
+        chunk = chunk._replace(effects=[_with_numbers(*each, source.text_keys) for each in chunk.effects])
     if chunk.labels is None:
         return chunk
-    labels, grouping = chunk.labels, chunk.grouping
-    if source.text_keys:
-        labels, moves = labels.sorted(source.text_keys)
-        grouping = Grouping(grouping.rows, grouping.count, codes=grouping.recoded(moves.codes))
+    labels, grouping = _with_numbers(chunk.labels, chunk.grouping, source.text_keys)
     return chunk._replace(labels=labels, grouping=grouping, positions=np.arange(grouping.count))
+
+
+def _with_numbers(labels: Labels, grouping: Grouping, text_keys: Collection[str]) -> tuple[Labels, Grouping]:
+    """Keys that a file gave as text become numbers if they all are, which changes their order."""
+    if not text_keys:
+        return labels, grouping
+    labels, moves = labels.sorted(text_keys)
+    return labels, Grouping(grouping.rows, grouping.count, codes=grouping.recoded(moves.codes))
 
 
 def gather(model: Model, source: Source, keep_finite: bool = False) -> tuple[Totals, Rows, Rows]:
     """The totals of all rows, and two ways to read them again: checked, and for use within the same call."""
     if source.in_memory:
         chunk = whole_chunk(model, source)
-        totals = Totals.of(model, chunk, keep_finite)
-        return totals, held_rows(chunk, totals.digests[0]), lambda: iter([chunk])
+        summed = as_summed(model, chunk)
+        totals = Totals.of(model, summed, keep_finite)
+        return totals, held_rows(chunk, totals.digests[0], summed.grouping), lambda: iter([chunk])
     strips = source.reduce(
         partial(_totals_of, model, keep_finite), partial(merged, text_keys=source.text_keys)
     )
@@ -64,7 +73,7 @@ def _has_rows(totals: Totals, group: int) -> bool:
 
 
 def _totals_of(model: Model, keep_finite: bool, frame: Frame) -> Totals:
-    return Totals.of(model, fitting_chunk(model, frame), keep_finite).counted()
+    return Totals.of(model, as_summed(model, fitting_chunk(model, frame)), keep_finite).counted()
 
 
 def held_rows(chunk: Chunk, digest: int, grouping: Grouping | None = None) -> Rows:
@@ -86,8 +95,11 @@ def _read_again(
 ) -> Iterator[Chunk]:
     def with_digest(frame: Frame) -> tuple[Chunk, int | None]:
         chunk = fitting_chunk(model, frame)
-        return chunk, None if digests is None else States.of(chunk.design, chunk.grouping).digest
+        return chunk, None if digests is None else States.of(
+            chunk.design, as_summed(model, chunk).grouping
+        ).digest
 
+    labels, _ = groups_in(model, labels)
     expected = iter(digests or ())
     for chunk, digest in source.read(with_digest):
         if digest != next(expected, None):

@@ -3,19 +3,22 @@
 A new kind is a function in `inference.covariance` and an entry in `KINDS`.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.data.labels import Labels
-from fastreg.engine.design import Design
-from fastreg.engine.grouping import Grouping
+from fastreg.engine.design import Block, Design, OwnColumn
+from fastreg.engine.evaluate import evaluate
+from fastreg.engine.residuals import FULL_LEVERAGE
 from fastreg.engine.solution import Solution
 from fastreg.errors import unknown, whole_number
+from fastreg.fitting import clusters
+from fastreg.fitting.effects import Effects
 from fastreg.fitting.passes import Rows
 from fastreg.fitting.time_order import Placed, TimeOrder, placed
+from fastreg.formula.chunk import Chunk
 from fastreg.formula.model import Model
 from fastreg.inference import covariance
 from fastreg.inference.covariance import Robust
@@ -31,24 +34,43 @@ class Request(NamedTuple):
     solution: Solution
     rows: Rows
     maxlags: int
+    effects: Effects | None = None  # which have been taken out of the rows
 
 
 def _heteroscedastic(kind: str, request: Request) -> Robust:
-    return covariance.heteroscedastic(kind, request.solution, map(placed, request.rows()))
+    effects = request.effects
+    power = covariance.LEVERAGE_POWERS[kind]
+    if effects is None or not power:
+        return covariance.heteroscedastic(kind, request.solution, map(placed, request.rows()))
+    effects.check_leverage(f"{kind} errors need")
+    rows = (
+        placed(_weighted_by_leverage(chunk, request.solution, effects, power)) for chunk in request.rows()
+    )
+    return covariance.heteroscedastic(kind, request.solution, rows, is_corrected=True)
+
+
+@np.errstate(all="ignore")
+def _weighted_by_leverage(chunk: Chunk, solution: Solution, effects: Effects, power: int) -> Chunk:
+    """A row's score is in proportion to its weight, so that can carry the leverage of its level too.
+
+    A row that is alone in its level says nothing of the terms, and is left out.
+    """
+    codes = chunk.codes
+    design = chunk.design
+    of_terms, weights = evaluate(design, codes, solution, ["leverage", "weight"])[0].values()
+    of_level = effects.leverage_of(effects.cells_of(chunk, codes)) * weights
+    leverage = of_terms * weights + of_level
+    room = np.where(leverage < FULL_LEVERAGE, 1 - leverage, 0.0)
+    corrected = np.where(of_level < FULL_LEVERAGE, weights / room ** (power / 2), 0.0)
+    own = OwnColumn([Block(corrected.T)])
+    return chunk._replace(design=Design(design.rows, design.predictors, design.responses, own))
 
 
 def _clustered(request: Request) -> Robust:
-    def numbered() -> Iterator[tuple[Design, Grouping, np.ndarray, Grouping, np.ndarray]]:
-        known: Labels | None = None
-        for chunk in request.rows():
-            labels, clusters = chunk.clusters[0]
-            if known is None:
-                known, numbers = Labels(labels.table), np.arange(len(labels))
-            else:
-                known, numbers = known.extended(labels)
-            yield *placed(chunk), clusters, numbers
-
-    return covariance.clustered(request.solution, numbered(), request.model.clusters[0])
+    model, solution, rows, _, effects = request
+    terms = clusters.counted_terms(model, solution, effects, rows)
+    note = f"by {' and '.join(model.clusters)}"
+    return covariance.clustered(solution, clusters.clusterings(model, rows), terms, note)
 
 
 def _newey_west(request: Request) -> Robust:

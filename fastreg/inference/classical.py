@@ -13,7 +13,7 @@ class Sums(NamedTuple):
     """Sums in textbook notation. They are centred, and weighted if the fit is. `sst = ssr + sse`.
 
     `ssr` is the regression's sum of squares and `sse` the errors'. Without an intercept, `sst` and `ssr`
-    are about zero, as in R.
+    are about zero, as in R. With fixed effects, all but the means are within the levels.
     """
 
     n: np.ndarray
@@ -30,7 +30,15 @@ class Sums(NamedTuple):
 @quietly
 def rsquared_adj(solution: Solution) -> np.ndarray:
     df = solution.df_resid
-    return 1 - (1 - solution.rsquared) * (df + solution.df_model) / np.where(df > 0, df, np.nan)
+    has_constant = solution.intercept | (solution.absorbed > 0)
+    return 1 - (1 - solution.rsquared) * (solution.nobs - has_constant) / np.where(df > 0, df, np.nan)
+
+
+@quietly
+def rsquared_within(solution: Solution) -> np.ndarray:
+    """The share that the terms explain of what the fixed effects leave."""
+    explained = np.hypot.reduce(solution.effects[:, 1:], axis=1, initial=0.0)
+    return (explained / np.hypot(explained, solution.residual_norm)) ** 2
 
 
 @quietly
@@ -74,11 +82,11 @@ def vif(solution: Solution) -> np.ndarray:
 
 
 @quietly
-def sums(solution: Solution) -> Sums:
+def sums(solution: Solution, pooled: Solution) -> Sums:
     sse = solution.residual_norm**2
     unusable = np.isnan(sse)
     ssr = np.where(unusable, np.nan, (solution.effects[:, 1:] ** 2).sum(axis=1))
-    means = np.where(unusable[:, None], np.nan, solution.means)
+    means = np.where(unusable[:, None], np.nan, pooled.means)
     cross = np.where(unusable[:, None, None], np.nan, solution.cross_products)
     return Sums(
         n=solution.nobs.copy(),

@@ -5,6 +5,7 @@ is then the identity. That keeps it well conditioned whatever the predictors' of
 as a square root, so that a variance is a sum of squares, and a huge one cannot cancel a small one.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,8 @@ from fastreg.engine.residuals import ClusteredRows, Rows, cluster_root, lagged_s
 from fastreg.engine.solution import Solution
 from fastreg.inference.classical import directions, quietly, rounding_noise
 
-_LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
-_RESOLVED_SHARE = 1e-12  # of a saved variance; less than this was rounding
+LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+_RESOLVED_SHARE = 1e-12  # of a variance; less than this was rounding
 
 
 class Robust(NamedTuple):
@@ -36,18 +37,18 @@ class Robust(NamedTuple):
     @classmethod
     def from_version_1(cls, kind: str, relative: np.ndarray, df: np.ndarray, note: str = "") -> "Robust":
         """From the first saved format, which held the relative covariance itself."""
-        return cls(kind, _root_of(relative), df, note)
+        return cls(kind, _root_of(relative, _RESOLVED_SHARE * np.einsum("fcc->fc", relative)), df, note)
 
 
 @quietly
-def _root_of(matrices: np.ndarray) -> np.ndarray:
-    """Cholesky's method from the last row up, with a row of zeros at each dependence."""
+def _root_of(matrices: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """Cholesky's method from the last row up, with a row of zeros at each pivot that is within its floor."""
     root = np.zeros_like(matrices)
     for row in reversed(range(matrices.shape[1])):
         later = root[:, row + 1 :, : row + 1]
         rest = matrices[:, row, : row + 1] - (later[:, :, row, None] * later).sum(axis=1)
         pivot = rest[:, row, None]
-        dependent = pivot <= _RESOLVED_SHARE * matrices[:, row, row, None]
+        dependent = pivot <= floors[:, row, None]
         root[:, row, : row + 1] = np.where(dependent, 0.0, rest / np.sqrt(pivot))
     return root
 
@@ -63,9 +64,9 @@ def _robust(
     return Robust(kind, root, np.where(exact, solution.df_resid, df), note)
 
 
-def heteroscedastic(kind: str, solution: Solution, rows: Rows) -> Robust:
-    """The kinds "HC0" to "HC3"."""
-    root = score_root(solution, rows, leverage_power=_LEVERAGE_POWERS[kind])
+def heteroscedastic(kind: str, solution: Solution, rows: Rows, is_corrected: bool = False) -> Robust:
+    """The kinds "HC0" to "HC3". If `is_corrected`, the rows' weights allow for their leverage already."""
+    root = score_root(solution, rows, leverage_power=0 if is_corrected else LEVERAGE_POWERS[kind])
     df = solution.df_resid
     return _robust(kind, solution, root, solution.nobs if kind == "HC1" else df, df)
 
@@ -79,11 +80,42 @@ def newey_west(solution: Solution, rows: Rows, maxlags: int) -> Robust:
 
 
 @quietly
-def clustered(solution: Solution, rows: ClusteredRows, name: str) -> Robust:
-    """With the small-sample factor and the degrees of freedom that statsmodels and Stata use."""
-    root, clusters = cluster_root(solution, rows)
+def clustered(
+    solution: Solution, clusterings: Sequence[ClusteredRows], terms: np.ndarray, note: str
+) -> Robust:
+    """By one key, or by two and then their pairs, with the small-sample factor of Stata and fixest.
+
+    `terms` is how many cost degrees of freedom. With two keys, the one with fewer clusters sets the factor.
+    """
+    roots, counts = zip(*(cluster_root(solution, rows) for rows in clusterings), strict=True)
+    root = roots[0] if len(roots) == 1 else _two_way_root(solution, *roots)
+    clusters = np.min(counts, axis=0)
     df = np.where(clusters > 1, clusters - 1, np.nan)
-    return _robust("cluster", solution, root, clusters / df * (solution.nobs - 1), df, f"by {name}")
+    freedom = np.where(solution.nobs > terms, solution.nobs - terms, np.nan)
+    factor = clusters / df * (solution.nobs - 1) * (solution.df_resid / freedom)
+    return _robust("cluster", solution, root, factor, df, note)
+
+
+def _two_way_root(solution: Solution, first: np.ndarray, second: np.ndarray, both: np.ndarray) -> np.ndarray:
+    """Rows that share both clusters would count twice, so their part is subtracted.
+
+    That can leave negative variances. As in fixest, such eigenvalues of the covariance are set to zero.
+    """
+    one, other, shared = (each.transpose(0, 2, 1) @ each for each in (first, second, both))
+    relative = one + other - shared
+    sizes = np.einsum("fcc->f", one + other)
+    known = np.flatnonzero(np.isfinite(relative).all(axis=(1, 2)))
+    negative = known[np.linalg.eigvalsh(relative[known])[:, 0] < -_RESOLVED_SHARE * sizes[known]]
+    if len(negative):
+        unit_loadings, lengths = (np.nan_to_num(each[negative]) for each in directions(solution))
+        loadings = unit_loadings * lengths[:, None]
+        values, vectors = np.linalg.eigh(loadings.transpose(0, 2, 1) @ relative[negative] @ loadings)
+        lacking = (
+            vectors * np.sqrt(np.maximum(-values, 0))[:, None] / np.where(lengths, lengths, 1)[:, :, None]
+        )
+        added = np.linalg.pinv(unit_loadings.transpose(0, 2, 1)) @ lacking
+        relative[negative] += added @ added.transpose(0, 2, 1)
+    return _root_of(relative, _RESOLVED_SHARE * np.einsum("fcc->fc", one + other))
 
 
 @quietly

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastreg.engine.evaluate import evaluate
+from fastreg.formula.chunk import Chunk
 from fastreg.inference import diagnostics
 from fastreg.results.result import Result
 
@@ -36,12 +37,24 @@ def joined(parts: Iterable[RowValues]) -> RowValues:
     return RowValues(values, None if first.codes is None else np.concatenate([part.codes for part in parts]))
 
 
+def evaluated(
+    result: Result, chunk: Chunk, codes: np.ndarray | None, wanted: Sequence[str], robust: bool = False
+) -> tuple[dict[str, np.ndarray], int]:
+    """As `engine.evaluate`, for a whole result. If `robust`, leverage follows its kind of errors."""
+    root = result.robust.root if robust and result.robust else None
+    if result.effects is None:
+        return evaluate(chunk.design, codes, result.solution, wanted, root)
+    if root is not None:
+        raise ValueError(
+            "with fixed effects, intervals need classical errors, as robust ones are not found for the levels"
+        )
+    return result.effects.evaluate(chunk, codes, result.solution, wanted)
+
+
 def own_rows(result: Result, wanted: Sequence[str]) -> RowValues:
     """Quantities of the fitted rows: "fitted", "resid", "leverage" or "weight"."""
     return joined(
-        RowValues(
-            evaluate(chunk.design, codes := chunk.codes, result.solution, wanted)[0], codes, chunk.row_labels
-        )
+        RowValues(evaluated(result, chunk, codes := chunk.codes, wanted)[0], codes, chunk.row_labels)
         for chunk in result.rows()
     )
 

@@ -13,7 +13,7 @@ from fastreg.results.result import Result
 def _time_order(result: Result) -> TimeOrder:
     leading = result.batch.leading
     if not leading.overlaps:
-        return TimeOrder(result.rows(), math.prod(leading.shape))
+        return TimeOrder(result.rows_as_solved(), math.prod(leading.shape))
     # Windows cannot be sorted one by one, but they can be checked as a stream is.
     chunk = next(result.rows())
     check_rereading("checks of the residuals", chunk.design, chunk.grouping)

@@ -14,6 +14,7 @@ from fastreg.inference.classical import Sums
 from fastreg.results import (
     archive,
     by_row,
+    effects,
     hypothesis,
     migration,
     nesting,
@@ -133,6 +134,12 @@ class Fit:
         return self._shaped(classical.rsquared_adj(self._result.solution))
 
     @property
+    def rsquared_within(self) -> Floats:
+        """With fixed effects, the share that the terms explain of what those leave."""
+        effects.effects_of(self._result, "rsquared_within")
+        return self._shaped(classical.rsquared_within(self._result.solution))
+
+    @property
     def sigma(self) -> Floats:
         """The residual standard error."""
         return self._shaped(self._result.solution.sigma)
@@ -195,7 +202,7 @@ class Fit:
     @property
     def sums(self) -> Sums:
         """The sums of squares and products in textbook notation."""
-        sums = classical.sums(self._result.solution)
+        sums = classical.sums(self._result.solution, self._result.pooled)
         if self._result.model.flat:
             sums = sums._replace(mean_x=sums.mean_x[:, 0], sxx=sums.sxx[:, 0, 0], sxy=sums.sxy[:, 0])
         return Sums(*map(self._shaped, sums))
@@ -273,6 +280,10 @@ class Fit:
     def coef(self) -> Table:
         """A row for each fit, with a column for each coefficient."""
         return tables.coef(self._result)
+
+    def effects(self) -> Table:
+        """A row for each level of each fixed effect. Later effects are relative to their first level."""
+        return effects.table(self._result)
 
     def glance(self) -> Table:
         """A row for each fit, with its counts, status and scalar statistics."""

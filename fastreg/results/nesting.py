@@ -1,6 +1,6 @@
 """Comparing nested fits, after checking that they are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from fastreg.engine.design import Block, Design
 from fastreg.engine.states import States
 from fastreg.errors import listing
 from fastreg.fitting.totals import Totals, merged
+from fastreg.formula.model import width_of
 from fastreg.inference import anova
 from fastreg.results import tables
 from fastreg.results.result import Result
@@ -27,7 +28,7 @@ def _spanned(small: Result, large: Result) -> np.ndarray | None:
             design = Design(rows, other.design.predictors, [*ones, *terms], other.design.weights)
             yield Totals(other.labels, States.of(design, other.grouping), other.grouping.sizes)
 
-    if large.batch.leading.overlaps:
+    if large.batch.leading.overlaps or large.effects:
         return None
     try:
         solution = merged(regressions()).states.solve(large.model.intercept)
@@ -41,11 +42,25 @@ def _spanned(small: Result, large: Result) -> np.ndarray | None:
 def _shared(small: Result, large: Result) -> np.ndarray:
     """Whether each of the small model's terms is among the large one's, by its name and its sums."""
     places = {name: place for place, name in enumerate(large.model.predictors)}
+    absorbed = [
+        all(coding.levels is not None for coding in term)
+        and _is_absorbed([coding.variable.columns[0] for coding in term], large)
+        for term in small.model.codings
+        for _ in range(width_of(term))
+    ]
     found = [
-        name in places and anova.same_predictor(small.solution, place, large.solution, places[name])
+        absorbed[place]
+        or name in places
+        and anova.same_predictor(small.pooled, place, large.pooled, places[name])
         for place, name in enumerate(small.model.predictors)
     ]
-    return np.array([large.model.intercept, *found] if small.model.intercept else found)
+    has_constant = large.model.intercept or bool(large.effects)
+    return np.array([has_constant, *found] if small.model.intercept else found)
+
+
+def _is_absorbed(keys: Sequence[str], large: Result) -> bool:
+    """Whether each combination of these keys has an intercept among the large model's fixed effects."""
+    return any(set(keys) <= set(effect) for effect in large.model.effects)
 
 
 def _check_nested(small: Result, large: Result) -> None:
@@ -53,8 +68,10 @@ def _check_nested(small: Result, large: Result) -> None:
     verdict = "the models are not nested"
     if within is None:
         within = _shared(small, large)
-        verdict += " by their terms, and the rows are not at hand"
-    if lacking := [term for term, inside in zip(small.model.terms, within, strict=True) if not inside]:
+        verdict += " by their terms" + ("" if large.effects else ", and the rows are not at hand")
+    lacking = [term for term, inside in zip(small.model.terms, within, strict=True) if not inside]
+    lacking += [f"| {':'.join(keys)}" for keys in small.model.effects if not _is_absorbed(keys, large)]
+    if lacking:
         raise ValueError(f"{verdict}: {formula_of(large)} lacks {listing(lacking)} of {formula_of(small)}")
     if _size(small) == _size(large):
         raise ValueError("the two models are the same one, so there is nothing to test")
@@ -80,7 +97,7 @@ def compare_nested(first: Result, second: Result) -> tables.Table:
             f"the fits have different groups or responses; "
             f"their shapes are {small.batch.shape} and {large.batch.shape}"
         )
-    if not (same := anova.same_rows(small.solution, large.solution)).all():
+    if not (same := anova.same_rows(small.pooled, large.pooled)).all():
         fit = int(np.argmin(same))
         where = f" for {small.batch.names(np.array([fit]))[0]}" if small.batch.shape else ""
         raise ValueError(
@@ -91,6 +108,7 @@ def compare_nested(first: Result, second: Result) -> tables.Table:
     _check_nested(small, large)
     known = dict(small.model.spans)
     added = [label for label, _ in large.model.spans if label not in known]
+    added += [":".join(keys) for keys in large.model.effects if not _is_absorbed(keys, small)]
     if large.model.intercept and not small.model.intercept:
         added.insert(0, "Intercept")
     return tables.per_term(large.batch, [" + ".join(added)], anova.nested(small.solution, large.solution))

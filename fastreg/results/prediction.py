@@ -24,7 +24,7 @@ from fastreg.inference.classical import quietly
 from fastreg.inference.distributions import t_critical, tail_of
 from fastreg.na_values import NO_CODES
 from fastreg.results.batch import Batch
-from fastreg.results.by_row import RowValues, joined, rows_first
+from fastreg.results.by_row import RowValues, evaluated, joined, rows_first
 from fastreg.results.result import Result
 from fastreg.results.tables import make_table
 
@@ -55,6 +55,8 @@ class Predictor:
             raise ValueError(unknown("kind", kind, ("confidence", "prediction")))
         if weights is not None and kind != "prediction":
             raise TypeError("weights= is for kind='prediction'; the mean response does not depend on them")
+        if kind and result.effects:
+            result.effects.check_leverage("intervals need")
         self._result = result
         self._kind = kind
         self._tail = tail_of(alpha, "two-sided")
@@ -113,7 +115,7 @@ class Predictor:
         rows = self.at(chunk, *leading.route(chunk, frame[leading.on] if leading.on else None))
         for mark, place, coded in fill_values.in_new_rows(result.model, chunk):
             was_reached = fill_values.was_reached(
-                mark, place, result.solution.states, result.filled, result.ranges
+                mark, place, result.pooled.states, result.filled, result.ranges
             )
             if (is_fill := coded.T & ~was_reached[:, None]).any():
                 self._fills.append(mark)
@@ -127,8 +129,7 @@ class Predictor:
         """Rows whose positions are known. See `Groups.route`."""
         result = self._result
         wanted = ["fitted", "leverage"] if self._kind else ["fitted"]
-        root = result.robust.root if self._kind and result.robust else None
-        values, inestimable = evaluate(chunk.design, codes, result.solution, wanted, root)
+        values, inestimable = evaluated(result, chunk, codes, wanted, robust=bool(self._kind))
         responses = result.batch.n_responses
         self._failures.append(chunk.unseen * responses + (inestimable if lost is None else lost * responses))
         return RowValues(values, codes, chunk.row_labels)

@@ -1,13 +1,15 @@
 """`Result`: everything that a `Fit` holds, and the statistics that several of its views share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from fastreg.engine.solution import Solution, frozen
 from fastreg.errors import unknown
+from fastreg.fitting.effects import Effects
 from fastreg.fitting.passes import Rows, no_rows
+from fastreg.formula.chunk import Chunk
 from fastreg.formula.model import Model
 from fastreg.inference import classical, covariance, distributions
 from fastreg.inference.covariance import Robust
@@ -29,6 +31,16 @@ class Result:
     robust: Robust | None = None
     filled: np.ndarray | None = None  # the fits that a fill value touches, whose states are void
     ranges: Mapping[str, np.ndarray] = field(default_factory=dict)  # of the model's hidden columns
+    effects: Effects | None = None
+
+    def rows_as_solved(self) -> Iterator[Chunk]:
+        """The rows with any fixed effects taken out, for passes over the residuals."""
+        return self.rows() if self.effects is None else map(self.effects.taken_from, self.rows())
+
+    @property
+    def pooled(self) -> Solution:
+        """The solution whose means, sums and ranges are those of the rows as they came."""
+        return self.solution if self.effects is None else self.effects.within.pooled
 
     def find_terms(self, name: str | int) -> list[int]:
         """The coefficients that a position, a coefficient's name or a factor's name stands for."""
@@ -172,6 +184,7 @@ class Result:
             "df_resid": solution.df_resid,
             "rsquared": solution.rsquared,
             "rsquared_adj": classical.rsquared_adj(solution),
+            **({"rsquared_within": classical.rsquared_within(solution)} if self.effects else {}),
             "sigma": solution.sigma,
             "fvalue": self.fvalue,
             "f_pvalue": self.f_pvalue,

@@ -140,6 +140,7 @@ def _of_fits(result: Result, positions: np.ndarray, responses: np.ndarray) -> Re
         solution=result.solution.take(fits, responses),
         robust=result.robust and result.robust.take(fits),
         filled=None if result.filled is None else result.filled[fits],
+        effects=result.effects and result.effects.take(positions, responses),
     )
     part.rebased = [(coefficients, mask[fits]) for coefficients, mask in result.rebased]
     return part

@@ -1,14 +1,21 @@
 """From totals to a `Result`, with the one warning for all that was wrong."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fastreg.data.frame import RESPONSES
+from fastreg.engine.effects.one_effect import sum_by_group
 from fastreg.engine.states import States
-from fastreg.fitting import fill_values
+from fastreg.fitting import cells, fill_values
+from fastreg.fitting.effects import Effects
 from fastreg.fitting.fill_values import Mark
+from fastreg.fitting.passes import Rows, no_rows
 from fastreg.fitting.totals import Totals
+from fastreg.formula.model import Model
+from fastreg.results.axes import Groups
 from fastreg.results.batch import Batch
 from fastreg.results.result import Result
 from fastreg.results.status import Status, warn_of_flags
@@ -44,6 +51,46 @@ def touched_by_fills(
 
 def usable_states(totals: Totals, filled: np.ndarray | None) -> States:
     return totals.states if filled is None else totals.states.voided(filled)
+
+
+def solved(
+    model: Model,
+    batch: Batch,
+    totals: Totals,
+    states: States,
+    filled: np.ndarray | None,
+    rows: Rows = no_rows,
+) -> tuple[Result, Rows]:
+    """The result of the totals' usable states, with classical errors, and its rows as they were solved.
+
+    The batch gets its groups here. Several fixed effects need the `rows`, in one chunk.
+    """
+    labels, owners = cells.groups_in(model, totals.labels)
+    batch = replace(batch, leading=Groups(labels))
+    ranges = ranges_of_readings(totals)
+    if not model.effects:
+        solution = states.solve(model.intercept)
+        return Result(model, batch, solution, totals.row_counter, filled=filled, ranges=ranges), rows
+    count_rows = totals.row_counter
+    if cells.is_summed_by_cell(model):
+        assert totals.labels is not None
+        effects = Effects.of_cells(model, totals.labels, states)
+        groups = effects.within.states.n_groups
+        count_rows = partial(_sum_by_owner, count_rows, owners, groups)
+        if filled is not None:
+            filled = _sum_by_owner(filled.reshape(len(owners), -1).copy, owners, groups).ravel() > 0
+        within_rows: Rows = lambda: map(effects.taken_from, rows())  # noqa: E731
+    else:
+        effects, chunk = Effects.of_rows(next(rows()), states)
+        within_rows = partial(iter, [chunk])
+    result = Result(
+        model, batch, effects.within.solve(), count_rows, filled=filled, ranges=ranges, effects=effects
+    )
+    return result, within_rows
+
+
+def _sum_by_owner(by_cell: Callable[[], np.ndarray], owners: np.ndarray, groups: int) -> np.ndarray:
+    return sum_by_group(by_cell(), np.searchsorted(owners, np.arange(groups + 1)))
 
 
 def ranges_of_readings(totals: Totals) -> Mapping[str, np.ndarray]:

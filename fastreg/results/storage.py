@@ -10,7 +10,10 @@ import numpy as np
 from fastreg.data.frame import PANDAS, POLARS
 from fastreg.data.labels import Labels
 from fastreg.data.source import Axis
+from fastreg.engine.effects.means import CellMeans
+from fastreg.engine.effects.within import Within
 from fastreg.engine.states import States
+from fastreg.fitting.effects import Effects
 from fastreg.fitting.fill_values import Sighting
 from fastreg.fitting.totals import Totals
 from fastreg.formula.model import Model
@@ -22,7 +25,8 @@ from fastreg.results.result import Result
 
 VERSION = 2
 # A file lists the features that it needs, so that a new kind of model needs no new version.
-FEATURES: frozenset[str] = frozenset()
+FEATURES = frozenset({"effects"})
+_OVERALL = "overall_"  # before the names of the states from which no effect is taken out
 Json = dict[str, Any]
 
 
@@ -139,6 +143,8 @@ def unpack_batch(packed: Packed, entry: Json) -> Batch:
 
 def pack_totals(packed: Packed, model: Model, batch: Batch, totals: Totals) -> None:
     packed.arrays.update(totals.states.to_arrays(), sizes=totals.sizes)
+    if model.effects:
+        packed.header["features"].append("effects")
     packed.header.update(
         model=pack_model(packed, model),
         batch=pack_batch(packed, batch),
@@ -170,6 +176,46 @@ def unpack_totals(packed: Packed) -> tuple[Model, Batch, Totals]:
     return model, batch, totals
 
 
+def _pack_effects(packed: Packed, effects: Effects) -> None:
+    within = effects.within
+    packed.header["effects"] = [
+        {"levels": packed.put_labels("effect_levels", levels), "cells": [span.start, span.stop]}
+        for levels, span in zip(effects.levels, effects.spans, strict=True)
+    ]
+    packed.arrays.update({_OVERALL + name: values for name, values in within.overall.to_arrays().items()})
+    packed.arrays.update(
+        cell_groups=effects.group_of, cell_levels=effects.level_of, cell_means=within.means.values
+    )
+    packed.arrays.update(estimable_levels=within.levels, converged=within.converged)
+    packed.put("cell_leeway", within.means.leeway)
+
+
+def _unpack_effects(packed: Packed, states: States) -> Effects:
+    arrays = packed.arrays
+    cells = len(arrays["cell_groups"])
+    responses = states.n_responses
+    fits = states.n_groups * responses
+    own = {
+        name.removeprefix(_OVERALL): values for name, values in arrays.items() if name.startswith(_OVERALL)
+    }
+    means = CellMeans(
+        packed.get("cell_means", (responses, cells, 2 * states.columns - 1)),
+        packed.get("cell_leeway", (responses, cells)) if "cell_leeway" in arrays else None,
+    )
+    within = Within(
+        states,
+        States.from_arrays(own, states.n_groups, states.n_predictors, responses),
+        means,
+        packed.get("estimable_levels", (fits,), np.int64),
+        packed.get("converged", (fits,), bool),
+    )
+    entries = packed.header["effects"]
+    levels = [labels for entry in entries if (labels := packed.get_labels(entry["levels"])) is not None]
+    spans = [slice(*slice(*entry["cells"]).indices(cells)[:2]) for entry in entries]
+    group_of, level_of = (packed.get(name, (cells,), np.int64) for name in ("cell_groups", "cell_levels"))
+    return Effects(levels, spans, group_of, level_of, within)
+
+
 def pack_fit(result: Result) -> Packed:
     packed = Packed.of_kind("fit")
     pack_totals(
@@ -179,6 +225,8 @@ def pack_fit(result: Result) -> Packed:
         Totals(None, result.solution.states, result.sizes, ranges=dict(result.ranges)),
     )
     packed.put("filled", result.filled)
+    if result.effects:
+        _pack_effects(packed, result.effects)
     if robust := result.robust:
         packed.header["robust"] = {"kind": robust.kind, "note": robust.note}
         packed.arrays.update(robust_root=robust.root, robust_df=robust.df)
@@ -187,9 +235,9 @@ def pack_fit(result: Result) -> Packed:
 
 def unpack_fit(packed: Packed) -> Result:
     model, batch, totals = unpack_totals(packed)
-    result = Result(
-        model, batch, totals.states.solve(model.intercept), totals.sizes.copy, ranges=totals.ranges
-    )
+    effects = _unpack_effects(packed, totals.states) if model.effects else None
+    solution = effects.within.solve() if effects else totals.states.solve(model.intercept)
+    result = Result(model, batch, solution, totals.sizes.copy, ranges=totals.ranges, effects=effects)
     if "filled" in packed.arrays:
         result.filled = packed.get("filled", (batch.size,), bool)
     if "robust" in packed.header:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastreg.data.time_units import UNIT_NAMES
-from fastreg.results import by_row, checks, formatting
+from fastreg.results import by_row, checks, effects, formatting
 from fastreg.results.formatting import Text, grid, number, numbers, printable
 from fastreg.results.result import Result
 from fastreg.results.status import count_flags, word_for
@@ -34,6 +34,7 @@ def _heading(result: Result) -> list[str]:
         "Formula": formula_of(result),
         "For": printable(", ".join(result.batch.chosen), 200),
         "By": printable(", ".join(result.batch.leading.keys)),
+        "Effects": printable(effects.described(result), 400),
         "Window": result.batch.leading.description,
         "Weights": printable(model.weights or ""),
     }
@@ -103,7 +104,7 @@ def _single(result: Result) -> list[str]:
         lines.append(f"Status: {word_for(result.status[0])}")
     if durbin_watson is not None and result.sizes[0] <= _MOST_RESIDUALS:
         lines += _residual_lines(result)
-    aliased = len(result.model.terms) - result.solution.rank[0]
+    aliased = len(result.model.terms) - result.solution.df_model[0] - result.model.intercept
     note = f" ({aliased:.0f} not defined because of singularities)" if aliased > 0 else ""
     lines += ["", f"Coefficients:{note}", *_coefficient_lines(result), "---", formatting.STARS_LEGEND, ""]
     lines.append(
@@ -118,6 +119,8 @@ def _single(result: Result) -> list[str]:
         )
         degrees = f"{_count(stats['df_model'])} and {_count(result.df[0])}"
         lines.append(f"Multiple R-squared:  {rsquared},\tAdjusted R-squared:  {adjusted}")
+        if result.effects:
+            lines.append(f"Within R-squared:  {stats['rsquared_within']:.4g}".replace("nan", "NA"))
         (pvalue,) = formatting.pvalues([stats["f_pvalue"]], 4)
         lines.append(f"F-statistic: {fvalue} on {degrees} DF,  p-value: {pvalue}")
     if durbin_watson is not None and not np.isnan(durbin_watson[0]):

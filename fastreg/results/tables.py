@@ -68,7 +68,7 @@ def _for_pandas(values: "np.ndarray | pa.Array") -> "np.ndarray | pd.Series":
     return series.copy() if isinstance(series.dtype, np.dtype) else series
 
 
-def _words(vocabulary: Sequence[str], picks: np.ndarray) -> "pa.Array":
+def words(vocabulary: Sequence[str], picks: np.ndarray) -> "pa.Array":
     import pyarrow as pa
 
     return pa.array(vocabulary, pa.large_string()).take(picks)
@@ -80,7 +80,7 @@ def per_fit(batch: Batch, columns: "Mapping[str, np.ndarray | pa.Array]") -> Tab
 
 def per_term(batch: Batch, terms: Sequence[str], columns: Mapping[str, np.ndarray]) -> Table:
     fits, places = np.divmod(np.arange(batch.size * len(terms)), len(terms))
-    return make_table(batch.library, batch.columns(fits), {"term": _words(terms, places), **columns})
+    return make_table(batch.library, batch.columns(fits), {"term": words(terms, places), **columns})
 
 
 def tidy(result: Result, alpha: float, adjust: str | None) -> Table:
@@ -108,7 +108,7 @@ def coef(result: Result) -> Table:
 
 
 def glance(result: Result) -> Table:
-    counts = {"nobs": result.nobs, "n_dropped": result.n_dropped, "status": _words(_WORDS, result.status)}
+    counts = {"nobs": result.nobs, "n_dropped": result.n_dropped, "status": words(_WORDS, result.status)}
     return per_fit(result.batch, counts | result.scalars())
 
 
@@ -140,7 +140,7 @@ def matrices(library: str, groups: Labels | None, names: Sequence[str], values: 
     owners, places = np.divmod(np.arange(len(values) * len(names)), len(names))
     labels = list(Groups(groups).key_columns(owners).items())
     if labels or library == PANDAS:
-        labels.append(("column", _words(names, places)))
+        labels.append(("column", words(names, places)))
     stacked = values.reshape(-1, len(names))
     if library != PANDAS:
         columns = stacked if len(values) == 1 else np.asfortranarray(stacked).T  # one is its own transpose

@@ -65,6 +65,8 @@ class Links:
 
         shape = responses * sizes[0], responses * sizes[1]
         blocks = (
-            csr_array((weights, (places(one, 0), places(other, 1))), shape) for one in first for other in second
+            csr_array((weights, (places(one, 0), places(other, 1))), shape)
+            for one in first
+            for other in second
         )
         return sum(blocks, csr_array(shape))

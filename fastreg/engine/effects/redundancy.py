@@ -1,7 +1,7 @@
 """`Redundancy`: the ways in which several effects' estimates can change without changing a fitted row.
 
 Between two effects there is one for each set of connected cells: raise one effect, and lower the other. Three
-or more can have further ones, as age, period and cohort do. Those are counted by solving for random estimates.
+or more can have further ones, as age, period and cohort do. Random probes count those.
 """
 
 import numpy as np
@@ -83,11 +83,13 @@ class Redundancy:
             probes = np.divide(probes, roots, out=np.zeros_like(probes), where=roots > 0)
             found = self.normalised(solver.unseen_part(probes, _TOLERANCE))
             changes = np.concatenate([changes, found[:, solver.rest] * roots], axis=2)
-            products = np.stack([sum_by_fit(changes * each[:, :, None]) for each in np.moveaxis(changes, 2, 0)], 1)
+            products = np.stack(
+                [sum_by_fit(changes * each[:, :, None]) for each in np.moveaxis(changes, 2, 0)], 1
+            )
             further = np.count_nonzero(np.linalg.eigvalsh(products) > _REAL_FROM, axis=1)
             if further.max() + _SPARE_PROBES <= changes.shape[2]:
                 return further, found[:, :, 0]
         raise ValueError(
-            f"the effects repeat each other in more than {limits.MAX_REDUNDANCIES} ways that involve three or "
-            "more of them, so the degrees of freedom cannot be counted; leave out one that the others imply"
+            f"the effects repeat each other in more than {limits.MAX_REDUNDANCIES} ways that involve three "
+            "or more of them, so the degrees of freedom cannot be counted; leave out one that the others imply"
         )

@@ -1,4 +1,4 @@
-"""Several effects: estimate them, take them out of the rows, and do so again until nothing is left of them."""
+"""Several effects: estimate them, take them out of the rows, and repeat until nothing is left of them."""
 
 from collections.abc import Sequence
 

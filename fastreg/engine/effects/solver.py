@@ -65,7 +65,7 @@ class Solver:
         return estimates
 
     def unseen_part(self, rest: np.ndarray, tolerance: float) -> np.ndarray:
-        """The part of some estimates for the smaller effects that changes no fitted row, for all the cells."""
+        """The part of some estimates for the smaller effects that changes no fitted row, in all cells."""
         return self._completed(rest - self._solve_rest(self._apply(rest), tolerance))
 
     def _completed(self, rest: np.ndarray) -> np.ndarray:
@@ -93,7 +93,7 @@ class Solver:
 
     @np.errstate(all="ignore")
     def _iterate(self, right: np.ndarray, tolerance: float, most: int) -> tuple[np.ndarray, bool]:
-        """The best solution found, and whether more iterations are needless. Each fit and variable is apart."""
+        """The best solution found, and whether it is final. Each fit and variable has steps of its own."""
         fits = self._fits
         per_weight = self._per_weight[:, self.rest]
         residual = right.copy()
@@ -146,7 +146,7 @@ def _flat(operator: Operator) -> Operator:
 
 
 def _inverse_of(matrix: "csr_array") -> Operator:
-    """By Cholesky's method if the matrix can be ordered into a narrow band, and else of its diagonal alone."""
+    """By Cholesky's method if the matrix orders into a narrow band, and else of its diagonal alone."""
     from scipy.linalg import LinAlgError, cho_solve_banded, cholesky_banded
     from scipy.sparse import tril
     from scipy.sparse.csgraph import reverse_cuthill_mckee

@@ -83,8 +83,8 @@ def join_cells(
                 break
             if len(weights) and weights[response, row] == 0.0:
                 continue
-            one = _root_of(parents, np.int64(first[row]))
-            other = _root_of(parents, np.int64(second[row]))
+            one = _root_of(parents, int(first[row]))
+            other = _root_of(parents, int(second[row]))
             if one != other:
                 parents[max(one, other)] = min(one, other)
                 joins += 1

@@ -57,7 +57,7 @@ def _note_means(state: Span[Vec], columns: int, means: Span[Vec]) -> None:
 
 @inner
 def _centre(state: Span[Vec], columns: int) -> None:
-    """Make the sums those about the means. The ranges become symmetric, so the scales stay and no shift does."""
+    """Make the sums those about the means. Symmetric ranges keep the scales, and have no shift."""
     has_rows = state[COUNT] > 0.0
     per_weight = keep(has_rows, reciprocal(products(state, 0)[0]))
     for column in range(columns - 1, 0, -1):  # from the last, as each needs the totals of those before it

@@ -43,7 +43,7 @@ from fastreg.kernels.workspace import Parts, Size, workspace
 
 @inner
 def _turn_step(work: Parts, step: int, first: int, loaded: int, variables: int) -> None:
-    """Make a vector of each row in one step of the tile, from its `first` variable on. A 1 follows the last."""
+    """Make a vector of each row in one step, from its `first` variable on. A 1 follows the last."""
     has_fine = False
     for index in range(LANES):
         work.values[index] = splat(first + index == variables)
@@ -91,7 +91,7 @@ def take_out_means(
 
     `cells` is shaped (effect, row), and `means` as `pool_cells` writes it. Of the outputs, those that are not
     empty are filled: `remainders` (response, row, variable), `weights` (response, row) with 0 for an unused
-    row, and `totals` (response, cell, value), to which the weighted remainders and then the weights are added.
+    row, and `totals` (response, cell, value), which gain the weighted remainders and then the weights.
     """
     effects, n_rows = cells.shape
     _, n_cells, width = means.shape

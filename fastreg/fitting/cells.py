@@ -1,0 +1,48 @@
+"""One fixed effect is summed by cell: each of its levels within each group has a state of its own."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastreg.data.labels import Labels
+from fastreg.engine.crossing import crossed
+from fastreg.formula.chunk import Chunk
+from fastreg.formula.model import Model
+
+
+def is_summed_by_cell(model: Model) -> bool:
+    return len(model.effects) == 1
+
+
+def as_summed(model: Model, chunk: Chunk) -> Chunk:
+    """The chunk with the groups that get a state each."""
+    if not is_summed_by_cell(model):
+        return chunk
+    levels, grouping = chunk.effects[0]
+    if chunk.labels is None:
+        return chunk._replace(labels=levels, grouping=grouping)
+    cells = crossed(chunk.grouping, grouping)
+    table = chunk.labels.table.take(cells.outer)
+    for name in levels.names:
+        if name not in chunk.labels.names:
+            table = table.append_column(name, levels.table[name].take(cells.inner))
+    labels = Labels(table, {*chunk.labels.from_text, *levels.from_text})
+    return chunk._replace(labels=labels, grouping=cells.grouping)
+
+
+def groups_in(model: Model, summed: Labels | None) -> tuple[Labels | None, np.ndarray]:
+    """From the ascending labels of the states, those of the groups, and the group of each state."""
+    if summed is None or not is_summed_by_cell(model):
+        return summed, np.arange(1 if summed is None else len(summed))
+    if not model.by:
+        return None, np.zeros(len(summed), np.int64)
+    return part_of(summed, model.by)
+
+
+def part_of(labels: Labels, keys: Sequence[str]) -> tuple[Labels, np.ndarray]:
+    """The distinct values of some keys, ascending, and which each label has."""
+    if list(keys) == labels.names:
+        return labels, np.arange(len(labels))
+    distinct, grouping = labels.only(keys).sorted()
+    distinct.from_text = [name for name in labels.from_text if name in keys]
+    return distinct, grouping.codes.astype(np.int64)
