@@ -68,7 +68,7 @@ MOST_ITERATIONS = 20_000
 MOST_LINKED_PAIRS = 1 << 25  # that are formed to eliminate the largest effect
 MOST_BAND_PRODUCTS = 1 << 35  # to factor what that leaves
 MOST_BAND_VALUES = 1 << 26
-LEVELS_FROM_COLUMNS = 8  # indicator columns; fewer are quicker as they are
+PRODUCTS_A_STEP_BY_LEVEL = 100  # what summing by level costs, against indicator columns
 CELL_VALUES_A_PASS = 1 << 24  # in the states of the factors' combinations
 
 # Windows

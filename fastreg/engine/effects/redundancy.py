@@ -91,5 +91,5 @@ class Redundancy:
                 return further, found[:, :, 0]
         raise ValueError(
             f"the effects repeat each other in more than {limits.MAX_REDUNDANCIES} ways that involve three "
-            "or more of them, so the degrees of freedom cannot be counted; leave out one that the others imply"
+            "or more of them, so the degrees of freedom cannot be counted; leave out one that the rest imply"
         )
