@@ -1,9 +1,9 @@
-"""Analysis of variance: sequential within one model, and between nested models."""
+"""Analysis of variance: of types I and II within one model, and between nested models."""
 
 import numpy as np
 
 from fastreg.engine.solution import Solution
-from fastreg.inference.classical import quietly
+from fastreg.inference.classical import quietly, unit_columns
 from fastreg.inference.distributions import f_pvalue
 
 Columns = dict[str, np.ndarray]
@@ -22,17 +22,42 @@ def _tested(norm: np.ndarray, df: np.ndarray, sigma: np.ndarray, df_resid: np.nd
     }
 
 
-@quietly
-def sequential(solution: Solution, widths: list[int]) -> Columns:
+def _with_residuals(solution: Solution, norms: np.ndarray, counts: np.ndarray) -> Columns:
     """Shaped (fit, term), with the residuals last."""
-    starts = np.cumsum([1, *widths])[:-1]
     df = solution.df_resid[:, None]
-    norms = np.abs(np.hypot.reduceat(solution.effects, starts, axis=1))
-    counts = np.where(np.isnan(df), np.nan, np.add.reduceat(solution.estimable.astype(float), starts, axis=1))
     norms = np.hstack([norms, solution.residual_norm[:, None]])
-    columns = _tested(norms, np.hstack([counts, df]), solution.sigma[:, None], df)
+    counts = np.hstack([np.where(np.isnan(df), np.nan, counts), df])
+    columns = _tested(norms, counts, solution.sigma[:, None], df)
     columns["statistic"][:, -1] = columns["p_value"][:, -1] = np.nan
     return columns
+
+
+@quietly
+def sequential(solution: Solution, widths: list[int]) -> Columns:
+    """Each term after those before it."""
+    starts = np.cumsum([1, *widths])[:-1]
+    norms = np.abs(np.hypot.reduceat(solution.effects, starts, axis=1))
+    return _with_residuals(solution, norms, np.add.reduceat(solution.estimable.astype(float), starts, axis=1))
+
+
+@quietly
+def marginal(solution: Solution, widths: list[int], margins: np.ndarray) -> Columns:
+    """Each term after all that do not contain it. `margins[i, j]` says that term i contains term j."""
+    owners = np.repeat(np.arange(len(widths)), widths)
+    norms = np.empty((len(solution), len(widths)))
+    counts = np.ones(norms.shape)
+    # With no aliasing, a single column that comes after all the others needs only its coefficient.
+    after_all = np.abs(solution.params / unit_columns(solution.loadings)[1])[:, int(solution.intercept) :]
+    for term, width in enumerate(widths):
+        own = np.flatnonzero(owners == term)
+        if width == 1 and not margins[:, term].any() and not solution.has_aliased_terms:
+            norms[:, term] = after_all[:, own[0]]
+            continue
+        before = np.flatnonzero(~margins[owners, term] & (owners != term))
+        last = solution.states.with_predictors([*before, *own]).solve(solution.intercept)
+        norms[:, term] = np.abs(np.hypot.reduce(last.effects[:, -width:], axis=1))
+        counts[:, term] = last.estimable[:, -width:].sum(axis=1)
+    return _with_residuals(solution, np.where(norms < solution.noise_floor[:, None], 0.0, norms), counts)
 
 
 @quietly
@@ -66,7 +91,8 @@ def _root_of_difference(larger: np.ndarray, smaller: np.ndarray) -> np.ndarray:
 @quietly
 def nested(small: Solution, large: Solution) -> Columns:
     gain = _root_of_difference(small.residual_norm, large.residual_norm)
-    if small.intercept:  # where the models explain little, that sum is the smaller, and loses fewer digits
+    # Where the models explain little, that sum is the smaller, and loses fewer digits.
+    if small.intercept and large.intercept:
         less, more = (np.hypot.reduce(each.effects[:, 1:], axis=1, initial=0.0) for each in (small, large))
         gain = np.where(more < small.residual_norm, _root_of_difference(more, less), gain)
     columns = _tested(gain, small.df_resid - large.df_resid, large.sigma, large.df_resid)

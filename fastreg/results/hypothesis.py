@@ -1,15 +1,15 @@
 """`Test`, and the tests of a fit's coefficients."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastreg.data.adapters import UserData, is_instance
-from fastreg.inference import classical, covariance, distributions
-from fastreg.results import formatting, tables
+from fastreg.data.adapters import UserData
+from fastreg.inference import classical, distributions, wald
+from fastreg.inference.wald import Combination
+from fastreg.results import formatting, restrictions, tables
 from fastreg.results.batch import Batch
 from fastreg.results.formatting import Text, number, printable
 from fastreg.results.result import Result
@@ -132,69 +132,64 @@ def _for_each_fit(batch: Batch, value: UserData) -> np.ndarray:
 
 
 @classical.quietly
-def t_test(result: Result, term: str | int, value: ArrayLike, alternative: str, alpha: float) -> Test:
-    place = result.find_term(term)
-    lower, upper = (each[:, 0] for each in result.interval(alpha, [place], alternative))
-    estimate = result.params[:, place]
-    values = _for_each_fit(result.batch, value)
-    statistic = (estimate - values) / result.bse[:, place]
+def _coefficient(result: Result, place: int, values: np.ndarray) -> Combination:
+    """From the numbers that the fit shows, so that both agree to the bit."""
+    estimate, error = result.params[:, place], result.bse[:, place]
+    statistic = (estimate - values) / error
     # An exact fit has no error, and its coefficient differs from the true one by rounding alone.
-    statistic[(result.bse[:, place] == 0) & np.isclose(estimate, values, 1e-12, 0)] = np.nan
+    statistic[(error == 0) & np.isclose(estimate, values, 1e-12, 0)] = np.nan
     statistic[(values == 0) & np.isnan(result.tvalues[:, place])] = np.nan
-    pvalue = distributions.t_pvalue(statistic, result.df, alternative)
-    hypothesis = hypothesis_of(f"coefficient of {result.model.terms[place]}", alternative, value)
-    fields = estimate, statistic, result.df, pvalue, lower, upper
-    return make_test(result.batch, fields, "t test of a coefficient", formula_of(result), hypothesis, alpha)
+    return Combination(estimate, error, statistic)
 
 
-def _hypothesised(result: Result, terms: UserData) -> dict[int, float]:
-    """The value that each tested coefficient should have."""
-    if isinstance(terms, Mapping) or is_instance(terms, "pandas", "Series") and terms.dtype.kind in "fiu":
-        given = list(terms.items())
+@classical.quietly
+def t_test(result: Result, term: UserData, value: ArrayLike, alternative: str, alpha: float) -> Test:
+    """The estimate of an equation is that of its terms. An expression's includes its constant."""
+    tail = distributions.tail_of(alpha, alternative)
+    terms = result.model.terms
+    statement = restrictions.statement_of(result, term)
+    if len(statement.matrix) > 1:
+        first = restrictions.combination_in_words(terms, statement.matrix[0])
+        raise ValueError(
+            f"{term!r:.60} has {len(statement.matrix)} coefficients or equations; "
+            f"name one, such as {first!r:.60}, or use f_test"
+        )
+    (weights,), (constant,), (is_open,) = statement
+    if not weights.any():
+        raise ValueError("the hypothesis says nothing about any coefficient")
+    values = _for_each_fit(result.batch, value)
+    statement.check_takes(values)
+    quantity = restrictions.combination_in_words(terms, weights)
+    if np.count_nonzero(weights) == 1 == weights.sum():
+        found = _coefficient(result, int(np.argmax(weights)), values - constant)
+        quantity, method = f"coefficient of {quantity}", "t test of a coefficient"
     else:
-        names = list(terms) if np.ndim(terms) or isinstance(terms, set) else [terms]
-        positions = [name for name in names if isinstance(name, Real)]
-        if len(positions) == len(result.model.terms) > 1 or len(set(positions)) < len(positions):
-            raise ValueError(
-                f"{names!r:.100} could be positions of terms or the weights of a contrast; "
-                "f_test takes the terms' names, or a dict of names and values"
-            )
-        given = [(name, 0.0) for name in names]
-    values: dict[int, float] = {}
-    for name, value in given:
-        if not isinstance(value, Real) or not np.isfinite(float(value)):
-            raise TypeError(f"f_test needs one finite number for {name!r}, not {value!r:.60}")
-        for place in result.find_terms(name):
-            if values.setdefault(place, float(value)) != value:
-                raise ValueError(f"f_test has two values for {result.model.terms[place]!r}")
-    if not values:
-        raise ValueError("f_test needs at least one term")
-    return dict(sorted(values.items()))
-
-
-def f_test(result: Result, terms: UserData) -> Test:
-    values = _hypothesised(result, terms)
-    places = list(values)
-    statistic, count = covariance.wald(
-        result.solution, result.robust, places, np.array(list(values.values()))
-    )
-    for coefficients, mask in result.rebased:
-        # That a whole term is zero holds for any baseline. No other hypothesis does.
-        whole_term = all(values.get(place) == 0 for place in coefficients)
-        others = [place for place in places if values[place] != 0] if whole_term else places
-        statistic = np.where(mask[:, others].any(axis=1), np.nan, statistic)
-    nothing = np.full(len(count), np.nan)
+        found = wald.combination(result.solution, result.robust, weights, values - constant, result.rebased)
+        method = "t test of a combination of coefficients"
+    estimate = found.estimate
+    if is_open and constant:
+        estimate = estimate + constant
+        quantity += f" {'+' if constant > 0 else '-'} {number(abs(constant), 7)}"
+    margin = distributions.t_critical(result.df, tail) * found.error
+    pvalue = distributions.t_pvalue(found.statistic, result.df, alternative)
     fields = (
-        nothing,
-        statistic,
+        estimate,
+        found.statistic,
         result.df,
-        distributions.f_pvalue(statistic, count, result.df),
-        nothing,
-        nothing,
+        pvalue,
+        *distributions.interval(estimate, margin, alternative),
     )
-    names = ", ".join(result.model.terms[place] for place in places)
-    stated = ", ".join(number(value, 7) for value in values.values()) if any(values.values()) else "0"
-    hypothesis = f"not all of {names} are {stated}"
+    hypothesis = hypothesis_of(quantity, alternative, value if is_open else -constant)
+    return make_test(result.batch, fields, method, formula_of(result), hypothesis, alpha)
+
+
+def f_test(result: Result, terms: UserData, value: ArrayLike) -> Test:
+    stated = restrictions.statement_of(result, terms).with_values(value)
+    statistic, count = wald.wald(result.solution, result.robust, stated.independent(), result.rebased)
+    pvalue = distributions.f_pvalue(statistic, count, result.df)
+    nothing = np.full(len(count), np.nan)
+    fields = nothing, statistic, result.df, pvalue, nothing, nothing
+    hypothesis = restrictions.in_words(result.model.terms, stated)
     return make_test(
         result.batch, fields, "F test of coefficients", formula_of(result), hypothesis, df_num=count
     )

@@ -12,6 +12,11 @@ def quoted(name: str) -> str:
     return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"
 
 
+def bare(term: str) -> str:
+    """What all spellings of a term's name have in common."""
+    return "".join(term.split()).replace("`", "").replace("**", "^")
+
+
 def _written(model: Model, variable: Expression) -> str:
     """A label has lost its backticks, which the formula still has."""
     if variable.label == variable.column:
