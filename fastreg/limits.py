@@ -10,6 +10,8 @@ MAX_REDUNDANCIES = 250  # among three or more effects, besides those between two
 MAX_CORRELATED = 5_000
 MAX_REREAD_VALUES = 10**11  # a minute or two
 MAX_REREADINGS = 2_000  # of the average row; fewer are allowed however many the rows
+MAX_HYPOTHESIS_LENGTH = 100_000
+MAX_RESTRICTIONS = 4_000
 DEFAULT_STATE_GIB = 16.0
 
 
@@ -18,6 +20,13 @@ def check_terms(count: int) -> None:
         raise ValueError(
             f"the model has {count:,} terms, and the limit is {MAX_TERMS:,}; "
             "instead of a factor, write y ~ x | g for an intercept per level, or use by= for a fit per level"
+        )
+
+
+def check_restrictions(count: int) -> None:
+    if count > MAX_RESTRICTIONS:
+        raise ValueError(
+            f"the hypothesis has more than {MAX_RESTRICTIONS:,} equations; leave out those that others imply"
         )
 
 

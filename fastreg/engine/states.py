@@ -168,7 +168,7 @@ class States:
         return resized
 
     def with_predictors(self, kept: list[int]) -> "States":
-        """The states of the model that has only the listed predictors, which ascend."""
+        """The states of the model that has only the listed predictors, in that order."""
         shared = [0, *(place + 1 for place in kept)]
         columns = [*shared, self.columns - 1]
         smaller = copy(self)

@@ -49,10 +49,13 @@ def log_likelihood(solution: Solution, weighted: bool) -> np.ndarray:
     return unweighted + solution.log_weights / 2 if weighted else unweighted
 
 
-@quietly
 def directions(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
     """Each term's loadings scaled to length one, and that length. An aliased term's direction is zero."""
-    loadings = solution.loadings
+    return unit_columns(solution.loadings)
+
+
+@quietly
+def unit_columns(loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     largest = np.abs(loadings).max(axis=1)
     scaled = loadings / largest[:, None]  # first, so that the squares cannot overflow
     lengths = np.sqrt(np.einsum("fct,fct->ft", scaled, scaled))
@@ -60,13 +63,12 @@ def directions(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
 
 
 @quietly
-def rounding_noise(solution: Solution, values: np.ndarray | float = 0.0) -> np.ndarray:
-    """Coefficients of exact fits that differ from `values` by rounding alone, and so not significantly."""
+def rounding_noise(solution: Solution) -> np.ndarray:
+    """Coefficients of exact fits that differ from zero by rounding alone, and so not significantly."""
     noise = np.zeros(solution.params.shape, bool)
     if (exact := solution.sigma == 0).any():
         fits, some = solution.of_groups_with(exact)
-        unit_loadings, lengths = directions(some)
-        parts = np.einsum("fct,fc->ft", unit_loadings, some.raw_effects) - np.nan_to_num(values / lengths)
+        parts = np.einsum("fct,fc->ft", directions(some)[0], some.raw_effects)
         noise[fits] = np.abs(parts) < some.noise_floor[:, None]
     return noise
 

@@ -1,4 +1,4 @@
-"""Robust covariance, and Wald tests under any covariance.
+"""Robust covariance.
 
 A robust covariance is held in the fit's orthonormal coordinates and relative to the classical one, which
 is then the identity. That keeps it well conditioned whatever the predictors' offsets and scales. It is held
@@ -12,7 +12,7 @@ import numpy as np
 
 from fastreg.engine.residuals import ClusteredRows, Rows, cluster_root, lagged_sums, score_root
 from fastreg.engine.solution import Solution
-from fastreg.inference.classical import directions, quietly, rounding_noise
+from fastreg.inference.classical import directions, quietly
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 _RESOLVED_SHARE = 1e-12  # of a variance; less than this was rounding
@@ -154,55 +154,3 @@ def covariance(solution: Solution, robust: Robust | None) -> np.ndarray:
         scale = np.where(np.isnan(lengths), np.nan, solution.errors)
     matrix = spreads.transpose(0, 2, 1) @ spreads
     return (matrix + matrix.transpose(0, 2, 1)) / 2 * scale[:, :, None] * scale[:, None, :]
-
-
-@quietly
-def wald(
-    solution: Solution, robust: Robust | None, terms: list[int], values: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """F for the listed coefficients having the values, or being zero, and how many of them are estimable."""
-    stated = np.zeros(solution.params.shape[1])
-    stated[terms] = 0.0 if values is None else values
-    tested = sorted(set(terms), reverse=True)  # the last terms have the shortest loadings
-    unit_loadings, lengths = directions(solution)
-    basis, triangle = _orthonormalised(unit_loadings[:, :, tested])
-    estimable = np.asarray(basis.any(axis=1))
-    # The distance from the hypothesis, along orthonormal axes that span the tested coefficients.
-    distances = np.einsum("fck,fc->fk", basis, solution.effects)
-    if stated.any():
-        distances -= _solve_transposed(triangle, stated[tested] / lengths[:, tested], estimable)
-    distances[(rounding_noise(solution, stated) | np.isnan(solution.params))[:, tested].all(axis=1)] = 0
-    if robust is not None:
-        _, triangle = _orthonormalised(robust.root @ basis)
-        distances = _solve_transposed(triangle, distances, estimable, solution.rounding_floor(robust.root))
-    count = np.where(np.isnan(solution.rank), np.nan, estimable.sum(axis=1))
-    return (np.hypot.reduce(distances, axis=1, initial=0.0) / solution.sigma) ** 2 / count, count
-
-
-def _orthonormalised(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`Q` and `R` of each matrix, by Gram-Schmidt. A column of zeros stays one."""
-    basis = matrices.copy()
-    fits, _, count = basis.shape
-    triangle = np.zeros((fits, count, count))
-    for place in range(count):
-        column, earlier = basis[:, :, place], basis[:, :, :place]
-        # Twice is enough to keep all digits. `einsum` over no earlier columns can give NaN and not zero.
-        for _ in range(2 if place else 0):
-            shares = np.einsum("fck,fc->fk", earlier, column)
-            column -= np.einsum("fck,fk->fc", earlier, shares)
-            triangle[:, :place, place] += shares
-        triangle[:, place, place] = np.linalg.norm(column, axis=1)
-        column[:] = np.nan_to_num(column / triangle[:, place, place, None])
-    return basis, triangle
-
-
-def _solve_transposed(
-    triangle: np.ndarray, right: np.ndarray, kept: np.ndarray, floor: np.ndarray | float = 0.0
-) -> np.ndarray:
-    """Solve `triangle' x = right` for the kept entries. A pivot at or below the floor gives NaN."""
-    solved = np.zeros_like(right)
-    for place in range(right.shape[1]):
-        rest = right[:, place] - (triangle[:, :place, place] * solved[:, :place]).sum(axis=1)
-        pivot = triangle[:, place, place]
-        solved[:, place] = np.where(kept[:, place], np.where(pivot > floor, rest / pivot, np.nan), 0.0)
-    return solved

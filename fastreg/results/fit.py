@@ -1,7 +1,7 @@
 """`Fit`: the public face of one fit or millions. Its members hand over to the modules beside it."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
@@ -257,21 +257,25 @@ class Fit:
         return prediction.predict_interval(self._result, new, kind, alpha, weights, by, on)
 
     def t_test(
-        self, term: str | int, value: ArrayLike = 0, alternative: str = "two-sided", alpha: float = 0.05
+        self, term: UserData, value: ArrayLike = 0, alternative: str = "two-sided", alpha: float = 0.05
     ) -> Test:
-        """Test one coefficient against a value. `alternative` may also be "greater" or "less"."""
+        """Test a coefficient, or a combination such as "a - 2 * b", against a value.
+
+        `alternative` may also be "greater" or "less".
+        """
         return hypothesis.t_test(self._result, term, value, alternative, alpha)
 
-    def f_test(self, terms: str | int | Sequence[str | int] | Mapping[str, float]) -> Test:
-        """Test that several coefficients are all zero, or equal the values of a dict.
+    def f_test(self, terms: UserData, value: ArrayLike = 0) -> Test:
+        """Test a linear hypothesis: equations such as "Intercept = 0, a = b", or a dict of terms and values.
 
+        A list of terms, or each row of a matrix times the coefficients, is tested against `value`.
         A factor's name stands for all of its coefficients.
         """
-        return hypothesis.f_test(self._result, terms)
+        return hypothesis.f_test(self._result, terms, value)
 
-    def anova(self) -> Table:
-        """The sequential analysis of variance, as R's. It assumes classical errors."""
-        return tables.sequential_anova(self._result)
+    def anova(self, type: int = 1) -> Table:
+        """The analysis of variance: sequential as R's, or of type 2 as car's. It assumes classical errors."""
+        return tables.anova_of(self._result, type)
 
     def tidy(self, alpha: float = 0.05, adjust: str | None = None) -> Table:
         """A row for each coefficient. `adjust` ("bh", "holm", "bonferroni") works across the batch."""

@@ -13,9 +13,11 @@ from fastreg.formula.chunk import Chunk
 from fastreg.formula.model import Model
 from fastreg.inference import classical, covariance, distributions
 from fastreg.inference.covariance import Robust
+from fastreg.inference.wald import Restrictions, wald
 from fastreg.lazy import lazy
 from fastreg.results import baselines
 from fastreg.results.batch import Batch
+from fastreg.results.spelling import bare
 from fastreg.results.status import Status
 
 
@@ -58,7 +60,7 @@ class Result:
         for label, width in self.model.spans:
             known.setdefault(label, list(range(start, start + width)))
             start += width
-        matches = [name] if name in known else [term for term in known if _bare(term) == _bare(name)]
+        matches = [name] if name in known else [term for term in known if bare(term) == bare(name)]
         if len(matches) != 1:
             raise ValueError(unknown("term", name, known))
         return known[matches[0]]
@@ -158,7 +160,8 @@ class Result:
         if self.robust is None:
             return self.solution.fvalue
         slopes = list(range(self.model.intercept, len(self.model.terms)))
-        return frozen(covariance.wald(self.solution, self.robust, slopes)[0])
+        hypothesis = Restrictions.of_terms(len(self.model.terms), slopes)
+        return frozen(wald(self.solution, self.robust, hypothesis)[0])
 
     @lazy
     def f_pvalue(self) -> np.ndarray:
@@ -192,7 +195,3 @@ class Result:
             "aic": self.aic,
             "bic": self.bic,
         }
-
-
-def _bare(term: str) -> str:
-    return "".join(term.split()).replace("`", "").replace("**", "^")

@@ -14,6 +14,7 @@ from fastreg.inference.distributions import adjust_pvalues
 from fastreg.results import by_row, checks
 from fastreg.results.axes import Groups
 from fastreg.results.batch import Batch
+from fastreg.results.margins import margins_of
 from fastreg.results.result import Result
 from fastreg.results.status import Status, word_for
 
@@ -112,9 +113,17 @@ def glance(result: Result) -> Table:
     return per_fit(result.batch, counts | result.scalars())
 
 
-def sequential_anova(result: Result) -> Table:
+def anova_of(result: Result, kind: object) -> Table:
     spans = result.model.spans
-    columns = anova.sequential(result.solution, [width for _, width in spans])
+    widths = [width for _, width in spans]
+    if str(kind) in ("1", "I"):
+        columns = anova.sequential(result.solution, widths)
+    elif str(kind) in ("2", "II"):
+        columns = anova.marginal(result.solution, widths, margins_of(result.model))
+    else:
+        raise ValueError(
+            f"type must be 1 or 2, not {kind!r:.60}; to test a term after all the others, use f_test"
+        )
     return per_term(result.batch, [*(label for label, _ in spans), "Residuals"], columns)
 
 

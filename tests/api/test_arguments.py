@@ -35,7 +35,7 @@ import fastreg as fr
         (lambda d: fr.Accumulator("y ~ a", na_values=[1]) + fr.Accumulator("y ~ a"), "na_values"),
         (lambda d: fr.ols("y ~ a + b", d).f_test([0, 1, -1]), "contrast"),
         (lambda d: fr.ols("y ~ a + b + z", d).f_test([1, 1]), "contrast"),
-        (lambda d: fr.ols("y ~ a + b", d).f_test(np.eye(3)[1:]), "name or its position"),
+        (lambda d: fr.ols("y ~ a + b", d).f_test(np.eye(2)), "rows of 3 numbers"),
         (lambda d: fr.ols("y ~ a + b", d).f_test([True, False]), "name or its position"),
         (lambda d: fr.ols("y ~ a + b", d).f_test({"a": "b"}), "number"),
         (lambda d: fr.ols("y ~ a", d, by="g").t_test("a", d.groupby("g").a.mean()[::-1]), "labels"),

@@ -10,6 +10,7 @@ from fastreg.engine.evaluate import evaluate
 from fastreg.engine.grouping import Grouping, Segments
 from fastreg.inference import covariance, diagnostics
 from fastreg.inference.covariance import Robust
+from fastreg.inference.wald import Restrictions, wald
 
 KINDS = ["HC0", "HC1", "HC2", "HC3", "HAC", "cluster"]
 LAGS = 3
@@ -67,11 +68,11 @@ def test_a_spike_leaves_other_sites_right_or_nan(kind, site, spike):
     leverage = evaluate(design_of(None, DUMMIES[:3]), None, solution, ["leverage"], robust.root)[0][
         "leverage"
     ]
-    tests = [([0], [0]), ([1], [0.5]), ([0, 1], [0, 0]), ([2, 1], [1, -2])]
+    tests = [([0], [0]), ([1], [0.5]), ([0, 1], [0, 0]), ([1, 2], [-2, 1])]
     got = {
         "errors": covariance.errors(solution, robust)[0],
         "means": leverage[0] * solution.sigma**2,
-        "tests": np.ravel([covariance.wald(solution, robust, *test)[0] for test in tests]),
+        "tests": np.ravel([wald(solution, robust, Restrictions.of_terms(3, *test))[0] for test in tests]),
     }
     with mpmath.workdps(120):
         params, matrix = exact_covariance(kind, y, DUMMIES)
@@ -161,9 +162,9 @@ def test_the_first_saved_format_and_voiding():
 def test_stated_values_in_classical_and_exact_fits():
     x = np.c_[X[:, 0] + 1e3, X[:, 0] + 1e3, X[:, 1]]
     solution = states_of(np.c_[NOISE, 0.7 + 0.1 * x[:, 0]], x).solve(True)
-    statistic, count = covariance.wald(solution, None, [0, 1, 2], np.array([0.7, 0.1, 5]))
+    statistic, count = wald(solution, None, Restrictions.of_terms(4, [0, 1, 2], [0.7, 0.1, 0]))
     restricted = NOISE - 0.7 - 0.1 * x[:, 0]
     before, after = (np.linalg.lstsq(each, restricted)[1][0] for each in (X[:, 1:], np.c_[np.ones(90), X]))
     close(statistic, [(before - after) / 2 / (after / 87), np.nan], 1e-9)
     assert count.tolist() == [2, 2]
-    assert covariance.wald(solution, None, [1], np.array([0.2]))[0][1] == np.inf
+    assert wald(solution, None, Restrictions.of_terms(4, [1], 0.2))[0][1] == np.inf
