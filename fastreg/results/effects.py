@@ -81,6 +81,6 @@ def described(result: Result) -> str:
         for span in result.effects.spans
     ]
     return ", ".join(
-        f"{name} ({count:,} level{'s' * (count != 1)})"
+        f"{name} ({count:,} level{'' if count == 1 else 's'})"
         for name, count in zip(names_of(result), counts, strict=True)
     )

@@ -30,7 +30,7 @@ def sums_by_fit(fits: np.ndarray, n_fits: int) -> Operator:
     from scipy.sparse import csr_array
 
     members = csr_array((np.ones(fits.size), (fits.ravel(), np.arange(fits.size))), (n_fits, fits.size))
-    return lambda values: members @ values.reshape(fits.size, -1)
+    return lambda values: members @ values.reshape(fits.size, values.shape[2])
 
 
 def _inverse(weights: np.ndarray) -> np.ndarray:
