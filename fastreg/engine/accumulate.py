@@ -1,6 +1,6 @@
 """From rows to an array of states, with a row for each group and response."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,25 @@ class Accumulated(NamedTuple):
     may_hold_fill: bool
 
 
-def accumulate_segments(design: Design, segments: Segments) -> Accumulated:
+def add_rows(
+    design: Design, responses: slice, segments: Segments, states: np.ndarray, fresh: bool = True
+) -> Seen:
+    inputs = design.table, design.n_predictors
+    first, end = responses.start, responses.stop
+    memory = scratch(segments_workspace.size(design.columns))
+    return combined(
+        [
+            add_segments(*inputs, each, *segments, fresh, SUSPECT_TABLE, states, memory)
+            for each in range(first, end)
+        ]
+    )
+
+
+def accumulate_segments(
+    design: Design,
+    segments: Segments,
+    add_rows: Callable[[Design, slice, Segments, np.ndarray], Seen] = add_rows,
+) -> Accumulated:
     responses = design.n_responses
     limit = rows_a_task(design)
     pieces, owners = cut_segments(segments, limit)
@@ -58,20 +76,6 @@ def cut_segments(segments: Segments, limit: int) -> tuple[Segments, np.ndarray]:
     starts = np.concatenate([starts, starts[owners] + number_in_segment * limit])
     ends = np.minimum(np.concatenate([ends, ends[owners]]), starts + limit)
     return Segments(order, starts, ends), owners
-
-
-def add_rows(
-    design: Design, responses: slice, segments: Segments, states: np.ndarray, fresh: bool = True
-) -> Seen:
-    inputs = design.table, design.n_predictors
-    first, end = responses.start, responses.stop
-    memory = scratch(segments_workspace.size(design.columns))
-    return combined(
-        [
-            add_segments(*inputs, each, *segments, fresh, SUSPECT_TABLE, states, memory)
-            for each in range(first, end)
-        ]
-    )
 
 
 def combined(seen: Sequence[Seen]) -> Seen:

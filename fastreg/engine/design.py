@@ -8,14 +8,13 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from fastreg.kernels.load.columns import ADDRESS, FIELDS, FLOAT32, FLOAT64, INDICATOR, OWN, PARAMETER, TICKS
+from fastreg.engine.column_tables import linked, table_of
 from fastreg.lazy import lazy
 
 FLOAT64_ROUNDING, FLOAT32_ROUNDING = 2.0**-52, 2.0**-23
 TICK_ROUNDING = 2.0**-80  # ticks are exact; this only covers arithmetic on their last digits
 MISSING_TICK = np.iinfo(np.int64).min
 _MOST_KEPT_TRAITS = 1000
-_KINDS = {np.dtype(np.float64): FLOAT64, np.dtype(np.float32): FLOAT32, np.dtype(np.int64): TICKS}
 
 
 @dataclass(slots=True, eq=False)
@@ -45,26 +44,6 @@ class Block:
     def blocks(self) -> Sequence["Block"]:
         """The block itself, so that a predictor's values can be reached without asking what kind it is."""
         return (self,)
-
-    def describe(self) -> list[int]:
-        """The fields of the kernels' table for the first column."""
-        values = self.values
-        address = values.ctypes.data
-        if self.levels is None:
-            return [address, values.strides[0], len(values), _KINDS[values.dtype], self.tick, 0, 0]
-        fields = [address, values.strides[0], len(values), INDICATOR, self.levels[0]]
-        if self.multiplier is None:
-            return [*fields, 0, 0]
-        if self.multiplier.shape != values.shape or self.multiplier.dtype != np.float64:
-            raise ValueError("a multiplier needs a float64 for each row")  # the kernels trust it
-        return [*fields, self.multiplier.ctypes.data, self.multiplier.strides[0]]
-
-    def spread(self, table: np.ndarray) -> None:
-        """Tell the columns apart, in rows of the table that all describe the first."""
-        if self.levels is not None:
-            table[:, PARAMETER] = self.levels
-        else:
-            table[:, ADDRESS] += _offsets(self.values.shape[1:], self.values.strides[1:])
 
     def take(self, rows: np.ndarray | slice) -> "Block":
         multiplier = None if self.multiplier is None else self.multiplier[rows]
@@ -120,7 +99,7 @@ class OwnColumn:
     levels = None
 
     def __init__(self, blocks: Sequence[Block]) -> None:
-        self.blocks = blocks
+        self.blocks = [block for block in blocks if block.width]
         self.n_responses = width_of(blocks)
         kinds = {(block.rounding, block.unit, block.carried) for block in blocks}
         self.is_uniform = len(kinds) <= 1
@@ -130,10 +109,6 @@ class OwnColumn:
         self.unit: float = units[0]
         self.rounding: float = max(roundings)  # the coarsest; each fit is judged by its own
         self.carried: float = max(carried)
-
-    def describe(self) -> list[int]:
-        """As `Block.describe`, but for the address, which is that of the blocks' own table."""
-        return [0, 0, self.n_responses, OWN, 0, 0, 0]
 
     def take(self, rows: np.ndarray | slice) -> "OwnColumn":
         return OwnColumn([block.take(rows) for block in self.blocks])
@@ -158,14 +133,6 @@ def side_by_side(arrays: Sequence[np.ndarray]) -> np.ndarray:
     """Some blocks' values as one matrix."""
     flat = [array.reshape(len(array), math.prod(array.shape[1:])) for array in arrays]
     return flat[0] if len(flat) == 1 else np.hstack(flat)
-
-
-def _offsets(shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
-    """The bytes from a row's first column to each of its columns."""
-    offsets = np.arange(shape[-1]) * strides[-1]
-    if len(shape) == 1:
-        return offsets
-    return (_offsets(shape[:-1], strides[:-1])[:, None] + offsets).ravel()
 
 
 def width_of(blocks: Sequence[Predictor]) -> int:
@@ -228,25 +195,6 @@ def traits_by_fit(traits: np.ndarray, n_groups: int, n_responses: int) -> np.nda
     return tables.reshape(-1, *tables.shape[2:])
 
 
-def _table_of(columns: Sequence[Predictor | None]) -> np.ndarray:
-    """A row for each column, as the kernels describe one."""
-    fields = []
-    widths = []
-    for each in columns:
-        fields += [0] * FIELDS if each is None else each.describe()
-        widths.append(1 if each is None else each.width)
-    table = np.array(fields, np.int64).reshape(-1, FIELDS)
-    if widths.count(1) == len(widths):
-        return table
-    table = table.repeat(widths, axis=0)
-    start = 0
-    for each, width in zip(columns, widths, strict=True):
-        if width > 1 and isinstance(each, Block):
-            each.spread(table[start : start + width])
-        start += width
-    return table
-
-
 class Design:
     """The numeric columns of some rows: predictors, any number of responses, and perhaps weights."""
 
@@ -265,12 +213,12 @@ class Design:
         self.columns = self.n_predictors + 2  # of one fit: the ones, the predictors and the response
         self.own: dict[int, OwnColumn] = {}  # by their column of a fit, where the weights stand for the ones
         self._blocks: list[Block] = []
-        column = 1 if weights is None else 0
-        for each in predictors if weights is None else (weights, *predictors):
+        self._shared: list[Block | None] = []  # the weights and the predictors, with None for own ones
+        for each in (weights, *predictors):
             if isinstance(each, OwnColumn):
-                self.own[column] = each
-            self._blocks += each.blocks
-            column += each.width
+                self.own[sum([1 if block is None else block.width for block in self._shared])] = each
+            self._shared.append(each if isinstance(each, Block) else None)
+            self._blocks += each.blocks if each else ()
         self._blocks += responses
         for block in self._blocks:  # the kernels trust the table
             if len(block.values) != rows:
@@ -300,19 +248,16 @@ class Design:
     @lazy
     def table(self) -> np.ndarray:
         """Where the kernels find each column."""
-        table = _table_of([self.weights, *self.predictors, *self.responses])
-        if not self.own:
-            return table
-        # The own columns' tables follow in the same array, which keeps them alive.
-        joined = np.concatenate([table, *(_table_of(each.blocks) for each in self.own.values())])
-        start = len(table)
-        for column, each in self.own.items():
-            if each.n_responses > 1:
-                joined[column, ADDRESS] = joined[start:].ctypes.data
-            elif each.n_responses:
-                joined[column] = joined[start]
-            start += each.n_responses
-        return joined[: len(table)]
+        table = table_of([*self._shared, *self.responses])
+        return linked(table, self._own_blocks()) if self.own else table
+
+    def table_of_one_fit(self) -> np.ndarray:
+        """With the responses as one more own column, and evenly spaced columns described by their first."""
+        own = self._own_blocks() | {self.columns - 1: self.responses}
+        return linked(table_of([*self._shared, None]), own, briefly=True)
+
+    def _own_blocks(self) -> dict[int, Sequence[Block]]:
+        return {column: each.blocks for column, each in self.own.items()}
 
     @lazy
     def brief_traits(self) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastreg import limits, thresholds
 from fastreg.engine.accumulate import RESPONSES_APART, batches, cut_segments
+from fastreg.engine.column_tables import column_step
 from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Grouping, Segments, fits_of
@@ -117,13 +118,9 @@ def _described(design: Design) -> tuple[np.ndarray, int]:
     """A table with only the first response and the bytes from each to the next, or a whole table and 0."""
     if design.n_responses <= thresholds.MOST_PARTITIONED_COLUMNS:  # a partitioned design has only a table
         return design.table, 0
-    block = design.responses[0]
-    values = block.values
-    is_even = values.strides[1] != 0 if values.ndim == 2 else values.flags.c_contiguous
-    if len(design.responses) > 1 or not is_even:
+    if not (step := column_step(design.responses)):
         return design.table, 0
-    step = values.strides[1] if values.ndim == 2 else values.itemsize
-    return Design(design.rows, design.predictors, [block.column(0)], design.weights).table, step
+    return Design(design.rows, design.predictors, [design.responses[0].column(0)], design.weights).table, step
 
 
 def _sum_pieces(design: Design, pieces: Segments, height: int, width: int) -> Summed:

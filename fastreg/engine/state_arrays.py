@@ -36,11 +36,11 @@ def _void(values: np.ndarray, rows: np.ndarray, columns: int) -> None:
 
 
 def _slots_of(columns: Sequence[int]) -> list[int]:
-    """Where the state of only some columns lies in that of them all."""
+    """Where the state of some columns, in any order, lies in that of them all."""
     slots = list(range(state_size(0)))
     for place, column in enumerate(columns):
-        pairs = [0, *(1 + other for other in columns[: place + 1])]  # its range, then its products
-        slots += [state_size(column) + 2 * pair + half for pair in pairs for half in (0, 1)]
+        sums = [state_size(max(column, other)) + 2 + 2 * min(column, other) for other in columns[: place + 1]]
+        slots += [start + half for start in (state_size(column), *sums) for half in (0, 1)]
     return slots
 
 

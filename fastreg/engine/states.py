@@ -5,9 +5,9 @@ from copy import copy
 
 import numpy as np
 
-from fastreg.engine.accumulate import accumulate_segments
 from fastreg.engine.design import FLOAT64_ROUNDING, Design, in_full, traits_by_fit
 from fastreg.engine.grouping import Grouping, fits_of
+from fastreg.engine.own_columns import sum_own_columns
 from fastreg.engine.responses import repays_sharing, sum_responses
 from fastreg.engine.scattered import accumulate
 from fastreg.engine.solution import Solution
@@ -53,7 +53,7 @@ class States:
             raise ValueError("the groups and the columns differ in length")  # the kernels trust them
         stored: StateArrays | np.ndarray
         if design.own and design.n_responses > 1:
-            stored, digest, fill = accumulate_segments(design, grouping.segments)
+            stored, digest, fill = sum_own_columns(design, grouping)
         elif design.n_responses > 1 and repays_sharing(design, grouping):
             stored, digest, fill = sum_responses(design, grouping)
         else:

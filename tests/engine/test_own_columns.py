@@ -188,3 +188,35 @@ def test_columns_that_do_not_suit_the_fits_are_refused():
         evaluate(own_design(y[:, :3], x[:, :3], shared, None).without_responses(), None, solution, ["fitted"])
     with pytest.raises(ValueError, match="a time for some fits"):
         OwnColumn([block_of(shared), Block(np.arange(ROWS), unit=1e9)])
+
+
+@pytest.mark.parametrize("place", [0, 1, 2])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_screening_one_response_against_many_columns(any_thresholds, place, weighted):
+    y, x, shared, weights = sample(19)
+    y, weights = y[:, 0] + 1e6, weights[:, 0] if weighted else None
+    x[shared > 0, 3] = np.nan
+    covariates = [shared, np.arange(ROWS) + 1e9]
+    predictors = [block_of(each) for each in covariates]
+    predictors.insert(place, OwnColumn([block_of(x)]))
+    responses = [block_of(np.broadcast_to(y[:, None], x.shape))]
+    design = Design(ROWS, predictors, responses, block_of(weights) if weighted else None)
+    solution = States.of(design, Grouping.whole(ROWS)).solve(True)
+    for response in (0, 3, 18):
+        terms = np.column_stack([*covariates[:place], x[:, response], *covariates[place:]])
+        close([solution.params[response], solution.errors[response]], exact(y, terms, weights), 1e-12)
+
+
+@pytest.mark.parametrize("layout", ["by row", "by column"])
+@pytest.mark.parametrize("with_time", [False, True])
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e9, 1), (3, 1e150), (3, 1e-200)])
+def test_one_or_two_predictors_in_lanes_are_exact(layout, with_time, offset, scale):
+    y, x, _, _ = sample(9, 301)
+    x = (x + offset + np.linspace(0, 30, len(x))[:, None]) * scale
+    x[0, 2], y[0, 2] = 1e15 * scale, np.nan
+    times = [np.arange(len(x)) + 2e9] if with_time else []
+    design = Design(len(x), [OwnColumn(LAYOUTS[layout](x)), *map(block_of, times)], LAYOUTS[layout](y))
+    solution = States.of(design, Grouping.whole(len(x))).solve(True)
+    for response in (0, 2, 8):
+        want = exact(y[:, response], np.column_stack([x[:, response], *times]))
+        close([solution.params[response], solution.errors[response]], want, 1e-12)

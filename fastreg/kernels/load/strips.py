@@ -2,41 +2,52 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from fastreg.kernels.jit import inner, linked
 from fastreg.kernels.load.columns import (
     ADDRESS,
+    FIELDS,
     KIND,
+    ROWS,
     STRIDE,
     TICKS,
     adjacent_columns,
+    column_for,
     column_of,
     gather,
     item_size,
-    load_items,
     memory_of,
 )
 from fastreg.kernels.load.reading import SCATTERED
-from fastreg.kernels.load.tile import MAX_STEPS, steps_for
+from fastreg.kernels.load.tile import HIGHEST, LOWEST, MAX_STEPS, note_digest, steps_for
 from fastreg.kernels.simd import (
     LANES,
     Int,
     Span,
+    Variable,
     Vec,
     any_lane,
+    as_bits,
     as_bytes,
+    bytes_at,
     doubles,
     integers,
     lane_numbers,
+    larger,
     leading,
     load_floats,
     load_some,
     repeat,
     select,
-    transpose,
+    smaller,
+    splat,
+    staged,
+    stir,
     when,
     widen_ticks,
 )
-from fastreg.kernels.workspace import Size
+from fastreg.kernels.simd.span import transposed
 
 # The vector of step i lies at `memory + rows[i] * stride`. These are the memory, the rows, the stride, the
 # size of an item, and how many lanes have one.
@@ -45,12 +56,28 @@ Strip = tuple[Span, Span[int], int, int, int]
 # Rows of a row-major matrix are fetched ahead for so many strips at once, as memory is faster in long runs.
 _BAND = 4
 _STRIPS_AHEAD = 2  # of responses that do not lie side by side
+_LOADS = (8, load_some), (4, load_floats)  # for each size of item
 
 # A reader holds a copy of a strip, the size of its bands, the numbers of the steps, and offsets to fetch.
 _OWN_BAND = MAX_STEPS
 _NUMBERS = _OWN_BAND + 1
 _OFFSETS = _NUMBERS + MAX_STEPS // LANES
-READER_SIZE: Size = _OFFSETS + _BAND * MAX_STEPS // LANES
+READER_SIZE = _OFFSETS + _BAND * MAX_STEPS // LANES
+
+
+@inner
+def list_members(target: Span[int], column: Span[int], first: int, count: int) -> None:
+    """Describe some of the fits' columns that an OWN column stands for.
+
+    If it has a stride, its table has only the first of them, and the others follow so many bytes apart.
+    """
+    step = column[STRIDE]
+    for index in range(count):
+        source = column_for(column, 0 if step else first + index)
+        member = column_of(target, index)
+        for field in range(FIELDS):
+            member[field] = source[field]
+        member[ADDRESS] += (first + index) * step
 
 
 @inner
@@ -133,6 +160,26 @@ def _round_ticks(copy: Span[Vec], source: Span[int], width: int, steps: int) -> 
         copy[step] = select(is_ticks, leading(widen_ticks(copy[step])), copy[step])
 
 
+@staged
+def _transpose_runs(copy: Span[Vec], source: Span[int], width: int, start: int, count: int) -> None:
+    """Copy consecutive rows of contiguous columns, a square at a time."""
+    columns = [source + Int(Int.of(width + -1)).at_most(index) * FIELDS for index in range(LANES)]
+    sizes = [Int(column[STRIDE]) for column in columns]
+    runs: list[Span] = [
+        Span(bytes_at(Int(column[ADDRESS]), 0, Int(column[ROWS]) * size)) + size * start
+        for column, size in zip(columns, sizes, strict=True)
+    ]
+    with repeat(steps_for(count)) as square:
+        first = square * LANES
+        loaded = [Variable(splat(0.0)) for _ in runs]
+        for values, run, size in zip(loaded, runs, sizes, strict=True):
+            for own_size, load in _LOADS:
+                with when(size, "==", own_size):
+                    values.set(load(run + first * own_size, first * -1 + count))
+        for index, row in enumerate(transposed([values.get().ir for values in loaded])):
+            copy[first + index] = row
+
+
 @inner
 def copy_separate(
     copy: Span[Vec], source: Span[int], width: int, start: int, rows: Span[int], steps: int
@@ -149,15 +196,7 @@ def copy_separate(
         for index in range(LANES):
             gather(column_of(source, min(index, width - 1)), rows, steps, doubles(copy) + index, LANES)
         return False
-    count = rows[steps - 1] + 1 - start
-    for index in range(LANES):
-        response = column_of(source, min(index, width - 1))
-        size = item_size(response)
-        memory = memory_of(response, 1) + start * size
-        for step in range(0, count, LANES):
-            copy[step + index] = load_items(memory + step * size, size, count - step)
-    for step in range(0, count, LANES):
-        transpose(copy + step)
+    _transpose_runs(copy, source, width, start, rows[steps - 1] + 1 - start)
     return True
 
 
@@ -170,10 +209,36 @@ def _copy_as_floats(
     return is_run
 
 
+class Watch:
+    """The range and the digest of up to `MAX_STEPS` vectors that pass through a staged loop.
+
+    Two digests take turns. That hides their latency, and neither's rotation comes full circle.
+    """
+
+    def __init__(self, column: Span[Vec]) -> None:
+        self._column = column
+        self._digests = [Variable(as_bits(splat(0.0))) for _ in range(2)]
+        self._low, self._high = Variable(splat(np.inf)), Variable(splat(-np.inf))
+
+    def see(self, values: Vec) -> Vec:
+        self._low.set(smaller(values, self._low.get()))
+        self._high.set(larger(values, self._high.get()))
+        due, waiting = self._digests
+        stirred = stir(due.get(), as_bits(values))
+        due.set(waiting.get())
+        waiting.set(stirred)
+        return values
+
+    def note(self) -> None:
+        self._column[LOWEST], self._column[HIGHEST] = self._low.get(), self._high.get()
+        for digest in self._digests:
+            note_digest(self._column, digest.get())
+
+
 def strip_steps(
     memory: Span, rows: Span[int], stride: int, size: int, width: int, steps: int
 ) -> Iterator[tuple[Int, Vec]]:
     """A staged loop over a `Strip`'s steps and vectors. Its body is emitted once for each size of item."""
-    for own_size, load in ((8, load_some), (4, load_floats)):
+    for own_size, load in _LOADS:
         with when(size, "==", own_size), repeat(steps) as step:
             yield step, load(memory + Int(rows[step]) * stride, width)

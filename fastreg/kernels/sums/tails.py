@@ -9,8 +9,8 @@ import itertools
 import numpy as np
 
 from fastreg.kernels.jit import inner, linked
-from fastreg.kernels.load.strips import Strip, strip_steps
-from fastreg.kernels.load.tile import BOUND, COLUMN, HIGHEST, LOWEST, WEIGHTS, note_digest
+from fastreg.kernels.load.strips import Strip, Watch, strip_steps
+from fastreg.kernels.load.tile import BOUND, COLUMN, HIGHEST, LOWEST, WEIGHTS
 from fastreg.kernels.simd import (
     LANES,
     Int,
@@ -19,7 +19,6 @@ from fastreg.kernels.simd import (
     Vec,
     Wide,
     any_lane,
-    as_bits,
     doubles,
     fma,
     is_nan,
@@ -32,7 +31,6 @@ from fastreg.kernels.simd import (
     splat,
     sqrt,
     staged,
-    stir,
     when,
     wide,
     wides,
@@ -44,7 +42,6 @@ from fastreg.kernels.sums.state import HIGH, LOW, reach_of, scale_of, shift_of, 
 # HAS_GAPS is 1 for a response that is missing some of the usable rows.
 SHIFT, SCALE, SUMMED_FROM, HAS_GAPS = range(-4, 0)
 NOTES = 4
-_DIGEST_STEPS = 64  # the digest's rotation comes full circle after so many
 
 
 @staged
@@ -75,22 +72,15 @@ def _read(
 ) -> None:  # fmt: skip
     """Copy a strip to a column at its tail's shift and scale, with zeros in the gaps."""
     shift, scale = tail[SHIFT], tail[SCALE]
-    low, high = Variable(splat(np.inf)), Variable(splat(-np.inf))
-    digest = Variable(as_bits(splat(0.0)))
+    watch = Watch(column)
     gaps = Variable(tail[HAS_GAPS] > 0.0)
     for step, values in strip_steps(memory, rows, stride, size, width, steps):
-        low.set(smaller(values, low.get()))
-        high.set(larger(values, high.get()))
-        digest.set(stir(digest.get(), as_bits(values)))
-        has_value = ~is_nan(values)
+        has_value = ~is_nan(watch.see(values))
         gaps.set(gaps.get() | ~has_value)
         present[step] = Int(lane_bits(has_value))
         column[step] = select(has_value, (values - shift) * scale, 0.0)
-        with when(step, "==", _DIGEST_STEPS - 1):
-            note_digest(column, digest.get())
-    column[LOWEST], column[HIGHEST] = low.get(), high.get()
+    watch.note()
     tail[HAS_GAPS] = select(gaps.get(), 1.0, 0.0)
-    note_digest(column, digest.get())
 
 
 @inner
