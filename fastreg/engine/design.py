@@ -287,10 +287,11 @@ class Design:
             tables[:, column] = np.tile(_traits_of.__wrapped__(own)[1:], (n_groups, 1))
         return tables
 
-    def take(self, rows: np.ndarray) -> "Design":
+    def take(self, rows: np.ndarray | slice) -> "Design":
+        count = len(range(self.rows)[rows] if isinstance(rows, slice) else rows)
         predictors = [block.take(rows) for block in self.predictors]
         responses = [block.take(rows) for block in self.responses]
-        return Design(len(rows), predictors, responses, self.weights and self.weights.take(rows))
+        return Design(count, predictors, responses, self.weights and self.weights.take(rows))
 
     def predictor(self, index: int) -> Predictor:
         return columns_of(self.predictors, [index])[0]

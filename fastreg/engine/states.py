@@ -5,6 +5,7 @@ from copy import copy
 
 import numpy as np
 
+from fastreg.engine.by_level import repays_levels, sum_by_level
 from fastreg.engine.design import FLOAT64_ROUNDING, Design, in_full, traits_by_fit
 from fastreg.engine.grouping import Grouping, fits_of
 from fastreg.engine.own_columns import sum_own_columns
@@ -52,7 +53,9 @@ class States:
         if grouping.rows != design.rows:
             raise ValueError("the groups and the columns differ in length")  # the kernels trust them
         stored: StateArrays | np.ndarray
-        if design.own and design.n_responses > 1:
+        if repays_levels(design, grouping):
+            stored, digest, fill = sum_by_level(design, grouping, cls.of)
+        elif design.own and design.n_responses > 1:
             stored, digest, fill = sum_own_columns(design, grouping)
         elif design.n_responses > 1 and repays_sharing(design, grouping):
             stored, digest, fill = sum_responses(design, grouping)
@@ -168,7 +171,7 @@ class States:
         return resized
 
     def with_predictors(self, kept: list[int]) -> "States":
-        """The states of the model that has only the listed predictors, which ascend."""
+        """The states of the model that has only the listed predictors, in that order."""
         shared = [0, *(place + 1 for place in kept)]
         columns = [*shared, self.columns - 1]
         smaller = copy(self)

@@ -121,7 +121,7 @@ def test_robust_errors_and_diagnostics(kind, shape):
     solution = states_of(y, x, codes).solve(True)
     rows = rows_of(y, x, codes, chunks=1 if kind == "cluster" and shape[0] == 1 else 3)
     if kind == "cluster":
-        robust = covariance.clustered(solution, with_clusters(rows, clusters), "c")
+        robust = covariance.clustered(solution, [with_clusters(rows, clusters)], solution.rank, "c")
     else:
         robust = (
             covariance.newey_west(solution, rows, 7)
