@@ -39,15 +39,8 @@ def _slots_of(columns: Sequence[int]) -> list[int]:
     """Where the state of some columns, in any order, lies in that of them all."""
     slots = list(range(state_size(0)))
     for place, column in enumerate(columns):
-<<<<<<< HEAD
         sums = [state_size(max(column, other)) + 2 + 2 * min(column, other) for other in columns[: place + 1]]
         slots += [start + half for start in (state_size(column), *sums) for half in (0, 1)]
-=======
-        products = (
-            state_size(max(column, other)) + 2 + 2 * min(column, other) for other in columns[: place + 1]
-        )
-        slots += [start + half for start in (state_size(column), *products) for half in (0, 1)]
->>>>>>> main
     return slots
 
 
