@@ -14,6 +14,7 @@ import numpy as np
 
 from fastreg import thresholds
 from fastreg.engine.effects.links import Links
+from fastreg.engine.effects.tasks import aligned
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -58,7 +59,7 @@ class Solver:
 
     def solve(self, totals: np.ndarray, tolerance: float) -> np.ndarray:
         """The cells' estimates, from their totals of variables whose norm in each fit is about one."""
-        means = totals * self._per_weight
+        means = np.multiply(totals, self._per_weight, out=aligned(totals.shape))
         left_over = totals[:, self.rest] - self._links.spread(means, self._largest, self._others, self.rest)
         estimates = self._completed(self._solve_rest(left_over, tolerance))
         estimates[:, self._first] += means[:, self._first]
@@ -70,7 +71,7 @@ class Solver:
 
     def _completed(self, rest: np.ndarray) -> np.ndarray:
         """Estimates for all cells, of which those of the largest effect undo the others' on average."""
-        estimates = np.empty((len(rest), self.rest.stop, rest.shape[2]))
+        estimates = aligned((len(rest), self.rest.stop, rest.shape[2]))
         estimates[:, self.rest] = rest
         totals = self._links.spread(estimates, self._others, self._largest, self._first)
         np.multiply(totals, -self._per_weight[:, self._first], out=estimates[:, self._first])

@@ -1,13 +1,21 @@
 """Sharing out a pass that adds rows to their cells' totals."""
 
+import itertools
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from fastreg import thresholds
+from fastreg.engine.partition import line_aligned
 from fastreg.engine.threads import run, slices
 
 Range = tuple[int, int]
+
+
+def aligned(shape: tuple[int, ...]) -> np.ndarray:
+    """An empty array in which no vector straddles two cache lines."""
+    return line_aligned(math.prod(shape)).reshape(shape)
 
 
 def response_ranges(responses: int, rows: int) -> list[Range]:
@@ -27,10 +35,15 @@ def over_rows(
     least = max(thresholds.FEWEST_LINKS_A_TASK, thresholds.LINKS_A_CELL_A_TASK * cells * (width > 0))
     count = min(rows // least, thresholds.TASKS_A_PASS // max(len(chosen), 1))
     count = max(count // 2 * 2, 2 if len(chosen) == 1 and rows > thresholds.FEWEST_LINKS_A_TASK else 1)
-    parts = slices(rows, max(-(-rows // count), 1))
-    totals = np.zeros((max(len(parts), 1), *shape))
-    tasks = [((part.start, part.stop), some, own) for part, own in zip(parts, totals) for some in chosen]  # noqa: B905
-    run(lambda task: work(*task), tasks)
+    parts = slices(rows, max(-(-rows // count), 1)) or [slice(0, 0)]
+    totals = aligned((len(parts), *shape))
+
+    def add(task: tuple[int, Range]) -> None:
+        place, some = task
+        totals[place, slice(*some)] = 0.0
+        work((parts[place].start, parts[place].stop), some, totals[place])
+
+    run(add, list(itertools.product(range(len(parts)), chosen)))
     for more in totals[1:]:
         totals[0] += more
     return totals[0]

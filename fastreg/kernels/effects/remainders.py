@@ -12,7 +12,6 @@ from fastreg.kernels.load.tile import (
     COLUMN,
     FINE_DIGITS,
     HAS_FINE,
-    TILE_ROWS,
     WEIGHTS,
     ahead,
     start_tile,
@@ -28,36 +27,69 @@ from fastreg.kernels.simd import (
     lane,
     leading,
     load_some,
+    loose_sum,
     pair,
     prefetch,
     select,
     span,
     splat,
     store_some,
+    trailing,
     transpose,
     vecs,
-    wide,
 )
 from fastreg.kernels.workspace import Parts, Size, workspace
 
+_ROWS = 128  # at a time; as vectors they take twice the room of a tile
+
 
 @inner
-def _turn_step(work: Parts, step: int, first: int, loaded: int, variables: int) -> None:
-    """Make a vector of each row in one step, from its `first` variable on. A 1 follows the last."""
+def _turn_rows(rows: Span[Vec], columns: Span[Vec], count: int, one_at: int, steps: int) -> None:
+    """Make a vector of each row of some columns, with a 1 in lane `one_at` and zeros in the other lanes."""
+    for step in range(steps):
+        square = rows + step * LANES
+        for index in range(LANES):
+            square[index] = columns[index * COLUMN + step] if index < count else splat(index == one_at)
+        transpose(square)
+
+
+@inner
+def _turn_fine_digits(work: Parts, columns: Span[Vec], count: int, steps: int) -> bool:
+    """False, with nothing done, if no column has any."""
     has_fine = False
-    for index in range(LANES):
-        work.values[index] = splat(first + index == variables)
-        work.fine[index] = splat(0.0)
-        if first + index < loaded:
-            column = work.tile + (1 + first + index) * COLUMN
-            prefetch(ahead(column)[step])
-            work.values[index] = column[step]
-            if lane(column[HAS_FINE], 0) > 0.0:
-                work.fine[index] = column[FINE_DIGITS + step]
-                has_fine = True
-    transpose(work.values)
+    for index in range(count):
+        has_fine |= lane(columns[index * COLUMN + HAS_FINE], 0) > 0.0
+    for index in range(count if has_fine else 0):
+        column = columns + index * COLUMN
+        for step in range(steps):
+            column[FINE_DIGITS + step] = select(column[HAS_FINE] > 0.0, column[FINE_DIGITS + step], 0.0)
     if has_fine:
-        transpose(work.fine)
+        _turn_rows(work.fine, columns + FINE_DIGITS, count, -1, steps)
+    return has_fine
+
+
+@inner
+def _subtract_cells(
+    work: Parts, has_fine: bool, cells: Span, count: int, means: Span[float], width: int, left: int
+) -> None:
+    """Take one effect's means off the rows, and keep what rounding loses among the fine digits."""
+    for row in range(count):
+        cell = cells[row]
+        mean = means + max(cell, 0) * width
+        known = pair(work.values[row], work.fine[row] if has_fine else splat(0.0))
+        exact = loose_sum(known, -pair(load_some(mean, left), load_some(mean + (width >> 1), left)))
+        work.values[row] = leading(exact) if cell >= 0 else splat(np.nan)
+        work.fine[row] = trailing(exact)
+
+
+@inner
+def _add_to_cells(
+    rows: Span[Vec], weights: Span[float], cells: Span, count: int, totals: Span[Vec], vectors: int
+) -> None:
+    for row in range(count):
+        if weights[row] > 0.0 and cells[row] >= 0:
+            place = cells[row] * vectors
+            totals[place] = fma(rows[row], weights[row], totals[place])
 
 
 @inner
@@ -69,7 +101,7 @@ def _note_weights(tile: Span[Vec], steps: int, weighted: bool) -> None:
 
 @workspace
 def remainders_workspace(columns: int) -> dict[str, Size]:
-    return {"tile": tile_size(columns), "values": LANES, "fine": LANES}
+    return {"tile": tile_size(columns), "values": _ROWS, "fine": _ROWS}
 
 
 @entry(
@@ -105,34 +137,32 @@ def take_out_means(
         own_means = span(means) + response * n_cells * width
         own_totals = vecs(span(totals)) + response * n_cells * vectors
         chosen = response if loaded == variables else ~response
-        for start in range(rows[0], rows[1], TILE_ROWS):
-            count = min(TILE_ROWS, rows[1] - start)
+        for start in range(rows[0], rows[1], _ROWS):
+            count = min(_ROWS, rows[1] - start)
+            steps = steps_for(count)
             load_run(work.tile, span(table), variables - 1, chosen, no_order(), start, count)
-            _note_weights(work.tile, steps_for(count), table[0, KIND] != ABSENT)
+            _note_weights(work.tile, steps, table[0, KIND] != ABSENT)
             for index in range(count if len(weights) else 0):
                 span(weights)[response * n_rows + start + index] = row_weights[index]
             for first in range(0, variables + (vectors > 0), LANES):
                 left = variables - first
-                for step in range(steps_for(count)):
-                    _turn_step(work, step, first, loaded, variables)
-                    for index in range(min(LANES, count - step * LANES)):
-                        row = start + step * LANES + index
-                        exact = pair(work.values[index], work.fine[index])
-                        is_placed = True
-                        for effect in range(effects):
-                            cell = span(cells)[effect * n_rows + row]
-                            if cell < 0:
-                                exact = wide(np.nan)
-                                is_placed = False
-                                break
-                            mean = own_means + (cell * width + first)
-                            exact -= pair(load_some(mean, left), load_some(mean + variables, left))
-                        remainder = leading(exact)
-                        if len(remainders):
-                            place = (response * n_rows + row) * variables + first
-                            store_some(span(remainders) + place, remainder, left)
-                        weight = row_weights[row - start]
-                        if vectors and is_placed and weight > 0.0:
-                            for effect in range(effects):
-                                place = span(cells)[effect * n_rows + row] * vectors + first // LANES
-                                own_totals[place] = fma(remainder, weight, own_totals[place])
+                columns = work.tile + (1 + first) * COLUMN
+                present = min(loaded - first, LANES)
+                for index in range(present):
+                    for step in range(steps):
+                        prefetch(ahead(columns + index * COLUMN)[step])
+                _turn_rows(work.values, columns, present, left, steps)
+                has_fine = _turn_fine_digits(work, columns, present, steps)
+                for effect in range(effects):
+                    own_cells = span(cells) + (effect * n_rows + start)
+                    _subtract_cells(
+                        work, has_fine or effect > 0, own_cells, count, own_means + first, width, left
+                    )
+                for row in range(count if len(remainders) else 0):
+                    place = (response * n_rows + start + row) * variables + first
+                    store_some(span(remainders) + place, work.values[row], left)
+                for effect in range(effects if vectors else 0):
+                    own_cells = span(cells) + (effect * n_rows + start)
+                    _add_to_cells(
+                        work.values, row_weights, own_cells, count, own_totals + first // LANES, vectors
+                    )
