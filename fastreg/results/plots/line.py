@@ -27,28 +27,23 @@ from fastreg.results.result import Result
 from fastreg.results.summary import title_of
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
 def fitted_line(result: Result, alpha: float) -> "Figure":
     need_one_fit(result, "plot_line()")
-    name, place, scale, offset = _variable(result)
-    x, y, weights = np.concatenate([_points(chunk.design, place) for chunk in result.rows()], axis=1)
+    name, place, scale, offset = line_variable(result)
+    x, y, weights = np.concatenate([used_points(chunk.design, place) for chunk in result.rows()], axis=1)
     if not len(x):
         raise ValueError("this fit has no rows to plot; see its status")
     x = x * scale + offset
     grid = np.linspace(x.min(), x.max(), 800)
-    chunk = _grid_chunk(result, name, grid)
+    chunk = grid_chunk(result, name, grid)
     mean = _band(Predictor(result, "confidence", alpha), chunk)
     single = _band(Predictor(result, "prediction", alpha, np.median(weights)), chunk)
     figure, axes = new_figure(1, 1, (7.5, 5))
-    if result.model.kinds.get(name) == TIME:
-        from matplotlib import dates
-
-        days = NANOSECONDS[result.model.time_unit] / NANOSECONDS["D"]
-        x, grid = (values * days + dates.date2num(np.datetime64("1970-01-01")) for values in (x, grid))
-        axes.xaxis_date()
-        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    x, grid = along_axis(axes, result, name, x, grid)
     scatter(axes, x, y)
     level = f"{100 * (1 - alpha):g}%"
     at_weight = " at the median weight" if result.model.weights else ""
@@ -65,11 +60,29 @@ def fitted_line(result: Result, alpha: float) -> "Figure":
     return finished(figure)
 
 
+def along_axis(axes: "Axes", result: Result, name: str, *values: np.ndarray) -> tuple[np.ndarray, ...]:
+    """A variable's values as the horizontal axis takes them, which shows dates if they are timestamps."""
+    if result.model.kinds.get(name) != TIME:
+        return values
+    from matplotlib import dates
+
+    show_dates(axes)
+    days = NANOSECONDS[result.model.time_unit] / NANOSECONDS["D"]
+    return tuple(each * days + dates.date2num(np.datetime64("1970-01-01")) for each in values)
+
+
+def show_dates(axes: "Axes") -> None:
+    from matplotlib import dates
+
+    axes.xaxis_date()
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
+
+
 def _band(predictor: Predictor, chunk: Chunk) -> Interval:
     return predictor.intervals(predictor.at(chunk))
 
 
-def _variable(result: Result) -> tuple[str, int, float, float]:
+def line_variable(result: Result) -> tuple[str, int, float, float]:
     """The horizontal variable: its name, and the predictor, scale and offset that give its values."""
     model = result.model
     if len(model.predictors) == 1:
@@ -90,14 +103,14 @@ def _variable(result: Result) -> tuple[str, int, float, float]:
     )
 
 
-def _points(design: Design, place: int) -> np.ndarray:
+def used_points(design: Design, place: int) -> np.ndarray:
     """The used rows' predictor, response and weight."""
     x, y = (block.floats().ravel() for block in (design.predictor(place), design.responses[0]))
     weights = design.weights.floats() if design.weights else np.ones(len(x))
     return np.stack([x, y, weights])[:, finite(x, y, np.where(weights > 0, 0.0, np.nan))]
 
 
-def _grid_chunk(result: Result, name: str, grid: np.ndarray) -> Chunk:
+def grid_chunk(result: Result, name: str, grid: np.ndarray) -> Chunk:
     model = result.model
     if len(model.predictors) == 1:
         return Chunk(

@@ -1,0 +1,144 @@
+"""Pieces of series in the lanes: their rows, and states that grow by one row at a time.
+
+A piece is a range of positions within one group. A kernel's jobs are the pieces, each with every response.
+"""
+
+import numpy as np
+
+from fastreg.kernels.jit import inlined, inner, linked
+from fastreg.kernels.load.reading import SCATTERED, follow_order, load_run, load_tile
+from fastreg.kernels.load.tile import COLUMN, FINE_DIGITS, HAS_FINE, WEIGHTS, listed_rows
+from fastreg.kernels.simd import (
+    LANES,
+    Span,
+    Vec,
+    any_lane,
+    bits,
+    doubles,
+    integers,
+    lane,
+    largest,
+    select,
+    splat,
+    whole_numbers,
+    wide,
+)
+from fastreg.kernels.solve.factor import TRAITS, notes_on
+from fastreg.kernels.sums.state import COUNT, HIGH, LOW, extent_of, products, scale_of, shift_of, widen
+
+# A table of pieces has these for each. NUMBER is the piece's place in the arrays that have a row for each.
+PIECE_START, PIECE_END, PIECE_GROUP, PIECE_NUMBER = PIECE_FIELDS = range(4)
+_PIECE_SIZE = len(PIECE_FIELDS)
+# What is noted of the lanes' jobs. The last two are integers: the job's own row, and that of its fit.
+START, LENGTH, RESPONSE, JOB, FIT = LANE_NOTES = range(5)
+
+
+@linked
+def take_jobs(jobs: Span[Vec], pieces: Span[int], responses: int, first: int, used: int) -> int:
+    """Give each lane a job, and the spare lanes no rows. Returns the most rows that one has."""
+    for index in range(LANES):
+        job = first + min(index, used - 1)
+        piece = pieces + job // responses * _PIECE_SIZE
+        response = job % responses
+        doubles(jobs + START)[index] = piece[PIECE_START]
+        doubles(jobs + LENGTH)[index] = piece[PIECE_END] - piece[PIECE_START] if index < used else 0
+        doubles(jobs + RESPONSE)[index] = response
+        integers(jobs + JOB)[index] = piece[PIECE_NUMBER] * responses + response
+        integers(jobs + FIT)[index] = piece[PIECE_GROUP] * responses + response
+    return int(lane(largest(jobs[LENGTH]), 0))
+
+
+@linked
+def note_traits(factor: Span[Vec], columns: int, jobs: Span[Vec], tables: Span[float]) -> None:
+    """Give each lane the traits in its response's table."""
+    for index in range(LANES):
+        table = tables + int(lane(jobs[RESPONSE], index)) * columns * TRAITS
+        for column in range(columns):
+            for trait in range(TRAITS):
+                doubles(notes_on(factor, columns, column) + trait)[index] = table[column * TRAITS + trait]
+
+
+@inner
+def _copy_to_lane(target: Span[Vec], index: int, source: Span[Vec], count: int) -> None:
+    for step in range(count):
+        doubles(target + step)[index] = doubles(source)[step]
+
+
+@linked
+def load_steps(
+    tile: Span[Vec],
+    spare: Span[Vec],
+    table: Span[int],
+    predictors: int,
+    order: Span[int],
+    jobs: Span[Vec],
+    done: int,
+    steps: int,
+    weighted: bool,
+) -> None:
+    """Fill a tile with each lane's next rows, and list those. `spare` is another tile."""
+    rows = listed_rows(tile)
+    lengths = jobs[LENGTH] - done
+    for step in range(steps):
+        bits(rows)[step] = whole_numbers(jobs[START] + select(lengths > step, splat(done + step), 0.0))
+    follow_order(rows, order, steps * LANES)
+    response = lane(jobs[RESPONSE], 0)
+    if not any_lane(jobs[RESPONSE] != response):
+        load_tile(tile, table, predictors, int(response), SCATTERED, steps * LANES, lengths, SCATTERED)
+        return
+    for step in range(steps):
+        tile[step] = splat(0.0)
+    for index in range(LANES):
+        count = min(steps, int(lane(lengths, index)))
+        if count <= 0:
+            continue
+        first = int(lane(jobs[START], index)) + done
+        load_run(spare, table, predictors, int(lane(jobs[RESPONSE], index)), order, first, count)
+        for column in range(predictors + 2):
+            own, source = tile + column * COLUMN, spare + column * COLUMN
+            _copy_to_lane(own, index, source, count)
+            doubles(own + HAS_FINE)[index] = has_fine = lane(source[HAS_FINE], 0) if column else 0.0
+            if has_fine > 0.0:
+                _copy_to_lane(own + FINE_DIGITS, index, source + FINE_DIGITS, count)
+        if weighted:
+            _copy_to_lane(tile + WEIGHTS, index, spare + WEIGHTS, count)
+
+
+@inlined
+def _include(state: Span[Vec], columns: int, column: int, value: Vec) -> None:
+    """Extend a column's range to a value, unless that is NaN."""
+    extent = extent_of(state, column)
+    if any_lane((value < extent[LOW]) | (value > extent[HIGH])):
+        widen(state, columns, column, value, value)
+
+
+@inlined
+def add_row(
+    state: Span[Vec],
+    centred: Span[Vec],
+    tile: Span[Vec],
+    step: int,
+    columns: int,
+    response_column: int,
+    weight: Vec,
+) -> None:
+    """Add one step of a tile, in the lanes that use it. The weights' logarithms are not summed."""
+    used = tile[step] > 0.0
+    _include(state, columns, 0, select(used, weight, np.nan))
+    weight = select(used, weight * scale_of(extent_of(state, 0)), 0.0)
+    for column in range(1, columns):
+        source = tile + (column if column < columns - 1 else response_column) * COLUMN
+        _include(state, columns, column, select(used, source[step], np.nan))
+        extent = extent_of(state, column)
+        value = (
+            source[step] - shift_of(extent) + select(source[HAS_FINE] > 0.0, source[FINE_DIGITS + step], 0.0)
+        )
+        centred[column] = select(used, value * scale_of(extent), 0.0)
+    state[COUNT] += tile[step]
+    products(state, 0)[0] += weight
+    for column in range(1, columns):
+        sums = products(state, column)
+        weighted = wide(centred[column]) * weight
+        sums[0] += weighted
+        for other in range(1, column + 1):
+            sums[other] += weighted * centred[other]
