@@ -5,7 +5,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from benchmarks import arrays, files, frames, report, sweep  # noqa: F401  (they register the workloads)
+from benchmarks import arrays, files, frames, report, service, sweep  # noqa: F401  (they register the workloads)
 from benchmarks.case import WORKLOADS
 from benchmarks.processes import CHECKS
 from benchmarks.timing import measure

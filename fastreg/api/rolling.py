@@ -159,7 +159,7 @@ def _check_series(model: Model, chunk: Chunk, kind: str) -> None:
         raise ValueError(
             f"{kind} errors follow time, but the rows are not in the order of {name!r}; pass it as on="
         )
-    standard_errors.check_series(model, kind, False, order.pooled.any())
+    standard_errors.check_series(model, f"{kind} errors", False, order.pooled.any())
 
 
 def _length_of(window: object) -> Length:

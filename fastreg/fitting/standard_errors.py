@@ -94,23 +94,26 @@ def _of_series(request: Request, find: Callable[[Iterable[Placed]], Robust]) -> 
     robust = find(order)
     has_rows = solution.nobs.reshape(-1, responses).any(axis=1)
     check_series(
-        request.model, robust.kind, order.unsorted.any(), has_rows.any() and order.interleaved[has_rows].all()
+        request.model,
+        f"{robust.kind} errors",
+        order.unsorted.any(),
+        has_rows.any() and order.interleaved[has_rows].all(),
     )
     return robust.voided(np.repeat(order.interleaved, responses)) if order.interleaved.any() else robust
 
 
-def check_series(model: Model, kind: str, unsorted: bool | np.bool_, interleaved: bool | np.bool_) -> None:
+def check_series(model: Model, what: str, unsorted: bool | np.bool_, interleaved: bool | np.bool_) -> None:
     if not (unsorted or interleaved):
         return
     name = model.time_columns[0]
     pooled = "for several series, fit each with by=, or use cov_type='cluster' and cluster="
     if unsorted:
         raise ValueError(
-            f"{kind} errors follow time, but the rows are not in the order of {name!r}, "
+            f"{what} follow time, but the rows are not in the order of {name!r}, "
             f"and a stream cannot be sorted; sort it, or load it into memory; {pooled}"
         )
     raise ValueError(
-        f"{kind} errors need one series, but many rows repeat or overlap in {name!r}, as pooled sensors do; "
+        f"{what} need one series, but many rows repeat or overlap in {name!r}, as pooled sensors do; "
         f"{pooled}; for one series, sort it, or name a column that orders it with on="
     )
 

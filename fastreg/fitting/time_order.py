@@ -53,13 +53,16 @@ class TimeOrder:
         return self.pooled & ~self._in_runs
 
     def __iter__(self) -> Iterator[Placed]:
-        for chunk in self._chunks:
-            design, grouping, positions = placed(chunk)
-            if chunk.times:
-                grouping = (
-                    self._arranged(chunk, positions) if chunk.is_whole else self._followed(chunk, positions)
-                )
-            yield design, grouping, positions
+        return map(self.placed, self._chunks)
+
+    def placed(self, chunk: Chunk) -> Placed:
+        """The next chunk of the pass."""
+        design, grouping, positions = placed(chunk)
+        if chunk.times:
+            grouping = (
+                self._arranged(chunk, positions) if chunk.is_whole else self._followed(chunk, positions)
+            )
+        return design, grouping, positions
 
     def _followed(self, chunk: Chunk, positions: np.ndarray) -> Grouping:
         """Check that a stream's chunk goes on from the last."""

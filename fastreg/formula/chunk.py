@@ -45,6 +45,16 @@ class Chunk(NamedTuple):
     undefined: int = 0  # complete rows that a function made missing
     is_whole: bool = False  # it has all the rows, and is no part of a stream
     effects: Sequence[tuple[Labels, Grouping]] = ()  # the levels of each fixed effect
+    clocks: Sequence[Column] = ()  # the model's `time_columns`, with all the rows of the frame
+    taken: tuple[np.ndarray, int] | None = None  # if it has just some rows of its frame: which, of how many
+
+    @property
+    def frame_rows(self) -> int:
+        return self.design.rows if self.taken is None else self.taken[1]
+
+    def in_frame(self, rows: np.ndarray) -> np.ndarray:
+        """Where some of its rows lie in the frame."""
+        return rows if self.taken is None else self.taken[0][rows]
 
     @property
     def codes(self) -> np.ndarray | None:
@@ -64,6 +74,8 @@ class Chunk(NamedTuple):
             row_labels=index,
             times=times,
             is_whole=self.is_whole,
+            clocks=self.clocks,
+            taken=(self.in_frame(rows), self.frame_rows),
             effects=[
                 (labels, Grouping(len(rows), each.count, codes=each.codes[rows]))
                 for labels, each in self.effects
@@ -95,8 +107,16 @@ def fitting_chunk(model: Model, frame: Frame) -> Chunk:
         read_from,
         builder.unseen,
         builder.undefined,
+        clocks=[_column_named(frame, name) for name in model.time_columns],
         effects=_effects_of(model, frame),
     )
+
+
+def _column_named(frame: Frame, name: str) -> Column:
+    """Arrays hold their predictors under one name."""
+    if name in frame:
+        return frame[name]
+    return next(column for column in frame.take([PREDICTORS]) if column.name == name)
 
 
 def groups_of(model: Model, frame: Frame, keys: Sequence[str]) -> tuple[Labels | None, Grouping]:

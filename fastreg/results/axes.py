@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 LabelColumns = dict[str, "np.ndarray | pa.Array | pa.ChunkedArray"]
 
 
+def in_zone(instants: "pa.Array", zone: str | None) -> "pa.Array":
+    """Times that are held in UTC, as their column had them."""
+    import pyarrow as pa
+
+    return instants.cast(pa.timestamp(instants.type.unit, zone)) if zone else instants
+
+
 @dataclass(eq=False)
 class Groups:
     """A position for each group. Without labels there is one position, and the batch has no leading axis."""
@@ -145,8 +152,7 @@ class Windows(Groups):
         if self.on and self.zone:
             import pyarrow as pa
 
-            instants = pa.array(columns[self.on], from_pandas=True)
-            columns[self.on] = instants.cast(pa.timestamp(instants.type.unit, self.zone))
+            columns[self.on] = in_zone(pa.array(columns[self.on], from_pandas=True), self.zone)
         columns.setdefault("row", self.rows[positions])
         return columns
 

@@ -13,6 +13,7 @@ from fastreg.inference import classical
 from fastreg.inference.classical import Sums
 from fastreg.results import (
     archive,
+    breaks,
     by_row,
     effects,
     hypothesis,
@@ -301,6 +302,13 @@ class Fit:
         """A row for each fit, with checks of linearity, normality, equal variance and independence."""
         return tables.diagnose(self._result)
 
+    def breakpoint(self, trim: float = 0.15) -> Table:
+        """A row for each fit: the input row and time that start a new regime, and the sup-F test of it.
+
+        Each regime has at least the share `trim` of the used rows. With AR1 errors, the test allows for them.
+        """
+        return breaks.table(self._result, trim)
+
     def to_xarray(self) -> "xr.Dataset":
         """The estimates and statistics as a labelled `xarray.Dataset`."""
         return tables.to_xarray(self._result)
@@ -320,6 +328,12 @@ class Fit:
         from fastreg.results.plots import line
 
         return line.fitted_line(self._result, alpha)
+
+    def plot_break(self, trim: float = 0.15) -> "Figure":
+        """The residuals in time about one fit's `breakpoint`, and for one variable each regime's line."""
+        from fastreg.results.plots import regimes
+
+        return regimes.two_regimes(self._result, trim)
 
     def plot_coef(
         self, term: str | int | None = None, alpha: float = 0.05, *, group: object = None
