@@ -2,32 +2,38 @@
 
 import numpy as np
 
-from fastreg.engine.residuals import FULL_LEVERAGE, Rows, residual_sums, sums_with_regressions
+from fastreg.engine.residuals import FULL_LEVERAGE, ResidualSums
 from fastreg.engine.solution import Solution
 from fastreg.inference.classical import quietly
 from fastreg.inference.distributions import chi2_pvalue, f_pvalue
 
 
-def durbin_watson(solution: Solution, rows: Rows) -> np.ndarray:
-    return np.where(solution.sigma > 0, residual_sums(solution, rows).differences, np.nan)
+def durbin_watson(solution: Solution, sums: ResidualSums) -> np.ndarray:
+    return np.where(solution.sigma > 0, sums.differences, np.nan)
 
 
-def _jarque_bera(n: np.ndarray, powers: np.ndarray) -> np.ndarray:
+def shape_of(n: np.ndarray, powers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The residuals' skewness and kurtosis."""
     mean, second, third, fourth = powers.T / n
     variance = second - mean**2
     skewness = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
     kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2
-    return n / 6 * (skewness**2 + (kurtosis - 3) ** 2 / 4)
+    return skewness, kurtosis
 
 
 @quietly
-def check_assumptions(solution: Solution, rows: Rows) -> dict[str, np.ndarray]:
-    """Tests of linearity, normality, constant variance and independence, and a count of outliers."""
-    sums, variance, linearity = sums_with_regressions(solution, rows)
+def check_assumptions(
+    solution: Solution, sums: ResidualSums, variance: Solution, linearity: Solution
+) -> dict[str, np.ndarray]:
+    """Tests of linearity, normality, constant variance and independence, and a count of outliers.
+
+    The arguments after the first are what `sums_with_regressions` gives.
+    """
     added = linearity.estimable[:, -2:].sum(axis=1)
     reset = (linearity.effects[:, -2:] ** 2).sum(axis=1) / added / linearity.sigma**2
     breusch_pagan = np.where(variance.df_model > 0, solution.nobs * variance.rsquared, np.nan)
-    jarque_bera = _jarque_bera(solution.nobs, sums.powers)
+    skewness, kurtosis = shape_of(solution.nobs, sums.powers)
+    jarque_bera = solution.nobs / 6 * (skewness**2 + (kurtosis - 3) ** 2 / 4)
     columns = {
         "reset": reset,
         "reset_p": f_pvalue(reset, added, linearity.df_resid),
@@ -54,3 +60,14 @@ def influence(
         "student_resid": standardised / np.sqrt(left_out),
         "cooks_d": standardised**2 * leverage / room / rank,
     }
+
+
+@quietly
+def in_coordinates(loadings: np.ndarray, changes: np.ndarray) -> np.ndarray:
+    """Changes of the coefficients, shaped (fit, term), in coordinates that keep the fitted values' length."""
+    square = loadings[:, loadings.shape[1] - loadings.shape[2] :]  # without the ones, if they are no term
+    moved = np.nan_to_num(changes)
+    for term in reversed(range(moved.shape[1])):
+        moved[:, term] /= np.where(square[:, term, term] == 0, np.inf, square[:, term, term])
+        moved[:, :term] -= moved[:, term, None] * square[:, term, :term]
+    return moved

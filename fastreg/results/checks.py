@@ -1,13 +1,25 @@
 """The checks of a fit's assumptions, over its rows in the order of time."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.engine.residuals import ResidualSums, residual_sums, sums_with_regressions
 from fastreg.engine.windows import check_rereading
-from fastreg.fitting.time_order import TimeOrder, falls_within
-from fastreg.inference import diagnostics
+from fastreg.fitting.time_order import TimeOrder, falls_within, placed
+from fastreg.inference import diagnostics, spikes
+from fastreg.inference.spikes import Spikes
 from fastreg.results.result import Result
+
+_MOST_NAMED = 3
+
+
+class Brief(NamedTuple):
+    """The checks that a summary reports."""
+
+    durbin_watson: np.ndarray
+    spikes: Spikes
 
 
 def _time_order(result: Result) -> TimeOrder:
@@ -29,12 +41,49 @@ def _of_series_only(result: Result, order: TimeOrder, statistics: np.ndarray) ->
     )
 
 
-def durbin_watson(result: Result) -> np.ndarray:
-    order = _time_order(result)
-    return _of_series_only(result, order, diagnostics.durbin_watson(result.solution, order))
+def _spikes(result: Result, sums: ResidualSums) -> Spikes:
+    return spikes.find(result.solution, sums, lambda: map(placed, result.rows_as_solved()))
+
+
+def for_summary(result: Result) -> Brief | None:
+    """If the checks apply, and the rows are still at hand."""
+    if result.batch.leading.overlaps or result.resistant:
+        return None
+    try:
+        order = _time_order(result)
+        sums = residual_sums(result.solution, order)
+        durbin_watson = diagnostics.durbin_watson(result.solution, sums)
+        return Brief(_of_series_only(result, order, durbin_watson), _spikes(result, sums))
+    except (ValueError, OSError):
+        return None
 
 
 def assumptions(result: Result) -> dict[str, np.ndarray]:
+    result.need_least_squares("diagnose")
     order = _time_order(result)
-    columns = diagnostics.check_assumptions(result.solution, order)
-    return columns | {"durbin_watson": _of_series_only(result, order, columns["durbin_watson"])}
+    sums, *regressions = sums_with_regressions(result.solution, order)
+    columns = diagnostics.check_assumptions(result.solution, sums, *regressions)
+    found = _spikes(result, sums)
+    return columns | {
+        "durbin_watson": _of_series_only(result, order, columns["durbin_watson"]),
+        "spikes": found.rows,
+        "spike_shift": found.shift,
+        "controlled": found.in_control,
+    }
+
+
+def spike_lines(result: Result, checked: Brief | None) -> list[str]:
+    """What a summary says of the fits that a few rows control."""
+    if checked is None or not checked.spikes.in_control.any():
+        return []
+    fits = np.flatnonzero(checked.spikes.in_control)
+    cure = "fr.rlm withstands such spikes" + (
+        ", with factors in place of the effects." if result.effects else "."
+    )
+    if result.batch.shape:
+        names = ", ".join(result.batch.names(fits[:_MOST_NAMED])) + ", ..." * (len(fits) > _MOST_NAMED)
+        return ["", f"A few rows control {len(fits):,} of the fits ({names}); see diagnose().", cure]
+    count, shift = int(checked.spikes.rows[0]), checked.spikes.shift[0]
+    subject, them = ("One row controls", "it") if count == 1 else (f"{count:,} rows control", "them")
+    change = "is exact" if shift == np.inf else f"moves by {shift:.3g} times its residual standard error"
+    return ["", f"{subject} this fit: without {them}, it {change}.", cure]

@@ -1,0 +1,82 @@
+"""`rlm`."""
+
+from fastreg.api.ols import second_argument
+from fastreg.data.adapters import UserData
+from fastreg.fitting import passes, resistant
+from fastreg.fitting.resistant import MM
+from fastreg.fitting.standard_errors import CLASSICAL
+from fastreg.formula.binding import Options, bind
+from fastreg.formula.learning import learn
+from fastreg.na_values import NaValues, NaValuesLike
+from fastreg.results import solving
+from fastreg.results.axes import Groups
+from fastreg.results.batch import Batch
+from fastreg.results.fit import Fit
+from fastreg.results.result import Result
+from fastreg.results.status import Status
+
+_OF_MOST_ROWS = Status.PERFECT | Status.CONSTANT_Y
+_STUCK = "in rlm, PERFECT and CONSTANT_Y describe most of the rows, as where a sensor was stuck"
+
+
+def rlm(
+    y: UserData,
+    x: UserData = None,
+    *,
+    method: str = MM,
+    data: UserData = None,
+    by: UserData = None,
+    weights: UserData = None,
+    cov_type: str = CLASSICAL,
+    maxlags: int | None = None,
+    cluster: UserData = None,
+    on: UserData = None,
+    na_values: NaValuesLike = None,
+    time_unit: str = "D",
+    intercept: bool = True,
+    axis: int | str | None = None,
+) -> Fit:
+    """Fit regressions that spikes cannot control: one, or one for each group and response.
+
+    The arguments are those of `ols`. Each method has its own standard errors, so `cov_type` and the options
+    that go with it are refused. Files and Dask are loaded into memory.
+
+    Parameters
+    ----------
+    method
+        "MM", as robustbase's `lmrob`, withstands spikes in the response and in the predictors, in up to half
+        the rows. "huber", as `MASS::rlm`, is quicker, but withstands them in the response alone.
+    """
+    method = resistant.checked_method(method)
+    _refuse_other_errors(cov_type, maxlags, cluster, on)
+    options = Options(by, weights, None, None, intercept, axis, time_unit, NaValues.of(na_values))
+    model, source, responses = bind(y, second_argument(x, data), options)
+    if model.effects:
+        raise ValueError(
+            "rlm cannot take fixed effects, as it cannot take out a level's mean before it knows the spikes; "
+            "write the column as a factor, as in C(g), or fit each level with by="
+        )
+    model = learn(model, source)
+    totals, rows, unchecked_rows = passes.gather(model, source)
+    batch = Batch(Groups(totals.labels), *responses, source.library)
+    filled, causes = solving.touched_by_fills(totals, batch)
+    ordinary = solving.usable_states(totals, filled).solve(model.intercept)
+    chunk = resistant.held_chunk(model, source, totals, unchecked_rows)
+    solution, errors = resistant.solve(method, chunk, ordinary)
+    ranges = solving.ranges_of_readings(totals)
+    result = Result(
+        model, batch, solution, totals.row_counter, rows, errors, filled, ranges, resistant=method
+    )
+    if (solution.status & ~ordinary.status & _OF_MOST_ROWS.value).any():
+        causes = [*causes, _STUCK]
+    solving.warn_of(result, totals.undefined, causes)
+    return Fit(result)
+
+
+def _refuse_other_errors(cov_type: str, maxlags: int | None, cluster: UserData, on: UserData) -> None:
+    is_other = str(cov_type).lower() != CLASSICAL
+    if is_other or not (maxlags is cluster is on is None):
+        raise ValueError(
+            "rlm has its method's own standard errors, which take the rows to be independent, so it takes no "
+            "cov_type, maxlags, cluster or on; for those, pass the `weight` of its augment() to ols"
+        )

@@ -1,0 +1,114 @@
+"""Whether a few rows control a least-squares fit.
+
+Spikes bend a fit towards themselves, and so hide from its residuals. The extreme rows are therefore peeled
+off first, in rounds, since large spikes hide smaller ones. Every row is then judged by the fit to the rest,
+and those that it cannot explain are the spikes. Each round is one pass, so this works on streams.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.engine.design import Design
+from fastreg.engine.grouping import Grouping
+from fastreg.engine.residuals import ResidualSums, Rows
+from fastreg.engine.reweighting import trimmed
+from fastreg.engine.solution import CONSTANT_Y, Solution
+from fastreg.inference.classical import quietly
+from fastreg.inference.diagnostics import in_coordinates, shape_of
+
+_FEWEST_DF = 6
+_EXCESS_KURTOSIS = 3.0  # of the residuals or the predictors; a fit with less has no spikes to look for
+_PEELED_BEYOND = 2.5  # residual standard errors
+_MOST_ROUNDS = 8
+_SHRUNK = 0.6  # peeling goes on while it shrinks the residuals, or a predictor's spread, to less than this
+_SPIKE_BEYOND = 8.0  # standard errors of prediction
+# Spikes control a fit if they move it by this many standard errors, and by one of the two amounts after it.
+_CLEAR_SHIFT = 6.0
+_LARGE_SHIFT = 1.0  # residual standard errors
+_LARGE_TILT = 0.5  # of all that the slopes explain
+
+
+class Spikes(NamedTuple):
+    """For each fit: how many rows are spikes, how far they move it, and whether that is control."""
+
+    rows: np.ndarray
+    shift: np.ndarray  # the root mean square change in the other rows' fitted values, over their own sigma
+    in_control: np.ndarray
+
+
+@quietly
+def find(solution: Solution, sums: ResidualSums, read: Callable[[], Rows]) -> Spikes:
+    """`sums` pick out the fits worth a look, so clean data is not read again."""
+    none = np.where(solution.sigma > 0, 0.0, np.nan)
+    spikes = Spikes(none, none.copy(), np.zeros(len(solution), bool))
+    is_suspect = _are_suspect(solution, sums).reshape(solution.n_groups, solution.n_responses)
+    if not is_suspect.any():
+        return spikes
+    groups, responses = (np.flatnonzero(is_suspect.any(axis=axis)) for axis in (1, 0))
+    places = np.full(solution.n_groups + 1, -1)
+    places[groups] = np.arange(len(groups))
+
+    def own_rows() -> Iterator[tuple[Design, Grouping, np.ndarray]]:
+        return ((design, grouping, places[positions]) for design, grouping, positions in read())
+
+    fits = (groups[:, None] * solution.n_responses + responses).ravel()
+    is_chosen = is_suspect.ravel()[fits]
+    ordinary = solution.take(fits, responses)
+    peeled = _peeled(ordinary, is_chosen, own_rows, responses)
+    cutoffs = np.where(is_chosen, _cutoffs(peeled, _SPIKE_BEYOND), np.nan)
+    cleaned = trimmed(peeled, own_rows(), responses, cutoffs, np.full(len(fits), np.inf))
+    found = _compared(ordinary, cleaned.solve(solution.intercept))
+    for whole, part in zip(spikes, found, strict=True):
+        whole[fits[is_chosen]] = part[is_chosen]
+    return spikes
+
+
+def _are_suspect(solution: Solution, sums: ResidualSums) -> np.ndarray:
+    """The predictors' kurtosis is Mardia's, which comes from the leverages."""
+    normal = solution.df_model * (solution.df_model + 2) + solution.intercept * (2 * solution.df_model + 1)
+    of_predictors = solution.nobs * sums.leverage_squares - normal
+    of_residuals = shape_of(solution.nobs, sums.powers)[1] - 3
+    is_heavy = np.fmax(of_predictors, of_residuals) > _EXCESS_KURTOSIS
+    return is_heavy & (solution.sigma > 0) & (solution.df_resid >= _FEWEST_DF)
+
+
+def _cutoffs(solution: Solution, sigmas: float) -> np.ndarray:
+    return np.where(solution.sigma == 0, solution.noise_floor + np.finfo(float).tiny, sigmas * solution.sigma)
+
+
+def _peeled(
+    ordinary: Solution, is_active: np.ndarray, read: Callable[[], Rows], responses: np.ndarray
+) -> Solution:
+    """Each fit stops on its own evidence, so that it does not depend on the others."""
+    current = ordinary
+    most_leverage = ordinary.rank + 1 + 4 * np.sqrt(ordinary.df_model)  # times the rows
+    for _ in range(_MOST_ROUNDS):
+        cutoffs = np.where(is_active, _cutoffs(current, _PEELED_BEYOND), np.nan)
+        states = trimmed(current, read(), responses, cutoffs, most_leverage / current.nobs)
+        if current is not ordinary:
+            states.values[~is_active] = current.states.values[~is_active]
+        before, current = current, states.solve(ordinary.intercept)
+        has_shrunk = (current.norms < _SHRUNK * before.norms)[:, :-1].any(axis=1)
+        is_active = is_active & (has_shrunk | (current.sigma < _SHRUNK * before.sigma)) & (current.sigma > 0)
+        if not is_active.any():
+            break
+    return current
+
+
+def _compared(ordinary: Solution, cleaned: Solution) -> Spikes:
+    count = ordinary.nobs - cleaned.nobs
+    change = in_coordinates(cleaned.loadings, ordinary.params - cleaned.params)
+    distance = np.where(count > 0, np.hypot.reduce(change, axis=1, initial=0.0) / cleaned.sigma, 0.0)
+    tilt = np.hypot.reduce(change[:, cleaned.intercept :], axis=1, initial=0.0)
+    explained = np.hypot.reduce(cleaned.effects[:, 1:], axis=1, initial=0.0)
+    shift = distance / np.sqrt(cleaned.nobs)
+    # Where most responses are one value, as rainfall's are, the rest are the signal.
+    is_judged = (cleaned.rank == ordinary.rank) & (cleaned.status & CONSTANT_Y == 0)
+    is_large = (shift > _LARGE_SHIFT) | (tilt > _LARGE_TILT * explained)
+    return Spikes(
+        np.where(is_judged, count, np.nan),
+        np.where(is_judged, shift, np.nan),
+        is_judged & is_large & (distance > _CLEAR_SHIFT),
+    )
