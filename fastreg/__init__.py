@@ -5,6 +5,7 @@ from fastreg.api.cor import cor
 from fastreg.api.cor_test import cor_test
 from fastreg.api.ols import ols, sums
 from fastreg.api.pairs import pairs
+from fastreg.api.rlm import rlm
 from fastreg.api.rolling import rolling
 from fastreg.errors import FitWarning
 from fastreg.files import Scan, scan
@@ -17,5 +18,5 @@ from fastreg.results.status import Status
 __version__ = "0.1.0"
 __all__ = [
     "Accumulator", "Fit", "FitWarning", "Interval", "Scan", "Status", "Sums", "Test", "anova", "cor",
-    "cor_test", "load", "ols", "pairs", "rolling", "scan", "sums",
+    "cor_test", "load", "ols", "pairs", "rlm", "rolling", "scan", "sums",
 ]  # fmt: skip

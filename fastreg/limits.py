@@ -41,14 +41,25 @@ def check_levels(name: str, count: int) -> None:
 
 def check_state(fits: int, terms: int, size: int) -> None:
     """Refuse to hold `size` bytes for a batch of fits."""
-    if (
-        size > 1 << 20
-        and size > (limit := float(os.environ.get("FASTREG_MAX_STATE_GIB", DEFAULT_STATE_GIB))) * 2**30
-    ):
+    if size > 1 << 20 and size > (limit := _state_gib()) * 2**30:
         raise ValueError(
             f"{fits:,} fits of {terms:,} terms need {size / 2**30:,.1f} GiB, and the limit is {limit:g} GiB; "
             "fit fewer at a time, or raise FASTREG_MAX_STATE_GIB"
         )
+
+
+def check_held_rows(purpose: str, rows: int, columns: int) -> None:
+    """Refuse to load or copy more rows than the limit on states allows."""
+    size = 8 * rows * columns
+    if size > 1 << 20 and size > (limit := _state_gib()) * 2**30:
+        raise ValueError(
+            f"{purpose} holds its rows in memory, where {rows:,} need {size / 2**30:,.1f} GiB, "
+            f"and the limit is {limit:g} GiB; fit fewer at a time, or raise FASTREG_MAX_STATE_GIB"
+        )
+
+
+def _state_gib() -> float:
+    return float(os.environ.get("FASTREG_MAX_STATE_GIB", DEFAULT_STATE_GIB))
 
 
 def check_rereading(purpose: str, windows: int, rows: int, rows_read: int, values_a_row: int) -> None:

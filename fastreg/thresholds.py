@@ -91,6 +91,10 @@ RESIDUAL_PRODUCTS_A_CALL = 1 << 27  # so that Ctrl-C never waits long
 FOLDED_SCORES_A_TASK = 1 << 18
 HASHED_VALUES_A_TASK = 1 << 19
 
+# Resistant fits
+RESISTANT_PRODUCTS_A_THREAD = 1 << 23  # in one pass over a fit's rows; with more, all threads share it
+RESISTANT_PRODUCTS_A_TASK = 1 << 26  # in all the passes of some short fits
+
 # Correlations
 COLUMNS_A_BLOCK = 432  # at most, on each side
 PAIR_PRODUCTS_A_TASK = 1 << 22

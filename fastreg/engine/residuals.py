@@ -23,6 +23,7 @@ from fastreg.kernels.rows.checks import (
     DIFFERENCES,
     FREEDOM,
     LAGGED,
+    LEVERAGE_SQUARES,
     OUTLIERS,
     POWERS,
     add_checks,
@@ -53,6 +54,7 @@ class ResidualSums(NamedTuple):
     differences: np.ndarray  # of the squared steps from each to the next
     lagged: np.ndarray  # of the products of neighbours
     outliers: np.ndarray  # how many have a standardised size above 3
+    leverage_squares: np.ndarray
     powers: np.ndarray  # (fit, 4): of the first four powers, about the first residual
 
 
@@ -125,7 +127,9 @@ def _sum_checks(
             _Pieces.of(grouping.segments, groups),
             solution,
         )
-    return ResidualSums(sums[:, DIFFERENCES], sums[:, LAGGED], sums[:, OUTLIERS], sums[:, POWERS:])
+    return ResidualSums(
+        sums[:, DIFFERENCES], sums[:, LAGGED], sums[:, OUTLIERS], sums[:, LEVERAGE_SQUARES], sums[:, POWERS:]
+    )
 
 
 @np.errstate(all="ignore")

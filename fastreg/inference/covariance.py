@@ -37,11 +37,11 @@ class Robust(NamedTuple):
     @classmethod
     def from_version_1(cls, kind: str, relative: np.ndarray, df: np.ndarray, note: str = "") -> "Robust":
         """From the first saved format, which held the relative covariance itself."""
-        return cls(kind, _root_of(relative, _RESOLVED_SHARE * np.einsum("fcc->fc", relative)), df, note)
+        return cls(kind, root_of(relative, _RESOLVED_SHARE * np.einsum("fcc->fc", relative)), df, note)
 
 
 @quietly
-def _root_of(matrices: np.ndarray, floors: np.ndarray) -> np.ndarray:
+def root_of(matrices: np.ndarray, floors: np.ndarray) -> np.ndarray:
     """Cholesky's method from the last row up, with a row of zeros at each pivot that is within its floor."""
     root = np.zeros_like(matrices)
     for row in reversed(range(matrices.shape[1])):
@@ -115,7 +115,7 @@ def _two_way_root(solution: Solution, first: np.ndarray, second: np.ndarray, bot
         )
         added = np.linalg.pinv(unit_loadings.transpose(0, 2, 1)) @ lacking
         relative[negative] += added @ added.transpose(0, 2, 1)
-    return _root_of(relative, _RESOLVED_SHARE * np.einsum("fcc->fc", one + other))
+    return root_of(relative, _RESOLVED_SHARE * np.einsum("fcc->fc", one + other))
 
 
 @quietly

@@ -8,6 +8,7 @@ import numpy as np
 from fastreg.engine.evaluate import evaluate
 from fastreg.formula.chunk import Chunk
 from fastreg.inference import diagnostics
+from fastreg.results import resistant
 from fastreg.results.result import Result
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ def rows_first(result: Result, values: np.ndarray) -> np.ndarray:
 def influence(result: Result) -> RowValues:
     """The columns of `augment`."""
     rows = own_rows(result, ["fitted", "resid", "leverage", "weight"])
+    if result.resistant:
+        return rows._replace(values=resistant.influence(result, rows))
     fitted, resid, leverage, weights = rows.values.values()
     solution = result.solution
     of_fits = [rows.of_fits(result, each) for each in (solution.sigma, solution.df_resid, solution.rank)]

@@ -40,7 +40,7 @@ Floats = NDArray[np.float64]
 
 
 class Fit:
-    """The result of `ols`, `rolling` or `Accumulator.fit`.
+    """The result of `ols`, `rlm`, `rolling` or `Accumulator.fit`.
 
     Statistics have the batch's `shape`, with a last axis of terms where they have one.
     """
@@ -142,7 +142,7 @@ class Fit:
 
     @property
     def sigma(self) -> Floats:
-        """The residual standard error."""
+        """The residual standard error; for `rlm`, the robust scale."""
         return self._shaped(self._result.solution.sigma)
 
     @property
@@ -203,6 +203,7 @@ class Fit:
     @property
     def sums(self) -> Sums:
         """The sums of squares and products in textbook notation."""
+        self._result.need_least_squares("sums")
         sums = classical.sums(self._result.solution, self._result.pooled)
         if self._result.model.flat:
             sums = sums._replace(mean_x=sums.mean_x[:, 0], sxx=sums.sxx[:, 0, 0], sxy=sums.sxy[:, 0])

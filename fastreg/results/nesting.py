@@ -90,6 +90,8 @@ def _same_groups(small: Result, large: Result) -> bool:
 
 def compare_nested(first: Result, second: Result) -> tables.Table:
     small, large = sorted((first, second), key=_size)
+    small.need_least_squares("anova")
+    large.need_least_squares("anova")
     if small.robust or large.robust:
         raise ValueError("anova assumes classical errors; with cov_type, use f_test on the larger fit")
     if small.batch.shape != large.batch.shape or not _same_groups(small, large):

@@ -34,6 +34,14 @@ class Result:
     filled: np.ndarray | None = None  # the fits that a fill value touches, whose states are void
     ranges: Mapping[str, np.ndarray] = field(default_factory=dict)  # of the model's hidden columns
     effects: Effects | None = None
+    resistant: str | None = None  # the method, for a fit from `rlm`
+
+    def need_least_squares(self, purpose: str) -> None:
+        if self.resistant:
+            raise ValueError(
+                f"{purpose} rests on sums of squares, which a fit from rlm does not minimise; "
+                "test its terms with f_test, find its spikes with augment(), or fit with ols"
+            )
 
     def rows_as_solved(self) -> Iterator[Chunk]:
         """The rows with any fixed effects taken out, for passes over the residuals."""
@@ -169,6 +177,8 @@ class Result:
 
     @lazy
     def llf(self) -> np.ndarray:
+        if self.resistant:  # it assumes no distribution
+            return frozen(np.full(len(self.solution), np.nan))
         return frozen(classical.log_likelihood(self.solution, self.model.weights is not None))
 
     @property

@@ -12,9 +12,11 @@ from fastreg.data.labels import Labels
 from fastreg.data.source import Axis
 from fastreg.engine.effects.means import CellMeans
 from fastreg.engine.effects.within import Within
+from fastreg.engine.resistant import Restated
 from fastreg.engine.states import States
 from fastreg.fitting.effects import Effects
 from fastreg.fitting.fill_values import Sighting
+from fastreg.fitting.resistant import checked_method
 from fastreg.fitting.totals import Totals
 from fastreg.formula.model import Model
 from fastreg.inference.covariance import Robust
@@ -25,7 +27,7 @@ from fastreg.results.result import Result
 
 VERSION = 2
 # A file lists the features that it needs, so that a new kind of model needs no new version.
-FEATURES = frozenset({"effects"})
+FEATURES = frozenset({"effects", "resistant"})
 _OVERALL = "overall_"  # before the names of the states from which no effect is taken out
 Json = dict[str, Any]
 
@@ -227,6 +229,10 @@ def pack_fit(result: Result) -> Packed:
     packed.put("filled", result.filled)
     if result.effects:
         _pack_effects(packed, result.effects)
+    if result.resistant:
+        packed.header["features"].append("resistant")
+        packed.header["resistant"] = result.resistant
+        packed.put("restated", np.stack(Restated.of(result.solution)))
     if robust := result.robust:
         packed.header["robust"] = {"kind": robust.kind, "note": robust.note}
         packed.arrays.update(robust_root=robust.root, robust_df=robust.df)
@@ -238,6 +244,10 @@ def unpack_fit(packed: Packed) -> Result:
     effects = _unpack_effects(packed, totals.states) if model.effects else None
     solution = effects.within.solve() if effects else totals.states.solve(model.intercept)
     result = Result(model, batch, solution, totals.sizes.copy, ranges=totals.ranges, effects=effects)
+    if "resistant" in packed.header:
+        result.resistant = checked_method(packed.header["resistant"])
+        restated = Restated(*packed.get("restated", (len(Restated._fields), batch.size)))
+        result.solution = restated.imposed_on(result.solution)
     if "filled" in packed.arrays:
         result.filled = packed.get("filled", (batch.size,), bool)
     if "robust" in packed.header:

@@ -1,8 +1,11 @@
 """A fit as text: R's summary for one fit, and an overview for a batch."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from fastreg.data.time_units import UNIT_NAMES
+from fastreg.fitting.resistant import METHODS
 from fastreg.results import by_row, checks, effects, formatting
 from fastreg.results.formatting import Text, grid, number, numbers, printable
 from fastreg.results.result import Result
@@ -38,19 +41,13 @@ def _heading(result: Result) -> list[str]:
         "Window": result.batch.leading.description,
         "Weights": printable(model.weights or ""),
     }
-    if robust:
+    if result.resistant:
+        details["Method"] = METHODS[result.resistant]
+    elif robust:
         details["Errors"] = ", ".join(filter(None, (robust.kind, printable(robust.note))))
     if model.uses_time:
         details["Time"] = f"in {UNIT_NAMES[model.time_unit]}, with timestamps from 1970-01-01 UTC"
     return [f"{name}: {value}" for name, value in details.items() if value]
-
-
-def _durbin_watson(result: Result) -> np.ndarray | None:
-    """If the rows are still at hand."""
-    try:
-        return None if result.batch.leading.overlaps else checks.durbin_watson(result)
-    except (ValueError, OSError):
-        return None
 
 
 def _autocorrelated(result: Result, statistics: np.ndarray) -> np.ndarray:
@@ -98,18 +95,19 @@ def _coefficient_lines(result: Result) -> list[str]:
 
 def _single(result: Result) -> list[str]:
     stats = {name: values[0] for name, values in result.scalars().items()}
-    durbin_watson = _durbin_watson(result) if stats["sigma"] > 0 else None
+    checked = checks.for_summary(result) if stats["sigma"] > 0 else None
+    durbin_watson = checked.durbin_watson if checked else None
     lines = _heading(result)
     if result.status[0]:
         lines.append(f"Status: {word_for(result.status[0])}")
-    if durbin_watson is not None and result.sizes[0] <= _MOST_RESIDUALS:
-        lines += _residual_lines(result)
+    if stats["sigma"] > 0 and (checked or result.resistant) and result.sizes[0] <= _MOST_RESIDUALS:
+        with suppress(ValueError, OSError):  # the rows may be gone
+            lines += _residual_lines(result)
     aliased = len(result.model.terms) - result.solution.df_model[0] - result.model.intercept
     note = f" ({aliased:.0f} not defined because of singularities)" if aliased > 0 else ""
     lines += ["", f"Coefficients:{note}", *_coefficient_lines(result), "---", formatting.STARS_LEGEND, ""]
-    lines.append(
-        f"Residual standard error: {number(stats['sigma'])} on {_count(stats['df_resid'])} degrees of freedom"
-    )
+    scale = "Robust residual standard error" if result.resistant else "Residual standard error"
+    lines.append(f"{scale}: {number(stats['sigma'])} on {_count(stats['df_resid'])} degrees of freedom")
     if dropped := result.n_dropped[0]:
         reason = "missingness or zero weight" if result.model.weights else "missingness"
         lines.append(f"  ({dropped} observation{'s' if dropped > 1 else ''} deleted due to {reason})")
@@ -127,7 +125,7 @@ def _single(result: Result) -> list[str]:
         lines.append(f"Durbin-Watson: {durbin_watson[0]:.3f}")
         if _autocorrelated(result, durbin_watson)[0]:
             lines += [f"  {line}" for line in _advice(result)]
-    return lines
+    return lines + checks.spike_lines(result, checked)
 
 
 def _count(value: float) -> str:
@@ -208,7 +206,8 @@ def _overview(result: Result) -> list[str]:
     if batch.leading.overlaps:  # windows that are still filling would crowd out the real faults
         usage = f"of which {np.count_nonzero(result.nobs == 0):,} have too few rows"
         status = np.where(result.nobs == 0, 0, status)
-    durbin_watson = _durbin_watson(result)
+    checked = checks.for_summary(result)
+    durbin_watson = checked.durbin_watson if checked else None
     lines = [
         *_heading(result),
         f"Fits: {batch.size:,}{shape}, {usage}",
@@ -218,7 +217,7 @@ def _overview(result: Result) -> list[str]:
     autocorrelated = 0 if durbin_watson is None else np.count_nonzero(_autocorrelated(result, durbin_watson))
     if autocorrelated > batch.size / 100:
         lines += ["", *_advice(result, f" in {autocorrelated:,} fits")]
-    return [*lines, "", *_flag_lines(result, status)]
+    return [*lines, *checks.spike_lines(result, checked), "", *_flag_lines(result, status)]
 
 
 def summary(result: Result) -> Text:

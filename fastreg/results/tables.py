@@ -114,6 +114,7 @@ def glance(result: Result) -> Table:
 
 
 def anova_of(result: Result, kind: object) -> Table:
+    result.need_least_squares("anova")
     spans = result.model.spans
     widths = [width for _, width in spans]
     if str(kind) in ("1", "I"):

@@ -120,7 +120,7 @@ def test_sources_that_are_read_in_chunks(data, source, formula):
     close(fit.resid, want.resid, atol=1e-10)
     close(fit["s2"].resid, want["s2"].resid, atol=1e-10)
     close(want.predict(source), want.predict(data))
-    close(fit.diagnose().iloc[:, -8:], want.diagnose().iloc[:, -8:], 1e-7)
+    close(fit.diagnose().iloc[:, -11:], want.diagnose().iloc[:, -11:], 1e-7)
 
 
 @pytest.mark.parametrize(

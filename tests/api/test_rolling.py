@@ -102,7 +102,7 @@ def test_a_window_is_a_whole_fit(data, options):
     close(fit.cov_params()[500], want.cov_params())
     close(fit[500].resid, want.resid, atol=1e-11)
     close([fit.resid[500], fit.n_dropped[500]], [want.resid[-1], want.n_dropped])
-    close(fit.diagnose().iloc[500, -8:], want.diagnose().iloc[0], 1e-8)
+    close(fit.diagnose().iloc[500, -11:], want.diagnose().iloc[0], 1e-8)
 
 
 @pytest.mark.parametrize("step", [1, 4])

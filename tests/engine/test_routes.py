@@ -14,6 +14,7 @@ from fastreg.engine.evaluate import evaluate
 from fastreg.engine.grouping import Grouping, number_dense_keys, pair_up, sort_by_code, survey
 from fastreg.engine.pairs import correlations_in_groups, correlations_over_chunks
 from fastreg.engine.ranks import Ranker
+from fastreg.engine.residuals import sums_with_regressions
 from fastreg.engine.solution import NONFINITE
 from fastreg.engine.states import States
 from fastreg.engine.windows import lay_out, solve_windows, window_states
@@ -128,7 +129,8 @@ def test_robust_errors_and_diagnostics(kind, shape):
             if kind == "HAC"
             else covariance.heteroscedastic(kind, solution, rows)
         )
-    errors, checks = covariance.errors(solution, robust), diagnostics.check_assumptions(solution, rows)
+    errors = covariance.errors(solution, robust)
+    checks = diagnostics.check_assumptions(solution, *sums_with_regressions(solution, rows))
     for fit, (group, response) in enumerate(np.ndindex(codes.max() + 1, y.shape[1])):
         own = (codes == group) & ~np.isnan(y[:, response])
         options = {"HAC": {"maxlags": 7}, "cluster": {"groups": clusters[own]}}.get(kind)

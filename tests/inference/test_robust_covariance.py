@@ -8,6 +8,7 @@ from support import close
 
 from fastreg.engine.evaluate import evaluate
 from fastreg.engine.grouping import Grouping, Segments
+from fastreg.engine.residuals import residual_sums
 from fastreg.inference import covariance, diagnostics
 from fastreg.inference.covariance import Robust
 from fastreg.inference.wald import Restrictions, wald
@@ -137,7 +138,8 @@ def test_rows_are_taken_in_the_given_order(kind):
         _, want = exact_covariance(kind, NOISE[order], X[order], CLUSTERS[order])
     close(covariance.covariance(solution, robust_of(kind, solution, rows))[0], want.tolist(), 1e-11)
     resid = NOISE[order] - np.c_[np.ones(80), X[order]] @ solution.params[0]
-    close(diagnostics.durbin_watson(solution, rows), [np.sum(np.diff(resid) ** 2) / (resid @ resid)])
+    statistic = diagnostics.durbin_watson(solution, residual_sums(solution, rows))
+    close(statistic, [np.sum(np.diff(resid) ** 2) / (resid @ resid)])
 
 
 def test_hac_gives_nan_to_fits_with_no_more_rows_than_lags():

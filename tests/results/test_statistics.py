@@ -205,8 +205,8 @@ def test_residual_analysis_in_a_batch(weights):
         stattools.durbin_watson(want.wresid),
         np.sum(abs(influence.resid_studentized_internal) > 3),
     ]
-    close(fit.diagnose().iloc[3, 2:], checks, 1e-7)
-    close(fit["s1"]["y"].diagnose().iloc[0], checks, 1e-7)
+    close(fit.diagnose().iloc[3, 2:10], checks, 1e-7)
+    close(fit["s1"]["y"].diagnose().iloc[0, :8], checks, 1e-7)
 
 
 def test_a_row_that_decides_its_own_fit_has_no_standardised_residual(data):

@@ -25,7 +25,7 @@ from fastreg.kernels.workspace import Parts, Size, workspace
 
 # A fit's row of sums. The caller sets FREEDOM, the residual degrees of freedom. POWERS is the first of four
 # sums, of the powers of the residuals less the FIRST one.
-FREEDOM, SEEN, FIRST, PREVIOUS, DIFFERENCES, LAGGED, OUTLIERS, POWERS = range(8)
+FREEDOM, SEEN, FIRST, PREVIOUS, DIFFERENCES, LAGGED, OUTLIERS, LEVERAGE_SQUARES, POWERS = range(9)
 CHECKS = POWERS + 4
 _OUTLYING = 3.0  # standardised residuals
 
@@ -34,7 +34,7 @@ _OUTLYING = 3.0  # standardised residuals
 def _add_sequence(sums: Span[float], used: Span[float], extra: Span[Vec], count: int) -> None:
     residuals, leverages = doubles(extra + RESIDUALS * COLUMN), doubles(extra + LEVERAGES * COLUMN)
     freedom, seen, origin, previous = sums[FREEDOM], sums[SEEN], sums[FIRST], sums[PREVIOUS]
-    differences = lagged = outliers = first = second = third = fourth = 0.0
+    differences = lagged = outliers = leverage_squares = first = second = third = fourth = 0.0
     for row in range(count):
         if used[row] > 0.0:
             residual = residuals[row]
@@ -51,11 +51,14 @@ def _add_sequence(sums: Span[float], used: Span[float], extra: Span[Vec], count:
             second += square
             third += square * value
             fourth += square * square
+            leverage_squares += leverages[row] * leverages[row]
             is_large = residual * residual * freedom > _OUTLYING**2 * (1 - leverages[row])
             if is_large and leverages[row] < FULL_LEVERAGE:
                 outliers += 1
     sums[SEEN], sums[FIRST], sums[PREVIOUS] = seen, origin, previous
-    for index, value in enumerate((differences, lagged, outliers, first, second, third, fourth)):
+    for index, value in enumerate(
+        (differences, lagged, outliers, leverage_squares, first, second, third, fourth)
+    ):
         sums[DIFFERENCES + index] += value
 
 

@@ -42,10 +42,14 @@ def panels(result: Result) -> "Figure":
     root = np.sqrt(np.abs(standardised))
     _panel(third, fitted, root, root)
     third.set(title="Scale-Location", xlabel="Fitted values", ylabel="√|Standardised residuals|")
-    _panel(fourth, columns["leverage"], standardised, columns["cooks_d"])
-    _cook_contours(fourth, result.solution.rank[0])
-    fourth.set(title="Residuals vs Leverage", xlabel="Leverage", ylabel="Standardised residuals")
-    fourth.ticklabel_format(axis="x", scilimits=(-3, 3))
+    if result.resistant:
+        _panel(fourth, np.arange(len(resid), dtype=float), columns["weight"], np.abs(resid))
+        fourth.set(title="Weights", xlabel="Row", ylabel="Weight")
+    else:
+        _panel(fourth, columns["leverage"], standardised, columns["cooks_d"])
+        _cook_contours(fourth, result.solution.rank[0])
+        fourth.set(title="Residuals vs Leverage", xlabel="Leverage", ylabel="Standardised residuals")
+        fourth.ticklabel_format(axis="x", scilimits=(-3, 3))
     figure.suptitle(plain(title_of(result)))
     return finished(figure)
 
