@@ -1,7 +1,7 @@
 """`Effects`: a fit's fixed effects with their labels, and finding the cells of any rows."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,6 +61,25 @@ class Effects:
         within, design = sweep(chunk.design, chunk.grouping, overall, cells, spans, group_of)
         effects = cls([labels for labels, _ in chunk.effects], spans, group_of, level_of, within)
         return effects, chunk._replace(design=design)
+
+    def refitted(self, chunks: Iterable[Chunk]) -> Within:
+        """The same effects with other variables, given for the fitted rows."""
+        if len(self.spans) > 1:
+            (chunk,) = chunks
+            overall = States.of(chunk.design, chunk.grouping)
+            cells = self.cells_of(chunk, chunk.codes)
+            return sweep(chunk.design, chunk.grouping, overall, cells, self.spans, self.group_of)[0]
+        every_cell = np.arange(len(self.group_of))
+        states = None
+        for chunk in chunks:
+            cells = Grouping(chunk.design.rows, len(every_cell), codes=self.cells_of(chunk, chunk.codes)[0])
+            more = States.of(chunk.design, cells)
+            if states is None:
+                states = more
+            else:
+                states.absorb(every_cell, more)
+        assert states is not None
+        return pool(states, np.searchsorted(self.group_of, np.arange(self.within.states.n_groups + 1)))
 
     def take(self, groups: np.ndarray, responses: np.ndarray) -> "Effects":
         """Of some groups, which are numbered anew in the order given."""

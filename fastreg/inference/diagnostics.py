@@ -31,7 +31,7 @@ def check_assumptions(
     """
     added = linearity.estimable[:, -2:].sum(axis=1)
     reset = (linearity.effects[:, -2:] ** 2).sum(axis=1) / added / linearity.sigma**2
-    breusch_pagan = np.where(variance.df_model > 0, solution.nobs * variance.rsquared, np.nan)
+    breusch_pagan = np.where(variance.rank > 1, solution.nobs * variance.rsquared, np.nan)
     skewness, kurtosis = shape_of(solution.nobs, sums.powers)
     jarque_bera = solution.nobs / 6 * (skewness**2 + (kurtosis - 3) ** 2 / 4)
     columns = {
@@ -40,7 +40,7 @@ def check_assumptions(
         "jarque_bera": jarque_bera,
         "jarque_bera_p": chi2_pvalue(jarque_bera, 2),
         "breusch_pagan": breusch_pagan,
-        "breusch_pagan_p": chi2_pvalue(breusch_pagan, variance.df_model),
+        "breusch_pagan_p": chi2_pvalue(breusch_pagan, variance.rank - 1),
         "durbin_watson": sums.differences,
         "outliers": sums.outliers,
     }

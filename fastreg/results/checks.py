@@ -7,6 +7,7 @@ import numpy as np
 
 from fastreg.engine.residuals import ResidualSums, residual_sums, sums_with_regressions
 from fastreg.engine.windows import check_rereading
+from fastreg.fitting import effect_checks
 from fastreg.fitting.time_order import TimeOrder, falls_within, placed
 from fastreg.inference import diagnostics, spikes
 from fastreg.inference.spikes import Spikes
@@ -61,8 +62,14 @@ def for_summary(result: Result) -> Brief | None:
 def assumptions(result: Result) -> dict[str, np.ndarray]:
     result.need_least_squares("diagnose")
     order = _time_order(result)
-    sums, *regressions = sums_with_regressions(result.solution, order)
-    columns = diagnostics.check_assumptions(result.solution, sums, *regressions)
+    solution = result.solution
+    if result.effects is None:
+        sums, variance, linearity = sums_with_regressions(solution, order)
+    else:
+        outliers = effect_checks.outliers(solution, result.effects, result.rows)
+        sums = residual_sums(solution, order)._replace(outliers=outliers)
+        variance, linearity = effect_checks.regressions(solution, result.effects, result.rows)
+    columns = diagnostics.check_assumptions(solution, sums, variance, linearity)
     found = _spikes(result, sums)
     return columns | {
         "durbin_watson": _of_series_only(result, order, columns["durbin_watson"]),

@@ -304,6 +304,19 @@ def test_clusters_as_fixest_has_them(right_side, keys, errors, df, any_threshold
         assert fit.t_test("a").df == df
 
 
+@pytest.mark.parametrize("effects", ["c", "c + h"])
+def test_checks_are_those_with_dummies(effects, tmp_path):
+    data = panel(1500)
+    data.to_parquet(tmp_path / "all.parquet", row_group_size=400)
+    dense = effects.replace("c", "C(c)").replace("h", "C(h)")
+    want = fr.ols(f"y + z ~ a + b + {dense}", data, by="g", weights="w").diagnose().loc[:, "reset":"outliers"]
+    want = want.assign(outliers=np.nan) if "h" in effects else want
+    for source in (data, tmp_path / "all.parquet"):
+        fit = fr.ols(f"y + z ~ a + b | {effects}", source, by="g", weights="w")
+        close(fit.diagnose()[want.columns], want, 1e-7)
+        close(fit[["s3", "s1"]].diagnose()[want.columns], want.iloc[[6, 7, 2, 3]], 1e-7)
+
+
 def test_comparing_models():
     data = panel()
     pairs = [("a", "a | g"), ("a | g", "a + b | g + c"), ("a + g", "a + b | g"), ("a | g", "a | g:h")]
