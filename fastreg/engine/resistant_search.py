@@ -13,7 +13,7 @@ from fastreg.engine.solution import Solution
 from fastreg.engine.split_rows import SplitRows, room_for
 from fastreg.engine.threads import run, scratch, slices, thread_count
 from fastreg.kernels.resistant import descent
-from fastreg.kernels.resistant.fits import END, RANK, START, copy_piece, copy_workspace, fit_each
+from fastreg.kernels.resistant.fits import END, START, SUBSETS, copy_piece, copy_workspace, fit_each
 from fastreg.kernels.resistant.layout import (
     CURRENT,
     GAIN,
@@ -34,6 +34,7 @@ _SAMPLE_ROWS, _SAMPLE_ROWS_A_TERM = 2000, 10
 _SUBSETS_A_CLEAN_ONE = 12
 _MOST_SUBSETS = 500
 _MOST_SUBSET_PRODUCTS = 1 << 32  # so that Ctrl-C never waits long
+_OVERHEAD_IN_ROWS = 100  # of a pass
 _PASSES = 30  # about what a search takes, besides its subsets
 
 
@@ -83,39 +84,48 @@ def search(design: Design, segments: Segments, ordinary: Solution, fits: np.ndar
     ranks = ordinary.rank[fits].astype(np.int64)
     subsets = _subsets_for(ranks, terms) * is_mm
     jobs = np.stack([segments.starts[groups], segments.ends[groups], responses, ranks, subsets], axis=1)
-    sizes = jobs[:, END] - jobs[:, START]
-    centres = ordinary.geometry[:, CENTRE]
     estimable = ordinary.estimable
-    inputs = design.table, segments.order
-
-    def fit_some(chosen: np.ndarray, is_long: bool = False) -> None:
-        own = fits[chosen]
-        works = np.zeros((len(own), VECTORS + MATRICES * design.columns, design.columns))
-        works[:, SHIFT] = centres[own]
+    height = VECTORS + MATRICES * design.columns
+    for part in slices(len(fits), max(thresholds.RESISTANT_VALUES_A_ROUND // (height * design.columns), 1)):
+        own = fits[part]
+        works = np.zeros((len(own), height, design.columns))
+        works[:, SHIFT] = ordinary.geometry[own, CENTRE]
         works[:, GAIN, :-1] = estimable[own]
         works[:, GAIN, -1] = 1.0
-        findings = np.zeros((len(own), descent.FINDINGS))
-        (_fit_long if is_long else _fit_short)(*inputs, jobs[chosen], works, findings)
-        for whole, part in zip(
-            found, _read(works, findings, ordinary.nobs[own], jobs[chosen], is_mm), strict=True
-        ):
-            whole[own] = part
-
-    is_long = sizes * _row_cost(terms) > thresholds.RESISTANT_PRODUCTS_A_THREAD
-    short = np.flatnonzero(~is_long)
-    padded = sizes[short] + thresholds.SEGMENT_COST_IN_ROWS
-    rows_read = _PASSES * padded + subsets[short] * np.minimum(padded, _sample_length(terms))
-    if len(short):
-        tasks = batches(rows_read, thresholds.RESISTANT_PRODUCTS_A_TASK // _row_cost(terms) + 1)
-        run(lambda part: fit_some(short[part]), tasks)
-    long = np.flatnonzero(is_long)[:, None]
-    # The pieces are the same either way, and so are the results.
-    if len(long) >= 4 * thread_count():
-        run(lambda chosen: fit_some(chosen, True), list(long))
-    else:
-        for chosen in long:
-            fit_some(chosen, True)
+        findings = _fit_all(design.table, segments.order, jobs[part], works)
+        some = _read(works, findings, ordinary.nobs[own], ranks[part], is_mm)
+        for whole, values in zip(found, some, strict=True):
+            whole[own] = values
     return found
+
+
+def _fit_all(table: np.ndarray, order: np.ndarray, jobs: np.ndarray, works: np.ndarray) -> np.ndarray:
+    """Which way a fit takes follows from its own size alone."""
+    terms = works.shape[2] - 1
+    findings = np.zeros((len(jobs), descent.FINDINGS))
+    sizes = jobs[:, END] - jobs[:, START]
+    is_long = sizes * _row_cost(terms) > thresholds.RESISTANT_PRODUCTS_A_THREAD
+
+    def fit_short(part: slice) -> None:
+        own = short[part]
+        own_works, own_findings = works[own], findings[own]
+        _fit_short(table, order, jobs[own], own_works, own_findings)
+        works[own], findings[own] = own_works, own_findings
+
+    def fit_long(job: int) -> None:
+        _fit_long(table, order, jobs[job], works[job], findings[job])
+
+    if len(short := np.flatnonzero(~is_long)):
+        padded = sizes[short] + _OVERHEAD_IN_ROWS
+        rows_read = _PASSES * padded + jobs[short, SUBSETS] * np.minimum(padded, _sample_length(terms))
+        run(fit_short, batches(rows_read, thresholds.RESISTANT_PRODUCTS_A_TASK // _row_cost(terms) + 1))
+    long = np.flatnonzero(is_long).tolist()
+    if len(long) >= 4 * thread_count():  # a thread then takes all the pieces of a fit, with the same results
+        run(fit_long, long)
+    else:
+        for job in long:
+            fit_long(job)
+    return findings
 
 
 def _fit_short(
@@ -131,9 +141,8 @@ def _fit_short(
 
 @np.errstate(all="ignore")
 def _fit_long(
-    table: np.ndarray, order: np.ndarray, jobs: np.ndarray, works: np.ndarray, findings: np.ndarray
+    table: np.ndarray, order: np.ndarray, job: np.ndarray, work: np.ndarray, findings: np.ndarray
 ) -> None:
-    (job,), (work,) = jobs, works
     terms = work.shape[1] - 1
     start, end, response, rank, subsets = job.tolist()
     limits.check_held_rows("rlm", end - start, terms + OTHER_COLUMNS)
@@ -152,11 +161,11 @@ def _fit_long(
     copies = run(copied, slices(end - start, size))
     rows = SplitRows([piece for piece, _ in copies])
     sample, _sample_memory = room_for(min(rows.length, _sample_length(terms)), terms)
-    descent.estimate(cast(Rows, rows), sample, work, findings[0], rank, subsets, MOST_STEPS)
+    descent.estimate(cast(Rows, rows), sample, work, findings, rank, subsets, MOST_STEPS)
 
 
 @np.errstate(all="ignore")
-def _read(works: np.ndarray, findings: np.ndarray, nobs: np.ndarray, jobs: np.ndarray, is_mm: bool) -> Found:
+def _read(works: np.ndarray, findings: np.ndarray, nobs: np.ndarray, ranks: np.ndarray, is_mm: bool) -> Found:
     """Undo the standardising and the mixing of the columns."""
     fits, _, columns = works.shape
     matrices = works[:, VECTORS:].reshape(fits, MATRICES, columns, columns)
@@ -173,7 +182,7 @@ def _read(works: np.ndarray, findings: np.ndarray, nobs: np.ndarray, jobs: np.nd
     return Found(
         multiples,
         scale / gains[:, -1],
-        find_covariance(matrices, findings, nobs, jobs[:, RANK]),
+        find_covariance(matrices, findings, nobs, ranks),
         resistant_errors.estimable(matrices),
         findings[:, descent.HAS_CONVERGED] > 0,
         scale <= LEAST_SCALE,

@@ -19,6 +19,7 @@ from fastreg.kernels.resistant.reweight import (
     sum_reweighted,
 )
 from fastreg.kernels.solve.geometry import BASIS, EFFECT, SLACK
+from fastreg.kernels.sums.state import COUNT
 
 __all__ = ["BISQUARE_WEIGHTS", "HUBER_WEIGHTS", "KEEP_ALL", "reweighted", "trimmed"]
 
@@ -39,12 +40,17 @@ def reweighted(
 
 @np.errstate(all="ignore")
 def trimmed(
-    solution: Solution, rows: Rows, responses: np.ndarray, cutoffs: np.ndarray, leverages: np.ndarray
+    solution: Solution,
+    rows: Rows,
+    responses: np.ndarray,
+    cutoffs: np.ndarray,
+    widening: float,
+    leverages: np.ndarray,
 ) -> States:
     """States of the rows with no more than so much leverage, whose residuals are within the cutoffs.
 
-    A cutoff is widened as a prediction interval is, so a row that its fit cannot predict is within it. A fit
-    whose cutoff is NaN is left empty. `responses` are the fits' among those of the rows.
+    A row's cutoff grows by the root of `1 + widening**2 * leverage`, so one that its fit cannot predict is
+    within it. A fit whose cutoff is NaN is left empty. `responses` are the fits' among those of the rows.
     """
     geometry = solution.geometry.copy()
     geometry[:, EFFECT, -1] = cutoffs * np.tile(solution.units[solution.n_predictors :], solution.n_groups)
@@ -54,7 +60,9 @@ def trimmed(
     is_aliased = slack >= 0
     remainders[is_aliased] /= np.maximum(_SLACK_MARGIN * slack[is_aliased], _LEAST_SLACK)[:, None]
     slack[is_aliased] = -1.0
-    return _summed(solution, rows, responses, geometry, np.where(np.isnan(cutoffs), _SKIP, TRIM), leverages)
+    geometry[:, BASIS:-1] *= widening
+    rules = np.where(np.isnan(cutoffs), _SKIP, TRIM)
+    return _summed(solution, rows, responses, geometry, rules, leverages * widening**2)
 
 
 def _summed(
@@ -102,4 +110,8 @@ def _add(
         sum_reweighted(design.table, pieces.order, jobs[part], *fit_inputs, states[part], memory)
 
     run(add, batches(pieces.ends - pieces.starts, limit))
-    merge(values, fits[owners], states, np.arange(len(jobs)), design.columns)
+    is_first = values[fits, COUNT] == 0  # copying is quicker than merging, and has nothing to compile
+    values[fits[is_first]] = states[: len(fits)][is_first]
+    later = np.concatenate([np.flatnonzero(~is_first), np.arange(len(fits), len(jobs))])
+    if len(later):
+        merge(values, fits[owners[later]], states, later, design.columns)

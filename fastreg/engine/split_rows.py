@@ -33,7 +33,7 @@ class SplitRows:
     def _on_each(self, kernel: Callable[..., Outcome], *arguments: object) -> list[Outcome]:
         return run(lambda piece: kernel(piece, *arguments), self._pieces)
 
-    standardise = set_residuals = _on_each
+    standardise = subtract_terms = _on_each
 
     def take_sample(self, kernel: Callable, sample: Rows, before: int, length: int) -> None:
         for piece in self._pieces:

@@ -23,11 +23,13 @@ _EXCESS_KURTOSIS = 3.0  # of the residuals or the predictors; a fit with less ha
 _PEELED_BEYOND = 2.5  # residual standard errors
 _MOST_ROUNDS = 8
 _SHRUNK = 0.6  # peeling goes on while it shrinks the residuals, or a predictor's spread, to less than this
-_SPIKE_BEYOND = 8.0  # standard errors of prediction
-# Spikes control a fit if they move it by this many standard errors, and by one of the two amounts after it.
-_CLEAR_SHIFT = 6.0
+# A spike is further from the peeled fit than skewed errors reach, and than that fit's own error explains.
+_SPIKE_BEYOND, _FIT_ERRORS = 10.0, 4.0
+# Spikes control a fit if they move it both clearly, in standard errors, and by enough to matter.
+_CLEAR = 5.0
 _LARGE_SHIFT = 1.0  # residual standard errors
 _LARGE_TILT = 0.5  # of all that the slopes explain
+_SMALL_TILT, _CLEAR_A_ROW = 0.1, 20.0  # less is enough where each spike alone moves the slopes so clearly
 
 
 class Spikes(NamedTuple):
@@ -58,7 +60,9 @@ def find(solution: Solution, sums: ResidualSums, read: Callable[[], Rows]) -> Sp
     ordinary = solution.take(fits, responses)
     peeled = _peeled(ordinary, is_chosen, own_rows, responses)
     cutoffs = np.where(is_chosen, _cutoffs(peeled, _SPIKE_BEYOND), np.nan)
-    cleaned = trimmed(peeled, own_rows(), responses, cutoffs, np.full(len(fits), np.inf))
+    cleaned = trimmed(
+        peeled, own_rows(), responses, cutoffs, _FIT_ERRORS / _SPIKE_BEYOND, np.full(len(fits), np.inf)
+    )
     found = _compared(ordinary, cleaned.solve(solution.intercept))
     for whole, part in zip(spikes, found, strict=True):
         whole[fits[is_chosen]] = part[is_chosen]
@@ -83,10 +87,10 @@ def _peeled(
 ) -> Solution:
     """Each fit stops on its own evidence, so that it does not depend on the others."""
     current = ordinary
-    most_leverage = ordinary.rank + 1 + 4 * np.sqrt(ordinary.df_model)  # times the rows
+    most_leverage = ordinary.df_model + ordinary.intercept + 3 * np.sqrt(ordinary.df_model)  # times the rows
     for _ in range(_MOST_ROUNDS):
         cutoffs = np.where(is_active, _cutoffs(current, _PEELED_BEYOND), np.nan)
-        states = trimmed(current, read(), responses, cutoffs, most_leverage / current.nobs)
+        states = trimmed(current, read(), responses, cutoffs, 1.0, most_leverage / current.nobs)
         if current is not ordinary:
             states.values[~is_active] = current.states.values[~is_active]
         before, current = current, states.solve(ordinary.intercept)
@@ -105,10 +109,16 @@ def _compared(ordinary: Solution, cleaned: Solution) -> Spikes:
     explained = np.hypot.reduce(cleaned.effects[:, 1:], axis=1, initial=0.0)
     shift = distance / np.sqrt(cleaned.nobs)
     # Where most responses are one value, as rainfall's are, the rest are the signal.
-    is_judged = (cleaned.rank == ordinary.rank) & (cleaned.status & CONSTANT_Y == 0)
-    is_large = (shift > _LARGE_SHIFT) | (tilt > _LARGE_TILT * explained)
+    is_judged = (cleaned.df_model == ordinary.df_model) & (cleaned.status & CONSTANT_Y == 0)
+    has_shifted = (shift > _LARGE_SHIFT) & (distance > _CLEAR)
+    # Unequal variances make a weak slope seem clear. Spikes also hold most of the squares or leverage.
+    inflation = ordinary.sigma / cleaned.sigma
+    precision = np.fmax.reduce(cleaned.errors / ordinary.errors, axis=1, initial=0.0) * inflation
+    holds_most = np.fmax(inflation, precision) > np.sqrt(2)
+    has_tilted = (tilt > _LARGE_TILT * explained) & (tilt > _CLEAR * cleaned.sigma) & holds_most
+    has_tilted |= (tilt > _SMALL_TILT * explained) & (tilt > _CLEAR_A_ROW * count * cleaned.sigma)
     return Spikes(
         np.where(is_judged, count, np.nan),
         np.where(is_judged, shift, np.nan),
-        is_judged & is_large & (distance > _CLEAR_SHIFT),
+        is_judged & (count > 0) & (has_shifted | has_tilted),
     )

@@ -45,7 +45,10 @@ VECTORS = CANDIDATES + KEPT
 GRAM, HESSIAN, FACTOR, BOLD_FACTOR, MIXING = range(5)
 MATRICES = 5
 
-ROWS, WORK, FLOAT = types.NamedUniTuple(INT, len(Rows._fields), Rows), writes("float64", 2), types.float64
+# The types in the kernels' signatures
+ROWS, WORK = types.NamedUniTuple(INT, len(Rows._fields), Rows), writes("float64", 2)
+NOTHING, FLOAT = types.none, types.float64
+PAIR, TRIPLE = types.UniTuple(FLOAT, 2), types.UniTuple(FLOAT, 3)
 
 
 @inner

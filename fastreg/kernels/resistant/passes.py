@@ -12,11 +12,14 @@ from fastreg.kernels.resistant.layout import (
     GRAM,
     MEDIAN,
     MIXING,
+    NOTHING,
     RESIDUAL,
     RESPONSE,
     ROWS,
     SECOND_WEIGHT,
     SPARE,
+    TRIPLE,
+    VECTORS,
     WORK,
     Rows,
     column,
@@ -55,9 +58,10 @@ def room_within(ratio: Vec) -> Vec:
     return larger(fma(-ratio, ratio, 1.0), 0.0)
 
 
-@inner
-def subtract_terms(rows: Rows, source: int, multiples: Span[float], count: int, target: int) -> None:
-    """Write a column less multiples of the first `count` terms."""
+@dual(NOTHING, ROWS, WORK, INT, INT, INT, INT)
+def subtract_terms(rows: Rows, work: np.ndarray, place: int, count: int, source: int, target: int) -> None:
+    """Write a column less multiples of the first `count` terms. Those are in row `place` of `work`."""
+    multiples = vector(work, place)
     terms, values, out = column(rows, 0), column(rows, source), column(rows, target)
     for step in range(steps_for(rows.length)):
         value = values[step]
@@ -66,13 +70,13 @@ def subtract_terms(rows: Rows, source: int, multiples: Span[float], count: int, 
         out[step] = value
 
 
-@dual(ROWS, WORK, INT, INT)
+@inner
 def set_residuals(rows: Rows, work: np.ndarray, coefficients: int, target: int) -> None:
     terms = rows.terms
-    subtract_terms(rows, terms + RESPONSE, vector(work, coefficients), terms, terms + target)
+    subtract_terms(rows, work, coefficients, terms, terms + RESPONSE, terms + target)
 
 
-@dual(ROWS, WORK)
+@dual(NOTHING, ROWS, WORK)
 def standardise(rows: Rows, work: np.ndarray) -> None:
     """Centre, scale and mix the loaded columns, and note each row's discount."""
     terms = rows.terms
@@ -86,12 +90,12 @@ def standardise(rows: Rows, work: np.ndarray) -> None:
             discount = _ORDINARY**2 / (value * value)
             discounts[step] = smaller(discount, discounts[step]) if index < terms else splat(1.0)
     for term in range(terms):
-        multiples = matrix(work, MIXING) + term * (terms + 1)
-        if multiples[term]:
-            subtract_terms(rows, term, multiples, term, term)
+        place = VECTORS + MIXING * (terms + 1) + term
+        if work[place, term]:
+            subtract_terms(rows, work, place, term, term, term)
 
 
-@dual(ROWS, FLOAT)
+@dual(TRIPLE, ROWS, FLOAT)
 def split_at(rows: Rows, size: float) -> tuple[float, float, float]:
     """How many residuals exceed a size, the smallest of those, and the largest of the rest."""
     residuals = column(rows, rows.terms + RESIDUAL)
@@ -106,7 +110,7 @@ def split_at(rows: Rows, size: float) -> tuple[float, float, float]:
     return lane(total(count), 0), lane(smallest(above), 0), lane(largest(below), 0)
 
 
-@dual(ROWS, FLOAT)
+@dual(TRIPLE, ROWS, FLOAT)
 def loss_at(rows: Rows, cutoff: float) -> tuple[float, float, float]:
     """The bisquare loss, which is at most 1 a row; its fall with the cutoff's log; and its sum of squares."""
     residuals = column(rows, rows.terms + RESIDUAL)
@@ -142,7 +146,7 @@ def _add_products(tile: Span[Vec], rows: Rows, weights: Span[Vec], steps: int, s
                 sums[row * width + start + offset] += lane(total(found[offset]), 0)
 
 
-@dual(ROWS, WORK, INT, FLOAT, INT)
+@dual(NOTHING, ROWS, WORK, INT, FLOAT, INT)
 def sum_products(rows: Rows, work: np.ndarray, rule: int, cutoff: float, count: int) -> None:
     """Fill GRAM and, if `count` is 2, HESSIAN."""
     terms = rows.terms

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from fastreg.kernels.jit import INT, inner
+from fastreg.kernels.jit import BOOL, INT, inner
 from fastreg.kernels.load.tile import steps_for
 from fastreg.kernels.resistant.dual import dual
 from fastreg.kernels.resistant.layout import (
@@ -21,11 +21,13 @@ from fastreg.kernels.resistant.layout import (
     KEPT,
     MEDIAN,
     MIXING,
+    NOTHING,
     RESIDUAL,
     RESPONSE,
     ROWS,
     SAFE,
     SQUARES,
+    VECTORS,
     WORK,
     Rows,
     column,
@@ -67,7 +69,7 @@ def _draw(counter: int, count: int) -> int:
     return ((mixed >> 32) & 0x7FFFFFFF) * count >> 31
 
 
-@dual(ROWS, ROWS, INT, INT)
+@dual(NOTHING, ROWS, ROWS, INT, INT)
 def take_sample(rows: Rows, sample: Rows, before: int, length: int) -> None:
     """Draw a row from each of equal stretches of a fit's `length` rows, of which `before` precede these."""
     for index in range(sample.terms + RESPONSE + 1):
@@ -105,7 +107,7 @@ def _note_median_and_gain(sample: Rows, work: np.ndarray, index: int, is_centred
     vector(work, GAIN)[index] = 1.0 / spread if spread else 1.0
 
 
-@dual(ROWS, WORK, INT)
+@dual(NOTHING, ROWS, WORK, INT)
 def prepare(sample: Rows, work: np.ndarray, rule: int) -> None:
     """Standardise the sample and keep its terms apart, and note how. GAIN says which terms are estimable.
 
@@ -129,7 +131,7 @@ def prepare(sample: Rows, work: np.ndarray, rule: int) -> None:
             multiples = matrix(work, MIXING) + term * width
             regress(matrix(work, FACTOR), width, term, multiples)
             multiples[term] = 1.0
-            subtract_terms(sample, term, multiples, term, term)
+            subtract_terms(sample, work, VECTORS + MIXING * width + term, term, term, term)
     for term in range(terms):
         vector(work, SQUARES)[term] = matrix(work, GRAM)[term * width + term]
 
@@ -183,7 +185,7 @@ def _fit_subset(sample: Rows, work: np.ndarray, counter: int) -> int:
     return counter
 
 
-@dual(ROWS, WORK, INT, INT)
+@dual(NOTHING, ROWS, WORK, INT, INT)
 def try_subsets(sample: Rows, work: np.ndarray, rank: int, subsets: int) -> None:
     """Fit subsets, improve each by one reweighting, and keep those with the least M-scales in CANDIDATES."""
     terms = sample.terms
@@ -211,7 +213,7 @@ def try_subsets(sample: Rows, work: np.ndarray, rank: int, subsets: int) -> None
                     worst = vector(work, CANDIDATES + place)
 
 
-@dual(ROWS, WORK, FLOAT)
+@dual(BOOL, ROWS, WORK, FLOAT)
 def is_stuck(sample: Rows, work: np.ndarray, cutoff: float) -> bool:
     """Whether most of the rows that keep some weight have one response, by Boyer and Moore's vote."""
     set_residuals(sample, work, CURRENT, RESIDUAL)

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from fastreg.kernels.jit import inner
-from fastreg.kernels.resistant.layout import Rows
+from fastreg.kernels.jit import INT, inner
+from fastreg.kernels.resistant.dual import dual
+from fastreg.kernels.resistant.layout import FLOAT, PAIR, ROWS, Rows
 from fastreg.kernels.resistant.passes import S_TUNING, loss_at, split_at
 
 # The response is standardised, so a scale as small as this is rounding, and most rows are fitted exactly.
@@ -18,7 +19,7 @@ _LARGEST_FACTOR = 8.0
 _LAST_CHANGE = 1e-6  # Newton's method leaves the square of it
 
 
-@inner
+@dual(PAIR, ROWS, INT, FLOAT, INT)
 def sizes_around(rows: Rows, above: int, guess: float, slack: int) -> tuple[float, float]:
     """The residuals' sizes on each side of a cut that has so many above it, give or take `slack`.
 
@@ -63,7 +64,7 @@ def half_loss(rows: Rows, rank: int) -> float:
     return (rows.length - rank) / 2 + 1e-9
 
 
-@inner
+@dual(FLOAT, ROWS, INT, FLOAT)
 def m_scale(rows: Rows, rank: int, guess: float) -> float:
     """By Newton's method, kept within a bracket."""
     low, high = 0.0, np.inf

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from fastreg.kernels.jit import BOOL, inner
+from fastreg.kernels.jit import BOOL, INT, inner
 from fastreg.kernels.resistant.dual import dual
 from fastreg.kernels.resistant.layout import (
     BOLD,
@@ -17,6 +17,7 @@ from fastreg.kernels.resistant.layout import (
     FLOAT,
     GRAM,
     HESSIAN,
+    NOTHING,
     SAFE,
     WORK,
     matrix,
@@ -31,7 +32,7 @@ _LEAST_CURVATURE = 0.2  # relative to the safe step's, so that a bold one goes a
 _BLENDS = (1.0, 0.8, 0.4)
 
 
-@inner
+@dual(NOTHING, WORK, FLOAT, INT)
 def factorise(work: np.ndarray, blend: float, target: int) -> None:
     """Factor GRAM, moved by a share of the way to HESSIAN. A term with no remainder gets a pivot of zero.
 
@@ -71,7 +72,7 @@ def regress(factor: Span[float], width: int, row: int, coefficients: Span[float]
     return explained
 
 
-@dual(WORK, BOOL, FLOAT)
+@dual(FLOAT, WORK, BOOL, FLOAT)
 def find_steps(work: np.ndarray, has_hessian: bool, cutoff: float) -> float:
     """Fill SAFE and BOLD. Returns about how far, beyond rounding, BOLD moves the fitted values' vector."""
     width = work.shape[1]
@@ -98,7 +99,7 @@ def find_steps(work: np.ndarray, has_hessian: bool, cutoff: float) -> float:
     return size - _ROUNDING * noise
 
 
-@dual(WORK)
+@dual(NOTHING, WORK)
 def factorise_both(work: np.ndarray) -> None:
     """Factor GRAM and HESSIAN. The second factor's last row becomes HESSIAN's own."""
     width = work.shape[1]
