@@ -61,6 +61,22 @@ def marginal(solution: Solution, widths: list[int], margins: np.ndarray) -> Colu
 
 
 @quietly
+def with_effects(columns: Columns, solution: Solution, pooled: Solution, come_first: bool) -> Columns:
+    """With a first row for the fixed effects, tested before all the terms or after them.
+
+    `pooled` has one intercept in their place.
+    """
+    if come_first:
+        norm = _root_of_difference(pooled.norms[:, -1], solution.norms[:, -1])
+        df = solution.rank - solution.df_model - 1
+    else:
+        norm = _root_of_difference(pooled.residual_norm, solution.residual_norm)
+        df = solution.rank - pooled.rank
+    row = _tested(np.where(np.isnan(df), np.nan, norm * (df > 0)), df, solution.sigma, solution.df_resid)
+    return {name: np.column_stack([row[name], values]) for name, values in columns.items()}
+
+
+@quietly
 def same_rows(first: Solution, second: Solution) -> np.ndarray:
     """Whether each pair of fits has the same count, mean and spread of the response."""
     mean, other_mean = (each.means[:, -1] for each in (first, second))

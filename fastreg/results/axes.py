@@ -227,7 +227,7 @@ def _as_labels(keys: list[str], labels: np.ndarray) -> Labels | None:
 
     if len(keys) > 1 and not all(isinstance(each, tuple) and len(each) == len(keys) for each in labels):
         return None
-    columns = zip(*labels, strict=True) if len(keys) > 1 else [labels]
+    columns = list(zip(*labels, strict=True)) if len(keys) > 1 else [labels]
     table = {}
     for key, column in zip(keys, columns, strict=True):
         values = list(column)

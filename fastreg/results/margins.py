@@ -3,22 +3,23 @@
 import numpy as np
 
 from fastreg.formula.expressions import Expression
-from fastreg.formula.model import Coding, Model
+from fastreg.formula.model import Model
+from fastreg.formula.parser import Term
 
 
-def variables_of(term: list[Coding]) -> frozenset[Expression]:
-    return frozenset(coding.variable for coding in term)
+def terms_of(model: Model) -> list[Term]:
+    return model.parsed.terms(model.dot)[0]
 
 
 def margins_of(model: Model) -> np.ndarray:
     """Shaped (term, term), over `model.spans`: whether the first contains the second, and is another."""
     if model.names is not None:
         return np.zeros((len(model.names),) * 2, bool)
-    terms = list(map(variables_of, model.codings))
+    terms = list(map(frozenset, terms_of(model)))
     return np.array([[other < term for other in terms] for term in terms], bool).reshape((len(terms),) * 2)
 
 
-def has_margin(model: Model, term: list[Coding], variable: Expression) -> bool:
+def has_margin(model: Model, term: Term, variable: Expression) -> bool:
     """Whether the model has the term without this variable, which for a main effect is a constant."""
-    rest = variables_of(term) - {variable}
-    return rest in map(variables_of, model.codings) if rest else model.intercept or bool(model.effects)
+    rest = set(term) - {variable}
+    return rest in map(set, terms_of(model)) if rest else model.intercept or bool(model.effects)

@@ -2,6 +2,7 @@
 
 import re
 
+from fastreg.data.calendar_parts import split_part
 from fastreg.data.frame import RESPONSES
 from fastreg.formula.expressions import Expression
 from fastreg.formula.model import Model
@@ -51,3 +52,13 @@ def formula_of(model: Model, batch: Batch) -> str:
     else:
         right_side = " + ".join(terms_of(model) if model.intercept else ["0", *terms_of(model)]) or "1"
     return f"{' + '.join(responses_of(model, batch))} ~ {right_side}"
+
+
+def offsets_of(model: Model) -> list[str]:
+    return []
+
+
+def effects_of(model: Model) -> str:
+    """What follows the terms, if anything does."""
+    effects = [":".join(key if split_part(key) else quoted(key) for key in keys) for keys in model.effects]
+    return f" | {' + '.join(effects)}" if effects else ""

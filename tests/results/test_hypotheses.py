@@ -242,3 +242,21 @@ def test_nested_models_whose_constants_are_spelled_differently(data):
     small = fr.ols("y ~ w", data)
     got, want = (fr.anova(small, fr.ols(each, data)) for each in ("y ~ 0 + g + w", "y ~ g + w"))
     close(got.sum_sq, want.sum_sq)
+
+
+def test_fixed_effects_are_as_their_dummies(data):
+    got, want = fr.ols("y ~ a * b + w | g", data), fr.ols("y ~ g + a * b + w", data)
+    close(got.anova(type=2).iloc[:, 1:], want.anova(type=2).iloc[:, 1:], 1e-8)
+    close(got.f_test("a = 2, b = w").pvalue, want.f_test("a = 2, b = w").pvalue, 1e-8)
+    close(got.t_test("a + b").lower, want.t_test("a + b").lower, 1e-8)
+
+
+@pytest.mark.parametrize("method", ["MM", "huber"])
+def test_robust_fits_are_tested_by_their_covariance(data, method):
+    fit = fr.rlm("y ~ a + b + w", data, method=method)
+    gaps, covariance = MATRIX @ fit.params - VALUES, MATRIX @ fit.cov_params() @ MATRIX.T
+    close(fit.f_test(MATRIX, VALUES).statistic, gaps @ np.linalg.solve(covariance, gaps) / 2, 1e-8)
+    close(fit.t_test(MATRIX[:1], VALUES[0]).statistic, gaps[0] / np.sqrt(covariance[0, 0]), 1e-8)
+    for from_sums in (fit.best_subsets, fit.agreement):
+        with pytest.raises(ValueError, match="rlm"):
+            from_sums()

@@ -1,0 +1,179 @@
+"""The subsets of terms that leave the least unexplained, by trying them all, `LANES` fits at a time.
+
+The search goes down a tree. Each step takes in one later term, by eliminating its columns from the sums of
+those after it. Most of the tree lies near the last terms, where few columns are left, so a subset costs only
+a few operations. Each level keeps its own sums, so nothing is ever undone and rounding does not build up.
+"""
+
+import numpy as np
+
+from fastreg.kernels.jit import INT, entry, inner, reads, writes
+from fastreg.kernels.simd import (
+    LANES,
+    Span,
+    Vec,
+    Wide,
+    any_lane,
+    integers,
+    keep,
+    leading,
+    reciprocal,
+    select,
+    span,
+    splat,
+    staged,
+    wides,
+)
+from fastreg.kernels.solve.estimates import SOLVER, load_fits, stored_in
+from fastreg.kernels.solve.factor import TOLERANCE, factor_size, factorise, inverse_pivot, notes_on
+from fastreg.kernels.sums.state import padded_size, products, store_lanes
+from fastreg.kernels.workspace import Parts, Size, workspace
+
+# A fit's table has a row for each size: the lowest scaled sum of squares, and then that subset's terms.
+LOWEST, TERMS = 0, 1
+
+
+@workspace
+def search_workspace(columns: int, most: int) -> dict[str, Size]:
+    return {
+        "state": padded_size(columns),
+        "factor": factor_size(columns),
+        "fits": 1,
+        "heads": 1,
+        "places": 1,
+        "levels": columns * (columns + 1) * (most + 1),
+        "path": most + 1,
+        "best": (most + 1) * (most + 1) + LANES,
+    }
+
+
+@staged
+def _level(levels: Span[Vec], columns: int, depth: int) -> Span[Wide]:
+    """A lower triangle of sums of products, row after row."""
+    return wides(levels + columns * (columns + 1) * depth)
+
+
+@staged
+def _row(triangle: Span[Wide], column: int) -> Span[Wide]:
+    return triangle + ((column * (column + 1)) >> 1)
+
+
+@inner
+def _restore(work: Parts, columns: int) -> None:
+    """The first level: the factored sums, with all but the intercept's elimination undone."""
+    for column in range(1, columns):
+        own = products(work.state, column)
+        sums = _row(_level(work.levels, columns, 0), column)
+        for other in range(1, column + 1):
+            sums[other] = own[other]
+        for earlier in range(1, column):
+            ratio = own[earlier] * inverse_pivot(notes_on(work.factor, columns, earlier))[0]
+            for other in range(earlier + 1, column + 1):
+                sums[other] += ratio * products(work.state, other)[earlier]
+
+
+@inner
+def _above_noise(work: Parts, columns: int, column: int, remainder: Wide) -> Vec:
+    """The remainder's sum of squares, or 0 if the whole model would take that for noise."""
+    tolerance = notes_on(work.factor, columns, column)[TOLERANCE]
+    return select(leading(remainder) <= tolerance * tolerance, 0.0, leading(remainder))
+
+
+@inner
+def _take_in(work: Parts, columns: int, depth: int, first: int, end: int, needed: int) -> None:
+    """Make the next level, by eliminating some columns from those before `needed`, and from the response."""
+    source = _level(work.levels, columns, depth)
+    target = _level(work.levels, columns, depth + 1)
+    last = columns - 1
+    for column in range(first, end):
+        pivot = _row(source, column)[column]
+        inverse = keep(_above_noise(work, columns, column, pivot) > 0.0, reciprocal(pivot))
+        for place in range(column + 1, needed + 1):
+            row = last if place == needed else place
+            old, new = _row(source, row), _row(target, row)
+            ratio = -(old[column] * inverse)
+            for other in range(column + 1, place):
+                new[other] = old[other] + ratio * _row(source, other)[column]
+            new[row] = old[row] + ratio * old[column]
+        source = target
+
+
+@inner
+def _compare(work: Parts, columns: int, most: int, size: int) -> None:
+    """Keep the subset in hand, in the lanes where it is the best of its size so far."""
+    last = columns - 1
+    left = _above_noise(work, columns, last, _row(_level(work.levels, columns, size), last)[last])
+    best = work.best + size * (most + 1)
+    is_better = left < best[LOWEST]
+    if any_lane(is_better):
+        best[LOWEST] = select(is_better, left, best[LOWEST])
+        for place in range(size):
+            best[TERMS + place] = select(is_better, splat(integers(work.path)[place]), best[TERMS + place])
+
+
+@inner
+def _has_margins(path: Span[int], depth: int, margins: Span[int], count: int) -> bool:
+    for place in range(depth if count else 0):
+        count -= margins[path[place]]
+    return count == 0
+
+
+@inner
+def _search(work: Parts, columns: int, most: int, tree: np.ndarray, fixed: int, left_out: int) -> None:
+    terms = len(tree)
+    path = integers(work.path)
+    depth = term = 0
+    _compare(work, columns, most, 0)
+    while True:
+        if term < terms and depth < most:
+            about = span(tree) + term * tree.shape[1]
+            is_wanted = term >= fixed or not (left_out >> (fixed - 1 - term)) & 1
+            if is_wanted and _has_margins(path, depth, about + 3, about[2]):
+                needed = about[1] if depth + 1 == most else columns - 1
+                _take_in(work, columns, depth, about[0], about[1], needed)
+                path[depth] = term
+                depth += 1
+                _compare(work, columns, most, depth)
+            elif is_wanted and term < fixed:
+                return
+            term += 1
+        elif depth and path[depth - 1] >= fixed:
+            depth -= 1
+            term = path[depth] + 1
+        else:
+            return
+
+
+@entry(*SOLVER[:-2], INT, reads("int64", 2), INT, INT, writes("float64", 2), writes("float64"))
+def search_subsets(
+    states: np.ndarray,
+    tails: np.ndarray,
+    head_of: np.ndarray,
+    fits: tuple[int, int],
+    columns: int,
+    intercept: bool,
+    traits: np.ndarray,
+    most: int,
+    tree: np.ndarray,
+    fixed: int,
+    left_out: int,
+    tables: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """Write a flat table for each of the fits, with sizes up to `most`.
+
+    `tree` has a row for each term: its first column, its end, how many margins it has, and then a 1 for each
+    term that is one of those, which come before it. The first `fixed` terms are in or out as the bits of
+    `left_out` say, from the highest down, so that several tasks can share a search.
+    """
+    work = search_workspace(scratch, columns, most)
+    stored = stored_in(states, tails, head_of, traits)
+    out = span(tables) + -fits[0] * tables.shape[1]  # so that a fit is its own row number
+    for first in range(fits[0], fits[1], LANES):
+        heads = load_fits(work, columns, stored, fits, first)
+        factorise(work.state, work.factor, columns, intercept, heads)
+        _restore(work, columns)
+        for slot in range(tables.shape[1]):
+            work.best[slot] = splat(np.inf)
+        _search(work, columns, most, tree, fixed, left_out)
+        store_lanes(work.best, tables.shape[1], out, integers(work.fits), min(LANES, fits[1] - first))
