@@ -13,7 +13,7 @@ class Sums(NamedTuple):
     """Sums in textbook notation. They are centred, and weighted if the fit is. `sst = ssr + sse`.
 
     `ssr` is the regression's sum of squares and `sse` the errors'. Without an intercept, `sst` and `ssr`
-    are about zero, as in R.
+    are about zero, as in R. With fixed effects, all but the means are within the levels.
     """
 
     n: np.ndarray
@@ -30,7 +30,15 @@ class Sums(NamedTuple):
 @quietly
 def rsquared_adj(solution: Solution) -> np.ndarray:
     df = solution.df_resid
-    return 1 - (1 - solution.rsquared) * (df + solution.df_model) / np.where(df > 0, df, np.nan)
+    has_constant = solution.intercept | (solution.absorbed > 0)
+    return 1 - (1 - solution.rsquared) * (solution.nobs - has_constant) / np.where(df > 0, df, np.nan)
+
+
+@quietly
+def rsquared_within(solution: Solution) -> np.ndarray:
+    """The share that the terms explain of what the fixed effects leave."""
+    explained = np.hypot.reduce(solution.effects[:, 1:], axis=1, initial=0.0)
+    return (explained / np.hypot(explained, solution.residual_norm)) ** 2
 
 
 @quietly
@@ -41,10 +49,13 @@ def log_likelihood(solution: Solution, weighted: bool) -> np.ndarray:
     return unweighted + solution.log_weights / 2 if weighted else unweighted
 
 
-@quietly
 def directions(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
     """Each term's loadings scaled to length one, and that length. An aliased term's direction is zero."""
-    loadings = solution.loadings
+    return unit_columns(solution.loadings)
+
+
+@quietly
+def unit_columns(loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     largest = np.abs(loadings).max(axis=1)
     scaled = loadings / largest[:, None]  # first, so that the squares cannot overflow
     lengths = np.sqrt(np.einsum("fct,fct->ft", scaled, scaled))
@@ -52,13 +63,12 @@ def directions(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
 
 
 @quietly
-def rounding_noise(solution: Solution, values: np.ndarray | float = 0.0) -> np.ndarray:
-    """Coefficients of exact fits that differ from `values` by rounding alone, and so not significantly."""
+def rounding_noise(solution: Solution) -> np.ndarray:
+    """Coefficients of exact fits that differ from zero by rounding alone, and so not significantly."""
     noise = np.zeros(solution.params.shape, bool)
     if (exact := solution.sigma == 0).any():
         fits, some = solution.of_groups_with(exact)
-        unit_loadings, lengths = directions(some)
-        parts = np.einsum("fct,fc->ft", unit_loadings, some.raw_effects) - np.nan_to_num(values / lengths)
+        parts = np.einsum("fct,fc->ft", directions(some)[0], some.raw_effects)
         noise[fits] = np.abs(parts) < some.noise_floor[:, None]
     return noise
 
@@ -74,11 +84,11 @@ def vif(solution: Solution) -> np.ndarray:
 
 
 @quietly
-def sums(solution: Solution) -> Sums:
+def sums(solution: Solution, pooled: Solution) -> Sums:
     sse = solution.residual_norm**2
     unusable = np.isnan(sse)
     ssr = np.where(unusable, np.nan, (solution.effects[:, 1:] ** 2).sum(axis=1))
-    means = np.where(unusable[:, None], np.nan, solution.means)
+    means = np.where(unusable[:, None], np.nan, pooled.means)
     cross = np.where(unusable[:, None, None], np.nan, solution.cross_products)
     return Sums(
         n=solution.nobs.copy(),

@@ -14,6 +14,7 @@ from fastreg.inference.distributions import adjust_pvalues
 from fastreg.results import by_row, checks
 from fastreg.results.axes import Groups
 from fastreg.results.batch import Batch
+from fastreg.results.margins import margins_of
 from fastreg.results.result import Result
 from fastreg.results.status import Status, word_for
 
@@ -68,7 +69,7 @@ def _for_pandas(values: "np.ndarray | pa.Array") -> "np.ndarray | pd.Series":
     return series.copy() if isinstance(series.dtype, np.dtype) else series
 
 
-def _words(vocabulary: Sequence[str], picks: np.ndarray) -> "pa.Array":
+def words(vocabulary: Sequence[str], picks: np.ndarray) -> "pa.Array":
     import pyarrow as pa
 
     return pa.array(vocabulary, pa.large_string()).take(picks)
@@ -80,7 +81,7 @@ def per_fit(batch: Batch, columns: "Mapping[str, np.ndarray | pa.Array]") -> Tab
 
 def per_term(batch: Batch, terms: Sequence[str], columns: Mapping[str, np.ndarray]) -> Table:
     fits, places = np.divmod(np.arange(batch.size * len(terms)), len(terms))
-    return make_table(batch.library, batch.columns(fits), {"term": _words(terms, places), **columns})
+    return make_table(batch.library, batch.columns(fits), {"term": words(terms, places), **columns})
 
 
 def tidy(result: Result, alpha: float, adjust: str | None) -> Table:
@@ -108,13 +109,21 @@ def coef(result: Result) -> Table:
 
 
 def glance(result: Result) -> Table:
-    counts = {"nobs": result.nobs, "n_dropped": result.n_dropped, "status": _words(_WORDS, result.status)}
+    counts = {"nobs": result.nobs, "n_dropped": result.n_dropped, "status": words(_WORDS, result.status)}
     return per_fit(result.batch, counts | result.scalars())
 
 
-def sequential_anova(result: Result) -> Table:
+def anova_of(result: Result, kind: object) -> Table:
     spans = result.model.spans
-    columns = anova.sequential(result.solution, [width for _, width in spans])
+    widths = [width for _, width in spans]
+    if str(kind) in ("1", "I"):
+        columns = anova.sequential(result.solution, widths)
+    elif str(kind) in ("2", "II"):
+        columns = anova.marginal(result.solution, widths, margins_of(result.model))
+    else:
+        raise ValueError(
+            f"type must be 1 or 2, not {kind!r:.60}; to test a term after all the others, use f_test"
+        )
     return per_term(result.batch, [*(label for label, _ in spans), "Residuals"], columns)
 
 
@@ -140,7 +149,7 @@ def matrices(library: str, groups: Labels | None, names: Sequence[str], values: 
     owners, places = np.divmod(np.arange(len(values) * len(names)), len(names))
     labels = list(Groups(groups).key_columns(owners).items())
     if labels or library == PANDAS:
-        labels.append(("column", _words(names, places)))
+        labels.append(("column", words(names, places)))
     stacked = values.reshape(-1, len(names))
     if library != PANDAS:
         columns = stacked if len(values) == 1 else np.asfortranarray(stacked).T  # one is its own transpose
