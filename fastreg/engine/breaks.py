@@ -8,7 +8,7 @@ import numpy as np
 from fastreg.engine.accumulate import accumulate_segments
 from fastreg.engine.design import Design
 from fastreg.engine.grouping import Grouping, fits_of
-from fastreg.engine.pieces import NO_STATES, Pieces, chained, neighbours, traits_by_response
+from fastreg.engine.pieces import NO_STATES, Pieces, chained, neighbours, state_adder, traits_by_response
 from fastreg.engine.solution import Solution
 from fastreg.engine.threads import scratch
 from fastreg.kernels.series.breaks import breaks_workspace, find_cuts
@@ -46,8 +46,8 @@ class CutSearch:
             owners.append(pieces.owners)
         joined = np.concatenate(states)
         ends = np.cumsum([len(each) for each in states])
-        columns = self._solution.n_predictors + 2
-        sides = (chained(joined, links, columns) for links in neighbours(np.concatenate(owners)))
+        add = state_adder(self._solution.n_predictors + 2)
+        sides = (chained(joined, links, add) for links in neighbours(np.concatenate(owners)))
         self._outside = zip(*(np.split(side, ends[:-1]) for side in sides), strict=True)
 
     def _pieces(self, design: Design, grouping: Grouping, positions: np.ndarray) -> Pieces:

@@ -12,6 +12,10 @@ from fastreg.engine.grouping import Segments, fits_of, positions_in
 from fastreg.engine.threads import run
 from fastreg.kernels.simd import LANES
 
+Adder = Callable[
+    [np.ndarray, np.ndarray, np.ndarray], None
+]  # adds to some distinct rows of a table, in place
+
 NO_STATES = np.empty((0, 0))
 _LIKE_LENGTHS = 16  # pieces that differ by fewer rows may stay side by side
 
@@ -62,17 +66,20 @@ def neighbours(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return previous, following
 
 
-def chained(states: np.ndarray, links: np.ndarray, columns: int) -> np.ndarray:
-    """For each piece and response, the merged states of all the pieces that its chain of links leads to."""
-    responses = len(states) // max(len(links), 1)
-    merged = states[fits_of(links, responses)]
-    merged[np.repeat(links < 0, responses)] = 0.0
+def chained(values: np.ndarray, links: np.ndarray, add: Adder) -> np.ndarray:
+    """For each piece and response, the total of the values of all the pieces that its chain of links leads to."""
+    responses = len(values) // max(len(links), 1)
+    totals = values[fits_of(links, responses)]
+    totals[np.repeat(links < 0, responses)] = 0.0
     links = links.copy()
-    while len(linked := np.flatnonzero(links >= 0)):  # each round doubles the pieces that a state covers
-        reached = merged[fits_of(links[linked], responses)]
-        merge_distinct(merged, fits_of(linked, responses), reached, np.arange(len(reached)), columns)
+    while len(linked := np.flatnonzero(links >= 0)):  # each round doubles the pieces that a total covers
+        add(totals, fits_of(linked, responses), totals[fits_of(links[linked], responses)])
         links[linked] = links[links[linked]]
-    return merged
+    return totals
+
+
+def state_adder(columns: int) -> Adder:
+    return lambda states, rows, more: merge_distinct(states, rows, more, np.arange(len(rows)), columns)
 
 
 def traits_by_response(design: Design) -> np.ndarray:

@@ -14,6 +14,7 @@ from fastreg.kernels.series.lanes import (
     add_row,
     load_steps,
     note_traits,
+    start_states,
     take_jobs,
 )
 from fastreg.kernels.simd import (
@@ -31,7 +32,7 @@ from fastreg.kernels.simd import (
     sqrt,
 )
 from fastreg.kernels.solve.factor import DISTINCT, PIVOT, SCALE, factor_size, factorise, notes_on
-from fastreg.kernels.sums.state import COUNT, copy, load_states, padded_size, state_size
+from fastreg.kernels.sums.state import COUNT, copy, padded_size, state_size
 from fastreg.kernels.workspace import Parts, Size, workspace
 
 # For each fit: the fewest and most used rows before a cut, and its residuals' norm in stored units.
@@ -47,6 +48,8 @@ def breaks_workspace(columns: int, longest: int) -> dict[str, Size]:
         "state": padded_size(columns),
         "solved": padded_size(columns),
         "factor": factor_size(columns),
+        "shifts": columns,
+        "scales": columns,
         "centred": columns,
         "fits": NORM + 1,
         "shares": longest,  # of the squares, that a cut before each row leaves
@@ -68,7 +71,7 @@ def _share_left(
 @inner
 def _add_step(work: Parts, step: int, columns: int, weighted: bool) -> None:
     weight = work.tile[WEIGHTS + step] if weighted else splat(1.0)
-    add_row(work.state, work.centred, work.tile, step, columns, columns - 1, weight)
+    add_row(work.state, work.shifts, work.scales, work.centred, work.tile, step, columns, columns - 1, weight)
 
 
 @inner
@@ -137,17 +140,18 @@ def find_cuts(
     start_tile(work.spare, columns)
     for first in range(jobs[0], jobs[1], LANES):
         used = min(LANES, jobs[1] - first)
+        started = used if len(before) else 0
         length = take_jobs(lanes, span(pieces), responses, first, used)
         note_traits(work.factor, columns, lanes, span(traits))
         for field in range(len(fits)):
             work.fits[field] = gather_lanes(span(fits) + field * fits.shape[1], integers(lanes + FIT))
 
-        load_states(work.state, columns, span(before), integers(lanes + JOB), used if len(before) else 0)
+        start_states(work.state, work.shifts, work.scales, columns, span(before), lanes, started)
         for done in range(0, length, STEPS):
             steps = min(STEPS, length - done)
             load_steps(tile, work.spare, span(table), columns - 2, rows, lanes, done, steps, weighted)
             _forwards(work, done, steps, columns, intercept, weighted)
-        load_states(work.state, columns, span(after), integers(lanes + JOB), used if len(after) else 0)
+        start_states(work.state, work.shifts, work.scales, columns, span(after), lanes, started)
         for done in range((length - 1) // STEPS * STEPS, -1, -STEPS):
             steps = min(STEPS, length - done)
             if done + steps < length:  # the last tile is still at hand

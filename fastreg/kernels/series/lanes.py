@@ -24,7 +24,17 @@ from fastreg.kernels.simd import (
     wide,
 )
 from fastreg.kernels.solve.factor import TRAITS, notes_on
-from fastreg.kernels.sums.state import COUNT, HIGH, LOW, extent_of, products, scale_of, shift_of, widen
+from fastreg.kernels.sums.state import (
+    COUNT,
+    HIGH,
+    LOW,
+    extent_of,
+    load_states,
+    products,
+    scale_of,
+    shift_of,
+    widen,
+)
 
 # A table of pieces has these for each. NUMBER is the piece's place in the arrays that have a row for each.
 PIECE_START, PIECE_END, PIECE_GROUP, PIECE_NUMBER = PIECE_FIELDS = range(4)
@@ -104,17 +114,41 @@ def load_steps(
             _copy_to_lane(tile + WEIGHTS, index, spare + WEIGHTS, count)
 
 
-@inlined
-def _include(state: Span[Vec], columns: int, column: int, value: Vec) -> None:
-    """Extend a column's range to a value, unless that is NaN."""
-    extent = extent_of(state, column)
-    if any_lane((value < extent[LOW]) | (value > extent[HIGH])):
-        widen(state, columns, column, value, value)
+@inner
+def _note_frame(state: Span[Vec], shifts: Span[Vec], scales: Span[Vec], column: int) -> None:
+    shifts[column] = shift_of(extent_of(state, column)) if column else splat(0.0)
+    scales[column] = scale_of(extent_of(state, column))
+
+
+@linked
+def start_states(
+    state: Span[Vec],
+    shifts: Span[Vec],
+    scales: Span[Vec],
+    columns: int,
+    states: Span[float],
+    jobs: Span[Vec],
+    used: int,
+) -> None:
+    """Load the states of the first `used` lanes' jobs. Their shifts and scales are kept at hand."""
+    load_states(state, columns, states, integers(jobs + JOB), used)
+    for column in range(columns):
+        _note_frame(state, shifts, scales, column)
+
+
+@linked
+def _widen_to(
+    state: Span[Vec], shifts: Span[Vec], scales: Span[Vec], columns: int, column: int, value: Vec
+) -> None:
+    widen(state, columns, column, value, value)
+    _note_frame(state, shifts, scales, column)
 
 
 @inlined
 def add_row(
     state: Span[Vec],
+    shifts: Span[Vec],
+    scales: Span[Vec],
     centred: Span[Vec],
     tile: Span[Vec],
     step: int,
@@ -124,21 +158,20 @@ def add_row(
 ) -> None:
     """Add one step of a tile, in the lanes that use it. The weights' logarithms are not summed."""
     used = tile[step] > 0.0
-    _include(state, columns, 0, select(used, weight, np.nan))
-    weight = select(used, weight * scale_of(extent_of(state, 0)), 0.0)
-    for column in range(1, columns):
+    for column in range(columns):
         source = tile + (column if column < columns - 1 else response_column) * COLUMN
-        _include(state, columns, column, select(used, source[step], np.nan))
+        value = source[step] if column else weight
         extent = extent_of(state, column)
-        value = (
-            source[step] - shift_of(extent) + select(source[HAS_FINE] > 0.0, source[FINE_DIGITS + step], 0.0)
-        )
-        centred[column] = select(used, value * scale_of(extent), 0.0)
+        if any_lane(used & ((value < extent[LOW]) | (value > extent[HIGH]))):
+            _widen_to(state, shifts, scales, columns, column, select(used, value, np.nan))
+        if column:
+            value = value - shifts[column] + select(source[HAS_FINE] > 0.0, source[FINE_DIGITS + step], 0.0)
+        centred[column] = select(used, value * scales[column], 0.0)
     state[COUNT] += tile[step]
-    products(state, 0)[0] += weight
+    products(state, 0)[0] += centred[0]
     for column in range(1, columns):
         sums = products(state, column)
-        weighted = wide(centred[column]) * weight
+        weighted = wide(centred[column]) * centred[0]
         sums[0] += weighted
         for other in range(1, column + 1):
             sums[other] += weighted * centred[other]
