@@ -14,6 +14,7 @@ from fastreg.kernels.series.lanes import (
     add_row,
     load_steps,
     note_traits,
+    prepare_tile,
     start_states,
     take_jobs,
 )
@@ -136,7 +137,7 @@ def find_cuts(
     weighted = table[0, KIND] != ABSENT
     work = breaks_workspace(scratch, columns, longest)
     tile, lanes, rows = work.tile, work.jobs, order_in(order)
-    start_tile(tile, columns)
+    prepare_tile(tile, columns)
     start_tile(work.spare, columns)
     for first in range(jobs[0], jobs[1], LANES):
         used = min(LANES, jobs[1] - first)

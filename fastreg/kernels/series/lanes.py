@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg.kernels.jit import inlined, inner, linked
 from fastreg.kernels.load.reading import SCATTERED, follow_order, load_run, load_tile
-from fastreg.kernels.load.tile import COLUMN, FINE_DIGITS, HAS_FINE, WEIGHTS, listed_rows
+from fastreg.kernels.load.tile import COLUMN, FINE_DIGITS, HAS_FINE, STEPS, WEIGHTS, listed_rows, start_tile
 from fastreg.kernels.simd import (
     LANES,
     Span,
@@ -41,6 +41,15 @@ PIECE_START, PIECE_END, PIECE_GROUP, PIECE_NUMBER = PIECE_FIELDS = range(4)
 _PIECE_SIZE = len(PIECE_FIELDS)
 # What is noted of the lanes' jobs. The last two are integers: the job's own row, and that of its fit.
 START, LENGTH, RESPONSE, JOB, FIT = LANE_NOTES = range(5)
+
+
+@linked
+def prepare_tile(tile: Span[Vec], columns: int) -> None:
+    """Fine digits are read under a mask, which is very slow on memory that was never written."""
+    start_tile(tile, columns)
+    for column in range(1, columns):
+        for step in range(STEPS):
+            tile[column * COLUMN + FINE_DIGITS + step] = splat(0.0)
 
 
 @linked
