@@ -79,7 +79,7 @@ def _polars_online(frame: pl.DataFrame, **options: int) -> dict[str, Peer]:
     """Its quickest model, which gives no standard errors. It needs Python 3.12, so it may run in another."""
     python = os.environ.get("POLARS_ONLINE_PYTHON", sys.executable)
     if subprocess.run([python, "-c", "import polars_online, numpy"], capture_output=True).returncode:
-        print("polars-online is not installed, and is left out; POLARS_ONLINE_PYTHON may name a Python that has it")
+        print("polars-online is not installed, and is left out; set POLARS_ONLINE_PYTHON to a Python with it")
         return {}
 
     @cache
@@ -93,7 +93,13 @@ def _polars_online(frame: pl.DataFrame, **options: int) -> dict[str, Peer]:
 
 
 @workload("forgetting, one series", "a fit at every row", None, grows=False, groups=1)
-@workload("forgetting, by time", "a fit at every row, with the groups' rows interleaved", None, grows=False, interleaved=True)
+@workload(
+    "forgetting, by time",
+    "a fit at every row, with the groups' rows interleaved",
+    None,
+    grows=False,
+    interleaved=True,
+)
 @workload("forgetting, every row", "the same with a fit at every row", 15, grows=False)
 @workload("forgetting", "an accumulator: 4M rows, 2,000 groups, 3 predictors", 15, every_row=False)
 def forgetting(scale: int, groups: int = 2000, interleaved: bool = False, every_row: bool = True) -> Case:
@@ -105,7 +111,9 @@ def forgetting(scale: int, groups: int = 2000, interleaved: bool = False, every_
     rivals = _polars_online(frame, **{"coef_every": 0} if every_row else {}) if scale == 1 else {}
     if not every_row:
         return Case(
-            lambda: answer(fr.Accumulator(formula, by="g", halflife=100).update(frame).fit()), rivals, tolerance=1e-5
+            lambda: answer(fr.Accumulator(formula, by="g", halflife=100).update(frame).fit()),
+            rivals,
+            tolerance=1e-5,
         )
     lasts = np.arange(rows - groups, rows) if interleaved else np.arange(1, groups + 1) * (rows // groups) - 1
     return Case(

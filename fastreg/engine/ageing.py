@@ -83,7 +83,7 @@ def _changed_weights(design: Design, change: Callable[[np.ndarray], np.ndarray])
 
 
 def decay_sums(design: Design, decays: np.ndarray, grouping: Grouping, counts: np.ndarray) -> np.ndarray:
-    """Shaped (fit, 2): the sum of the `decays` of each fit's `counts` used rows, and that of their squares."""
+    """Shaped (fit, 2): the sum of the `decays` of each fit's `counts` used rows, and of their squares."""
     column = Block(decays)
     responses = design.n_responses
     if grouping.rows * responses == counts.sum():  # no row is left out

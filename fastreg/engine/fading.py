@@ -1,4 +1,4 @@
-"""Fits at every row, with weights that halve with age. A fit holds its own epoch's rows so far, and the last's."""
+"""Fits at every row that forget. Each holds its own epoch's rows so far, and those of the epoch before."""
 
 from typing import NamedTuple
 
@@ -31,9 +31,9 @@ from fastreg.lazy import lazy
 
 
 class _Targets(NamedTuple):
-    """The windows from `firsts[i]` to `firsts[i + 1]` end at position `i`. With no arrays, each row has one."""
+    """The windows from `firsts[i]` to `firsts[i + 1]` end at position `i`. Or else each row has one."""
 
-    count: int
+    windows: int
     firsts: np.ndarray = NO_ORDER
     places: np.ndarray = NO_ORDER  # of each window's results
 
@@ -114,7 +114,7 @@ class FadingWindows:
     def _scan(
         self, design: Design, intercept: bool, targets: _Targets, results: np.ndarray, solves: bool
     ) -> tuple[np.ndarray, int]:
-        """Write the estimates, or else the states. Returns the counts of rows, and how many fits are flagged."""
+        """Write the estimates, or else the states. Returns the counts of rows, and how many are flagged."""
         series = self._series[0]
         pieces = Pieces.of(series, np.arange(len(series.starts)), design)
         predictors = [*design.predictors, Block(self._ages.weights)]
@@ -140,7 +140,7 @@ class FadingWindows:
     ) -> tuple[Solution, np.ndarray, np.ndarray]:
         """As `solve_windows`, and with each fit's count of rows."""
         responses = design.n_responses
-        fits = self._targets.count * responses
+        fits = self._targets.windows * responses
         width = estimates_width(design.columns, intercept)
         limits.check_state(fits, design.columns - 1, 8 * fits * width)
         blank = np.full(width, np.nan)

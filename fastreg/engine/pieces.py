@@ -67,7 +67,7 @@ def neighbours(owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def chained(values: np.ndarray, links: np.ndarray, add: Adder) -> np.ndarray:
-    """For each piece and response, the total of the values of all the pieces that its chain of links leads to."""
+    """For each piece and response, the total of all the pieces that its chain of links leads to."""
     responses = len(values) // max(len(links), 1)
     totals = values[fits_of(links, responses)]
     totals[np.repeat(links < 0, responses)] = 0.0

@@ -1,7 +1,7 @@
 """`AgedTotals`: the totals of an accumulator that forgets.
 
-The rows' epoch is a further key, so these merge as any totals do, in any order. A group keeps its last epoch and
-the one before. Older ones go altogether, with their extremes, fill codes and infinities.
+The rows' epoch is a further key, so these merge as any totals do, in any order. A group keeps its last epoch
+and the one before. Older ones go altogether, with their extremes, fill codes and infinities.
 """
 
 from collections.abc import Callable, Collection, Iterable
@@ -124,7 +124,7 @@ class AgedTotals(Totals):
         return recent
 
     def at_latest(self) -> tuple[Totals, np.ndarray]:
-        """From sorted totals: plain ones by group, and each fit's effective rows, to which its decays add up."""
+        """From sorted totals: plain ones by group, and the effective rows that their decays add up to."""
         labels, owners = self.groups()
         responses = self.states.n_responses
         is_last = np.diff(owners, append=-1) != 0
@@ -197,7 +197,7 @@ def gather(model: Model, source: Source, halflife: Halflife, earlier: Totals | N
 def _without_padding(model: Model, totals: AgedTotals) -> AgedTotals:
     """Rows with no key and no values are a file's layout."""
     assert totals.labels is not None
-    blank = np.flatnonzero(totals.labels.only(model.by).missing()) if model.by else []
+    blank = np.flatnonzero(totals.labels.only(model.by).missing()).tolist() if model.by else []
     if any(passes.has_rows(totals, group) for group in blank):
         return totals
     named = np.arange(len(totals.labels) - len(blank))

@@ -227,6 +227,12 @@ def test_intervals_cover(halflife, most):
     assert abs((fit.sigma**2).mean() - 1) < 0.03
 
 
+def test_a_trend_has_the_errors_that_the_manual_says():
+    noise, age = np.random.default_rng(5).normal(size=(600, 2000)), np.arange(600.0)[::-1]
+    fit = fr.Accumulator(halflife=40).update(noise, age).fit()
+    close(fit.bse.mean(axis=0) / fit.params.std(axis=0), [0.9, 1.4], 0.05)
+
+
 def test_refusals(data):
     def stream(**options):
         return fr.Accumulator("y ~ a", **options)

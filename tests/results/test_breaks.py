@@ -159,6 +159,8 @@ def test_refusals(data):
     for fit, words in [
         (fr.ols("y ~ a", data, cov_type="HC1"), "not HC1"),
         (fr.ols("y ~ a | c", data), "fixed effects"),
+        (fr.rlm("y ~ a", data, method="huber"), "rlm"),
+        (fr.rolling("y ~ a", data, halflife=50).latest(), "forgets"),
         (fr.rolling("y ~ a", data, window=50), "overlap"),
         (fr.Accumulator("y ~ a").update(data).fit(), "none of its rows"),
         (fr.ols("y ~ a", pooled, on="t"), "need one series"),
@@ -207,4 +209,6 @@ def test_plot_shows_each_regimes_line():
     assert [len(points.get_offsets()) for points in residuals.collections] == [cut, 120 - cut]
     for line, part in zip(lines.lines, [data[:cut], data[cut:]], strict=True):
         close(line.get_ydata(), np.polyval(np.polyfit(part.a, part.y, 1), line.get_xdata()))
+    with pytest.raises(ValueError, match="each level has its own line"):
+        fr.ols("y ~ a | c", fleet()).plot_line()
     assert len(fr.ols("y ~ a + b", fleet(), by="g")["s1"].plot_break().axes) == 1

@@ -1,7 +1,7 @@
 """Weights that halve with age.
 
-Time is cut into epochs of `EPOCH` half-lives, counted from zero. Within one, a row's weight grows from 1 as its
-time does, so no sum ever needs to decay, and rows may come in any order.
+Time is cut into epochs of `EPOCH` half-lives, counted from zero. Within one, a row's weight grows from 1 as
+its time does, so no sum ever needs to decay, and rows may come in any order.
 """
 
 import numpy as np

@@ -85,7 +85,7 @@ def _fade(
     scale: Vec,
     out: Span[Vec],
 ) -> None:
-    """Copy states with their weights scaled. A count below the rank would alias terms that the rows support."""
+    """Copy states with their weights scaled. A count below the rank would alias terms, so none is."""
     count = effective
     if any_lane((effective < columns) & (effective > 0.0)):
         copy(faded, state, state_size(columns))
@@ -152,10 +152,10 @@ def fader_for(unrolled: int) -> Entry:
     ) -> int:
         """Write each window's estimates, or its state, and its rows' count. Returns how many are flagged.
 
-        The table's last predictor is the rows' weights for their age. Each job starts from its state `before`,
-        and from the `decays`, which are the sums of those weights and of their squares; both may be empty.
-        `traits` has a table for each response. The windows from `firsts[i]` to `firsts[i + 1]` end at position
-        `i`, and have `targets`. Without those, each row has its own.
+        The table's last predictor is the rows' weights for their age. Each job starts from its state
+        `before`, and from the `decays`, which are the sums of those weights and of their squares; both may be
+        empty. `traits` has a table for each response. The windows from `firsts[i]` to `firsts[i + 1]` end at
+        position `i`, and have `targets`. Without those, each row has its own.
         """
         responses = len(traits)
         columns = unrolled if unrolled else traits.shape[1]

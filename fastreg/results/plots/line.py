@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 def fitted_line(result: Result, alpha: float) -> "Figure":
     need_one_fit(result, "plot_line()")
+    if result.effects:
+        raise ValueError("with fixed effects each level has its own line; use plot() or plot_coef()")
     name, place, scale, offset = line_variable(result)
     x, y, weights = np.concatenate([used_points(chunk.design, place) for chunk in result.rows()], axis=1)
     if not len(x):
