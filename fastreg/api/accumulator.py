@@ -3,12 +3,13 @@
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastreg.api.forgetting import with_effective_rows
 from fastreg.api.pending import Pending
 from fastreg.data.adapters import UserData
 from fastreg.data.column import BLANK, NUMBER, check_same_zone
@@ -17,7 +18,9 @@ from fastreg.data.labels import Labels
 from fastreg.data.opening import open_source
 from fastreg.data.source import Source
 from fastreg.data.time_units import time_unit_of
-from fastreg.fitting import passes
+from fastreg.fitting import aged_totals, passes
+from fastreg.fitting.aged_totals import AgedTotals
+from fastreg.fitting.forgetting import Halflife, HalflifeLike
 from fastreg.fitting.totals import INFINITE, Totals
 from fastreg.formula import levels as factor_levels
 from fastreg.formula.binding import Options, bind, bind_columns, formula_model, responses_of
@@ -44,6 +47,7 @@ class _Settled(NamedTuple):
             "terms": self.model.terms,
             "responses": [(axis.name, axis.labels.tolist()) for axis in self.batch.axes] or "one",
             "number of keys": len(self.model.by),
+            "use of on=": self.model.on is not None,
             "use of weights": self.model.weights is not None,
         }
 
@@ -86,8 +90,9 @@ class Accumulator:
     """A regression that takes its rows in chunks and keeps only their sums.
 
     Give a formula and call `update(frame)`, or give none and call `update(y, x)`. `levels` declares the
-    levels of text factors, as `{"site": ["a", "b"]}`; categorical columns declare their own. The other
-    options are those of `ols`.
+    levels of text factors, as `{"site": ["a", "b"]}`; categorical columns declare their own. With
+    `halflife`, a row's weight halves at that age: a duration, a number in the units of `on`, or else rows.
+    The other options are those of `ols`.
     """
 
     def __init__(
@@ -96,6 +101,8 @@ class Accumulator:
         *,
         by: str | Sequence[str] | None = None,
         weights: str | None = None,
+        halflife: HalflifeLike = None,
+        on: str | None = None,
         na_values: NaValuesLike = None,
         time_unit: str = "D",
         intercept: bool = True,
@@ -104,18 +111,22 @@ class Accumulator:
         self._options = Options(
             intercept=intercept, time_unit=time_unit_of(time_unit), na_values=NaValues.of(na_values)
         )
+        self._halflife = Halflife.of(halflife)
+        self._check_on(on)
         self._start: Model | None = None  # a formula's model before any data
         self._settled: _Settled | None = None
         self._totals: Totals | None = None
         self._pending: Pending | None = None
         self._lock = threading.RLock()
         if formula is None:
-            if by is not None or weights is not None or levels is not None:
+            if by is not None or weights is not None or on is not None or levels is not None:
                 raise TypeError(
-                    "without a formula, pass by= and weights= to each update; levels= needs a formula"
+                    "without a formula, pass by=, weights= and on= to each update; levels= needs a formula"
                 )
             return
-        model = formula_model(formula, self._options._replace(by=by, weights=weights))
+        model = formula_model(formula, self._options._replace(by=by, weights=weights, on=on))
+        if self._halflife:
+            self._halflife.check(model)
         refuse_learning(model, "which an Accumulator never has at once (ols can reread files)")
         if len(model.effects) > 1:
             raise ValueError(
@@ -125,10 +136,25 @@ class Accumulator:
         declared = {name: _declared(name, values) for name, values in (levels or {}).items()}
         self._start = replace(model, levels=declared, every_level=True)
 
+    def _check_on(self, on: UserData) -> None:
+        if on is not None and not self._halflife:
+            raise TypeError("on= gives the rows' ages, so it needs halflife=")
+
     def update(
-        self, chunk: UserData, x: UserData = None, *, by: UserData = None, weights: UserData = None
+        self,
+        chunk: UserData,
+        x: UserData = None,
+        *,
+        by: UserData = None,
+        weights: UserData = None,
+        on: UserData = None,
     ) -> "Accumulator":
         """Add rows: a frame or files for a formula, else `y` and `x`. If this fails, nothing has changed."""
+        self._check_on(on)
+        if self._halflife:
+            with self._lock:  # ages in rows count on from the last update
+                self._add(*self._summed(chunk, x, by, weights, on))
+            return self
         if pending := self._pending:
             with self._lock:
                 if pending.is_full:
@@ -145,23 +171,26 @@ class Accumulator:
         return self
 
     def _summed(
-        self, chunk: UserData, x: UserData, by: UserData, weights: UserData
+        self, chunk: UserData, x: UserData, by: UserData, weights: UserData, on: UserData = None
     ) -> tuple[_Settled, Totals]:
         if self._start is None:
             if isinstance(chunk, str) or (isinstance(x, str) and is_cube(chunk)):
                 raise TypeError(
                     "give the formula to Accumulator(...), or give update the predictors themselves"
                 )
-            model, source, responses = bind(chunk, x, self._options._replace(by=by, weights=weights))
+            model, source, responses = bind(chunk, x, self._options._replace(by=by, weights=weights, on=on))
             model = with_kinds(model, source, note_blanks=True)
-        elif x is None and by is None and weights is None:
+        elif x is None and by is None and weights is None and on is None:
             model, source = self._bind_formula(self._start, chunk)
             responses = responses_of(model)
         else:
             raise TypeError("this Accumulator has a formula, so update takes just the data")
         check_time_unit(model)
         used = factor_levels.used_levels(model, source)
-        totals, _, _ = passes.gather(model, source, keep_finite=True)
+        if self._halflife:
+            totals: Totals = aged_totals.gather(model, source, self._halflife, self._totals)
+        else:
+            totals, _, _ = passes.gather(model, source, keep_finite=True)
         if totals.undefined:  # before any change, in case warnings are errors
             warn_of_flags(np.zeros(0), totals.undefined)
         return _Settled(model, Batch(Groups(), *responses, source.library), used), totals
@@ -206,12 +235,16 @@ class Accumulator:
         merged = Accumulator()
         merged._options = self._options
         merged._start = self._start
+        merged._halflife = self._halflife
         for each in (self, *others):
             if not isinstance(each, Accumulator):
                 raise TypeError(f"only an Accumulator can be merged with one, not {type(each).__name__}")
             _refuse_difference(self._settings(), each._settings())
             if snapshot := each._snapshot():
-                merged._add(*snapshot)
+                settled, totals = snapshot
+                if isinstance(merged._totals, AgedTotals) and not settled.model.on:
+                    merged._totals.check_apart(totals)
+                merged._add(settled, totals)
         return merged
 
     __add__ = merge
@@ -226,6 +259,8 @@ class Accumulator:
             "formula": start and "".join(start.formula.split()),
             "by": start and list(start.by),
             "weights": start and start.weights,
+            "on": start and start.on,
+            "halflife": self._halflife,
             "time_unit": self._options.time_unit,
             "intercept": self._options.intercept,
             "na_values": {
@@ -243,6 +278,7 @@ class Accumulator:
         if (snapshot := self._snapshot()) is None:
             raise ValueError("this Accumulator has had no update, so there is nothing to fit")
         (model, batch, used), totals = snapshot
+        totals, effective = totals.at_latest() if isinstance(totals, AgedTotals) else (totals, np.empty(0))
         filled, causes = solving.touched_by_fills(totals, batch)
         states = solving.usable_states(totals, filled)
         if INFINITE in totals.marked and not skip_nonfinite:
@@ -257,6 +293,8 @@ class Accumulator:
             model, kept = factor_levels.with_used_levels(model, used)
             states = states.with_predictors(kept)
         result, _ = solving.solved(model, batch, totals, states, filled)
+        if self._halflife:
+            result = with_effective_rows(result, effective, self._halflife)
         solving.warn_of(result, 0, causes)
         return Fit(result)
 
@@ -276,6 +314,9 @@ class Accumulator:
             "intercept": bool(self._options.intercept),
             "na_values": self._options.na_values.to_json(),
         }
+        if self._halflife:
+            packed.header["features"].append("halflife")
+            packed.header["start"]["halflife"] = asdict(self._halflife)
         return packed
 
     def __reduce__(self) -> tuple:
@@ -287,7 +328,11 @@ class Accumulator:
             self._sum_pending()
         totals = self._totals
         rows = int(totals.sizes.sum()) if totals else 0
-        groups = 0 if totals is None else 1 if totals.labels is None else len(totals.labels)
+        labels = None if totals is None else totals.labels
+        if isinstance(totals, AgedTotals):
+            labels, _ = totals.groups()
+        groups = 0 if totals is None else 1 if labels is None else len(labels)
+        model += f", half-life {printable(self._halflife.text)}" if self._halflife else ""
         unit = "level" if self._start and self._start.effects else "group"
         return f"<Accumulator {model}: {rows:,} rows in {groups:,} {unit}{'' if groups == 1 else 's'}>"
 
@@ -317,6 +362,7 @@ def _restore(packed: storage.Packed) -> Fit | Accumulator:
     accumulator = Accumulator(time_unit=start["time_unit"], intercept=start["intercept"])
     accumulator._options = accumulator._options._replace(na_values=NaValues.from_json(start["na_values"]))
     accumulator._start = start["formula"] and storage.unpack_model(packed, start["formula"])
+    accumulator._halflife = Halflife(**start["halflife"]) if "halflife" in start else None
     if "model" in packed.header:
         model, batch, totals = storage.unpack_totals(packed)
         used = {name: np.array(flags, bool) for name, flags in packed.header["used"].items()}

@@ -1,20 +1,21 @@
 """`rolling`: a fit for the window that ends at each row."""
 
-import datetime
-import re
-import warnings
+from types import EllipsisType
 
 import numpy as np
 
+from fastreg.api.forgetting import at_every_row
 from fastreg.api.ols import second_argument
 from fastreg.data.adapters import UserData
 from fastreg.data.column import Column
 from fastreg.data.cube import is_cube
+from fastreg.data.durations import DurationLike, duration_of
 from fastreg.engine.states import States
 from fastreg.engine.windows import WindowLayout, check_rereading, lay_out, solve_windows, window_states
 from fastreg.errors import whole_number
 from fastreg.fitting import fill_values, passes, standard_errors
 from fastreg.fitting.fill_values import Mark
+from fastreg.fitting.forgetting import Halflife, HalflifeLike
 from fastreg.fitting.standard_errors import CLASSICAL, OF_SERIES, Request
 from fastreg.fitting.time_order import TimeOrder
 from fastreg.fitting.totals import Totals
@@ -24,7 +25,7 @@ from fastreg.formula.learning import learn, refuse_learning
 from fastreg.formula.model import Model
 from fastreg.na_values import NaValues, NaValuesLike
 from fastreg.results import solving
-from fastreg.results.axes import Windows
+from fastreg.results.axes import Groups, Windows
 from fastreg.results.batch import Batch
 from fastreg.results.fit import Fit
 from fastreg.results.result import Result
@@ -36,7 +37,8 @@ def rolling(
     y: UserData,
     x: UserData = None,
     *,
-    window: int | str | datetime.timedelta | np.timedelta64 | None,
+    window: int | DurationLike | None | EllipsisType = ...,
+    halflife: HalflifeLike = None,
     data: UserData = None,
     on: UserData = None,
     by: UserData = None,
@@ -58,6 +60,9 @@ def rolling(
     window
         A number of rows, `(i - window, i]`; a duration such as "14D", `(t - window, t]`; or None for all
         rows so far.
+    halflife
+        In place of a window: the age at which a row's weight halves. It is a duration, a number in the
+        units of `on`, or without `on` a number of rows.
     on
         The times that order the rows. A duration needs them. A row without one has an `EMPTY` fit.
     min_nobs
@@ -69,7 +74,16 @@ def rolling(
     """
     x = second_argument(x, data)
     kind = standard_errors.checked_kind(cov_type, maxlags, False)
-    length = _length_of(window)
+    ageing = Halflife.of(halflife)
+    if window is ... and not ageing:
+        raise TypeError("rolling needs window= or halflife=; window=None keeps all rows so far")
+    if ageing and not (window is ... or window is None):
+        raise ValueError("window= and halflife= are two ways to let old rows go; give one of them")
+    if ageing and kind != CLASSICAL:
+        raise ValueError(
+            f"{kind} errors would read all earlier rows for each fit; with halflife=, leave them out"
+        )
+    length = None if ageing else _length_of(window)
     step = whole_number("step", step)
     least = None if min_nobs is None else whole_number("min_nobs", min_nobs, least=0)
     if isinstance(length, int) and (least or 0) > length:
@@ -85,6 +99,10 @@ def rolling(
     source = source.loaded()
     model = learn(model, source)
     chunk = passes.whole_chunk(model, source)
+    if ageing:
+        return Fit(
+            at_every_row(model, chunk, Batch(Groups(), *responses, source.library), ageing, least, step)
+        )
     if kind in OF_SERIES:
         _check_series(model, chunk, kind)
     clock = source.sample()[model.on].decoded() if model.on else None
@@ -133,21 +151,8 @@ def _windows(
     if isinstance(length, np.timedelta64) and (times is None or times.dtype.kind not in "mM"):
         raise ValueError(f"window={window!r} is a duration, so on= must give the rows' timestamps")
     layout = lay_out(chunk.grouping, times, length, step)
-    count = chunk.design.rows
-    codes = np.zeros(count, np.int32) if chunk.labels is None else chunk.grouping.codes
-    kept = layout.rows if step > 1 else slice(None)
     description = f"{length:,} rows" if isinstance(length, int) else str(window or "expanding")
-    return layout, Windows(
-        chunk.labels,
-        description=description,
-        on=on,
-        length=count,
-        rows=layout.rows,
-        codes=codes[kept],
-        times=None if times is None else times[kept],
-        zone=clock.zone if clock else None,
-        every_row=(codes, times),
-    )
+    return layout, Windows.of(chunk, layout.rows, description, on, clock, times)
 
 
 def _check_series(model: Model, chunk: Chunk, kind: str) -> None:
@@ -165,28 +170,6 @@ def _check_series(model: Model, chunk: Chunk, kind: str) -> None:
 def _length_of(window: object) -> Length:
     if window is None:
         return None
-    if not isinstance(window, str | datetime.timedelta | np.timedelta64):
-        return whole_number("window", window)
-    import pandas as pd
-
-    problem = ValueError(
-        f"window={window!r} is not a positive duration of fixed length; write a number of rows such as 500, "
-        "or a duration such as '90min', '12h' or '14D' (months and years vary, so give them in days)"
-    )
-    if isinstance(window, np.timedelta64):
-        unit = np.datetime_data(window.dtype)[0]
-        if unit == "generic":
-            raise problem
-        window = window.astype(f"m8[{unit}]")  # pandas would miss the 15 in a unit of 15 minutes
-    if isinstance(window, str):  # "1M" could be a month, and a bare number would pass for nanoseconds
-        if re.search(r"M(?![a-z])|^[\d.\s]*$", window):
-            raise problem
-        window = re.sub(r"(?<=[\d\s])[dwHS](?![A-Za-z])", lambda unit: unit[0].swapcase(), window)
-    try:
-        with warnings.catch_warnings(action="error"):  # a spelling that pandas is retiring
-            duration = pd.Timedelta(window)
-    except (ValueError, OverflowError, Warning):
-        raise problem from None
-    if not duration > pd.Timedelta(0):
-        raise problem
-    return duration.to_timedelta64()
+    if isinstance(window, DurationLike):
+        return duration_of("window", window, "a number of rows such as 500")
+    return whole_number("window", window)

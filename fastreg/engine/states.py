@@ -144,6 +144,10 @@ class States:
         traits = np.concatenate([self.traits[:shared], self.traits[shared + responses]])
         return self._of_fits((groups[:, None] * self.n_responses + responses).ravel(), len(groups), traits)
 
+    def of_fits(self, fits: np.ndarray, n_groups: int) -> "States":
+        """New groups, each with a fit of every response, in order."""
+        return self._of_fits(fits, n_groups, self.traits)
+
     def _of_fits(self, fits: np.ndarray, n_groups: int, traits: np.ndarray) -> "States":
         n_responses = len(traits) - self.n_predictors - 1
         fit_traits = None if self.fit_traits is None else self.fit_traits[fits]

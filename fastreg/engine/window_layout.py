@@ -60,7 +60,7 @@ class _Overlapping(Grouping):
         return self.segments.ends - self.segments.starts
 
 
-def _series_order(grouping: Grouping, times: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def series_order(grouping: Grouping, times: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Rows that have a time, by group and then time, and where each group's begin. Ties keep their order."""
     order, starts, _ = grouping.segments
     if grouping.sizes.sum() != grouping.rows:
@@ -93,7 +93,7 @@ def lay_out(
     grouping: Grouping, times: np.ndarray | None, length: int | np.timedelta64 | None, step: int
 ) -> WindowLayout:
     """A window of so many rows, of a duration, or of all rows so far, at every `step`th row of each group."""
-    order, bounds = _series_order(grouping, times)
+    order, bounds = series_order(grouping, times)
     count = int(bounds[-1])
     # Fresh memory is slow, so the positions, the ends and one group's starts are views of the same numbers.
     lag = min(length, max(count, 1)) - 1 if isinstance(length, int) else 0

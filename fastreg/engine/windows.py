@@ -155,6 +155,10 @@ def window_states(design: Design, layout: WindowLayout) -> States:
     _for_each_response(
         design, layout, lambda own, fits: fit_from_cores(own, layout.windows, fits, values, None)
     )
+    return states_of_windows(design, values, len(layout.rows))
+
+
+def states_of_windows(design: Design, values: np.ndarray, count: int) -> States:
     fill = holds_fill(values, design.columns)
-    shape = len(layout.rows), design.n_predictors, design.n_responses
+    shape = count, design.n_predictors, design.n_responses
     return States(values, *shape, design.traits, design.fit_traits(shape[0]), 0, fill, design.own_places)

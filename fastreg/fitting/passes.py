@@ -58,7 +58,7 @@ def gather(model: Model, source: Source, keep_finite: bool = False) -> tuple[Tot
     )
     totals = side_by_side(strips)
     labels = totals.labels
-    if source.pads_with_blanks and labels and labels.missing()[-1] and not _has_rows(totals, len(labels) - 1):
+    if source.pads_with_blanks and labels and labels.missing()[-1] and not has_rows(totals, len(labels) - 1):
         named = np.arange(len(labels) - 1)
         totals = totals.take(named, labels.take(named))
     rows = partial(
@@ -67,7 +67,7 @@ def gather(model: Model, source: Source, keep_finite: bool = False) -> tuple[Tot
     return totals, rows, rows
 
 
-def _has_rows(totals: Totals, group: int) -> bool:
+def has_rows(totals: Totals, group: int) -> bool:
     used = totals.states.counts.reshape(len(totals.sizes), -1)[group]
     return bool(used.any()) or any(counts[group].any() for counts in totals.marked.values())
 

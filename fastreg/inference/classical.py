@@ -31,7 +31,7 @@ class Sums(NamedTuple):
 def rsquared_adj(solution: Solution) -> np.ndarray:
     df = solution.df_resid
     has_constant = solution.intercept | (solution.absorbed > 0)
-    return 1 - (1 - solution.rsquared) * (solution.nobs - has_constant) / np.where(df > 0, df, np.nan)
+    return 1 - (1 - solution.rsquared) * (df + solution.rank - has_constant) / np.where(df > 0, df, np.nan)
 
 
 @quietly

@@ -134,6 +134,32 @@ class Windows(Groups):
 
     overlaps = True
 
+    @classmethod
+    def of(
+        cls,
+        chunk: Chunk,
+        rows: np.ndarray,
+        description: str,
+        on: str | None,
+        clock: Column | None,
+        times: np.ndarray | None,
+    ) -> "Windows":
+        """Those that end at some rows of a chunk, which ascend. The `times` are a copy of the clock's."""
+        count = chunk.design.rows
+        codes = np.zeros(count, np.int32) if chunk.labels is None else chunk.grouping.codes
+        kept = rows if len(rows) < count else slice(None)
+        return cls(
+            chunk.labels,
+            description=description,
+            on=on,
+            length=count,
+            rows=rows,
+            codes=codes[kept],
+            times=None if times is None else times[kept],
+            zone=clock.zone if clock else None,
+            every_row=(codes, times),
+        )
+
     @property
     def shape(self) -> tuple[int, ...]:
         return (len(self.rows),)

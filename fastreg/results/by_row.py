@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastreg.engine.evaluate import evaluate
+from fastreg.fitting.forgetting import refuse_rows
 from fastreg.formula.chunk import Chunk
 from fastreg.inference import diagnostics
 from fastreg.results import resistant
@@ -66,6 +67,8 @@ def rows_first(result: Result, values: np.ndarray) -> np.ndarray:
 
 def influence(result: Result) -> RowValues:
     """The columns of `augment`."""
+    if result.forgetting:
+        refuse_rows()
     rows = own_rows(result, ["fitted", "resid", "leverage", "weight"])
     if result.resistant:
         return rows._replace(values=resistant.influence(result, rows))

@@ -28,7 +28,7 @@ def _time_order(result: Result) -> TimeOrder:
     if not leading.overlaps:
         return TimeOrder(result.rows_as_solved(), math.prod(leading.shape))
     # Windows cannot be sorted one by one, but they can be checked as a stream is.
-    chunk = next(result.rows())
+    chunk = next(result.rows_as_solved())
     check_rereading("checks of the residuals", chunk.design, chunk.grouping)
     order = TimeOrder([chunk._replace(times=())], chunk.grouping.count)
     if chunk.times:

@@ -17,6 +17,7 @@ from fastreg.results import (
     by_row,
     effects,
     hypothesis,
+    latest,
     migration,
     nesting,
     prediction,
@@ -101,6 +102,10 @@ class Fit:
     def items(self) -> Iterator[tuple[object, "Fit"]]:
         """Each label of the first batch axis, with `fit[label]`."""
         return ((label, Fit(part)) for label, part in selection.items(self._result))
+
+    def latest(self) -> "Fit":
+        """Of a rolling fit, each group's last window that is not `EMPTY`, as an ordinary grouped fit."""
+        return Fit(latest.latest(self._result))
 
     __iter__ = None  # Python would otherwise iterate by trying the labels 0, 1, 2, ...
 

@@ -8,6 +8,7 @@ import numpy as np
 from fastreg.engine.solution import Solution, frozen
 from fastreg.errors import unknown
 from fastreg.fitting.effects import Effects
+from fastreg.fitting.forgetting import Forgetting, refuse_rows
 from fastreg.fitting.passes import Rows, no_rows
 from fastreg.formula.chunk import Chunk
 from fastreg.formula.model import Model
@@ -34,6 +35,7 @@ class Result:
     filled: np.ndarray | None = None  # the fits that a fill value touches, whose states are void
     ranges: Mapping[str, np.ndarray] = field(default_factory=dict)  # of the model's hidden columns
     effects: Effects | None = None
+    forgetting: Forgetting | None = None
     resistant: str | None = None  # the method, for a fit from `rlm`
 
     def need_least_squares(self, purpose: str) -> None:
@@ -45,6 +47,8 @@ class Result:
 
     def rows_as_solved(self) -> Iterator[Chunk]:
         """The rows with any fixed effects taken out, for passes over the residuals."""
+        if self.forgetting:
+            refuse_rows()
         return self.rows() if self.effects is None else map(self.effects.taken_from, self.rows())
 
     @property
@@ -102,7 +106,7 @@ class Result:
 
     @property
     def nobs(self) -> np.ndarray:
-        return self.solution.nobs
+        return self.solution.nobs if self.forgetting is None else frozen(self.forgetting.nobs)
 
     @property
     def n_dropped(self) -> np.ndarray:
@@ -177,6 +181,8 @@ class Result:
 
     @lazy
     def llf(self) -> np.ndarray:
+        if self.forgetting:  # weights for age are no variances, so they define no likelihood
+            return frozen(np.full(len(self.solution), np.nan))
         if self.resistant:  # it assumes no distribution
             return frozen(np.full(len(self.solution), np.nan))
         return frozen(classical.log_likelihood(self.solution, self.model.weights is not None))

@@ -10,6 +10,7 @@ from fastreg.data.adapters import UserData, is_instance
 from fastreg.engine.grouping import Grouping, positions_in
 from fastreg.engine.states import States
 from fastreg.fitting import passes
+from fastreg.fitting.forgetting import refuse_rows
 from fastreg.fitting.passes import Rows
 from fastreg.formula.chunk import Chunk
 from fastreg.formula.model import Model
@@ -135,9 +136,11 @@ def _of_responses(result: Result, batch: Batch, responses: np.ndarray) -> Result
 def _of_fits(result: Result, positions: np.ndarray, responses: np.ndarray) -> Result:
     """A copy in which all that has an entry for each fit is cut down."""
     fits = (positions[:, None] * result.batch.n_responses + responses).ravel()
+    find = result.forgetting and not result.solution.has_states and result.forgetting.states_at
     part = replace(
         result,
-        solution=result.solution.take(fits, responses),
+        solution=result.solution.take(fits, responses, partial(find, positions, responses) if find else None),
+        forgetting=result.forgetting and result.forgetting.take(fits, positions, responses),
         robust=result.robust and result.robust.take(fits),
         filled=None if result.filled is None else result.filled[fits],
         effects=result.effects and result.effects.take(positions, responses),
@@ -161,7 +164,9 @@ def _find_states_in_rows(whole: Result, part: Result) -> None:
         chunk = next(rows())
         return States.of(chunk.design, chunk.grouping)
 
-    if not whole.solution.has_states and whole.batch.leading.overlaps:
+    if whole.forgetting:  # its weights are not in the rows
+        part.rows = refuse_rows
+    elif not whole.solution.has_states and whole.batch.leading.overlaps:
         part.solution.find_states_with(find)
 
 

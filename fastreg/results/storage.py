@@ -14,8 +14,10 @@ from fastreg.engine.effects.means import CellMeans
 from fastreg.engine.effects.within import Within
 from fastreg.engine.resistant import Restated
 from fastreg.engine.states import States
+from fastreg.fitting.aged_totals import AgedTotals
 from fastreg.fitting.effects import Effects
 from fastreg.fitting.fill_values import Sighting
+from fastreg.fitting.forgetting import Forgetting
 from fastreg.fitting.resistant import checked_method
 from fastreg.fitting.totals import Totals
 from fastreg.formula.model import Model
@@ -27,7 +29,7 @@ from fastreg.results.result import Result
 
 VERSION = 2
 # A file lists the features that it needs, so that a new kind of model needs no new version.
-FEATURES = frozenset({"effects", "resistant"})
+FEATURES = frozenset({"effects", "halflife", "resistant"})
 _OVERALL = "overall_"  # before the names of the states from which no effect is taken out
 Json = dict[str, Any]
 
@@ -147,6 +149,9 @@ def pack_totals(packed: Packed, model: Model, batch: Batch, totals: Totals) -> N
     packed.arrays.update(totals.states.to_arrays(), sizes=totals.sizes)
     if model.effects:
         packed.header["features"].append("effects")
+    if isinstance(totals, AgedTotals):
+        packed.arrays.update(decays=totals.decays)
+        packed.header["zoned_times"] = totals.zoned
     packed.header.update(
         model=pack_model(packed, model),
         batch=pack_batch(packed, batch),
@@ -175,6 +180,10 @@ def unpack_totals(packed: Packed) -> tuple[Model, Batch, Totals]:
     for name, code, place, array in header["sightings"]:
         occurrences, has_neighbours = packed.get(array, (2, responses), np.int64)
         totals.sightings[name, float(code)] = Sighting(place, occurrences, has_neighbours.astype(bool))
+    if "zoned_times" in header:
+        totals = AgedTotals.holding(
+            totals, packed.get("decays", (groups, responses, 2)), header["zoned_times"]
+        )
     return model, batch, totals
 
 
@@ -227,6 +236,10 @@ def pack_fit(result: Result) -> Packed:
         Totals(None, result.solution.states, result.sizes, ranges=dict(result.ranges)),
     )
     packed.put("filled", result.filled)
+    if result.forgetting:
+        packed.header["features"].append("halflife")
+        packed.header["halflife"] = result.forgetting.halflife
+        packed.put("remembered", result.forgetting.nobs)
     if result.effects:
         _pack_effects(packed, result.effects)
     if result.resistant:
@@ -248,6 +261,9 @@ def unpack_fit(packed: Packed) -> Result:
         result.resistant = checked_method(packed.header["resistant"])
         restated = Restated(*packed.get("restated", (len(Restated._fields), batch.size)))
         result.solution = restated.imposed_on(result.solution)
+    if "halflife" in packed.header:
+        nobs = packed.get("remembered", (batch.size,), np.int64)
+        result.forgetting = Forgetting(packed.header["halflife"], nobs)
     if "filled" in packed.arrays:
         result.filled = packed.get("filled", (batch.size,), bool)
     if "robust" in packed.header:

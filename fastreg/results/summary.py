@@ -39,6 +39,7 @@ def _heading(result: Result) -> list[str]:
         "By": printable(", ".join(result.batch.leading.keys)),
         "Effects": printable(effects.described(result), 400),
         "Window": result.batch.leading.description,
+        "Half-life": printable(result.forgetting.halflife) if result.forgetting else "",
         "Weights": printable(model.weights or ""),
     }
     if result.resistant:
@@ -110,6 +111,7 @@ def _single(result: Result) -> list[str]:
     lines.append(f"{scale}: {number(stats['sigma'])} on {_count(stats['df_resid'])} degrees of freedom")
     if dropped := result.n_dropped[0]:
         reason = "missingness or zero weight" if result.model.weights else "missingness"
+        reason += " or age" if result.forgetting else ""
         lines.append(f"  ({dropped} observation{'s' if dropped > 1 else ''} deleted due to {reason})")
     if stats["df_model"] > 0:
         rsquared, adjusted, fvalue = (
