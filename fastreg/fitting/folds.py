@@ -150,7 +150,16 @@ class FoldedRows:
     def totals(self) -> list[Totals]:
         """Each model's, for the same cells, which ascend by group."""
         parts = (list(map(Totals.of, self.models, chunks)) for chunks in self)
-        return next(parts) if self.source.in_memory else merged_apart(parts, self.source.text_keys)
+        if self.source.in_memory:
+            return next(parts)
+        totals = merged_apart(parts, self.source.text_keys)
+        labels, by = totals[0].labels, self.models[0].by
+        if not (by and labels and self.source.pads_with_blanks):
+            return totals
+        # A file's blank lines are no group.
+        has_rows = totals[0].states.counts.reshape(len(labels), -1).any(axis=1)
+        cells = np.flatnonzero(has_rows | ~labels.only(by).missing())
+        return [each.take(cells, labels.take(cells)) for each in totals]
 
 
 def refitted_predictions(model: Model, source: Source, chunk: Chunk) -> np.ndarray:

@@ -253,10 +253,9 @@ def _as_labels(keys: list[str], labels: np.ndarray) -> Labels | None:
 
     if len(keys) > 1 and not all(isinstance(each, tuple) and len(each) == len(keys) for each in labels):
         return None
-    columns = list(zip(*labels, strict=True)) if len(keys) > 1 else [labels]
+    columns = list(map(list, zip(*labels, strict=True))) if len(keys) > 1 else [list(labels)]
     table = {}
-    for key, column in zip(keys, columns, strict=True):
-        values = list(column)
+    for key, values in zip(keys, columns, strict=True):
         if len({type(each) for each in values} - {type(None)}) > 1 or np.ndim(values[0]):
             return None
         if is_instance(values[0], "pandas", "Period"):

@@ -169,3 +169,9 @@ def test_a_dot_leaves_out_the_folds(data):
 def test_refusals(data, formulas, options, words):
     with pytest.raises((ValueError, TypeError), match=words):
         fr.cross_validate(formulas, data, **options)
+
+
+def test_blank_lines_are_no_group(data, tmp_path):
+    path = tmp_path / "padded.csv"
+    path.write_text(data[["g", "c", "a", "y"]].to_csv(index=False) + ",,,\n" * 3)
+    close(*(fr.cross_validate("y ~ a", each, folds="c", by="g")[SCORES] for each in (path, data)), 1e-9)

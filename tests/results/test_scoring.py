@@ -135,3 +135,15 @@ def test_agreement_needs_a_line(data, formula):
 def test_the_ratio_is_a_positive_number(data, ratio):
     with pytest.raises(ValueError, match="positive number"):
         fr.ols("y ~ a", data).agreement(ratio)
+
+
+def test_a_fit_that_forgets_is_a_weighted_one(data):
+    data = data.assign(t=np.arange(600.0), w=0.5 ** (np.arange(600)[::-1] / 7))
+    got = fr.Accumulator("y ~ a", halflife=7, on="t").update(data).fit()
+    want = fr.ols("y ~ a", data, weights="w")
+    names = ["nobs", "bias", "rmse", "deming_slope"]
+    close(got.agreement()[names], want.agreement()[names], 1e-9)
+    close(got.score(NEW[["a", "y"]]), want.score(NEW[["a", "y"]]), 1e-9)
+    subsets = got.best_subsets()
+    close(subsets.rsquared_adj[1], got.rsquared_adj)
+    assert subsets.aic.isna().all()
