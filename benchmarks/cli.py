@@ -10,6 +10,7 @@ from benchmarks import (  # noqa: F401  (they register the workloads)
     effects,
     files,
     frames,
+    models,
     report,
     service,
     sweep,

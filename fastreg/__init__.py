@@ -3,6 +3,7 @@
 from fastreg.api.accumulator import Accumulator, load
 from fastreg.api.cor import cor
 from fastreg.api.cor_test import cor_test
+from fastreg.api.cross_validate import cross_validate
 from fastreg.api.ols import ols, sums
 from fastreg.api.pairs import pairs
 from fastreg.api.rlm import rlm
@@ -18,5 +19,5 @@ from fastreg.results.status import Status
 __version__ = "0.1.0"
 __all__ = [
     "Accumulator", "Fit", "FitWarning", "Interval", "Scan", "Status", "Sums", "Test", "anova", "cor",
-    "cor_test", "load", "ols", "pairs", "rlm", "rolling", "scan", "sums",
+    "cor_test", "cross_validate", "load", "ols", "pairs", "rlm", "rolling", "scan", "sums",
 ]  # fmt: skip

@@ -12,6 +12,8 @@ MAX_REREAD_VALUES = 10**11  # a minute or two
 MAX_REREADINGS = 2_000  # of the average row; fewer are allowed however many the rows
 MAX_HYPOTHESIS_LENGTH = 100_000
 MAX_RESTRICTIONS = 4_000
+MAX_SUBSETS = 2**22  # of one fit
+MAX_SUBSET_PRODUCTS = 2**32  # some seconds
 DEFAULT_STATE_GIB = 16.0
 
 

@@ -49,6 +49,7 @@ FIRST_HASHED_LABELS = 1 << 12  # a power of two; the table grows from there
 # Solving
 SOLVE_WORK_A_TASK = 1 << 16  # in cubed columns for each lane
 SOLVED_ALONE_ABOVE_COLUMNS = 256  # a set of such fits in lanes would not fit the cache
+SUBSET_PRODUCTS_A_TASK = 1 << 19  # for each lane
 PROBABILITIES_A_TASK = 8192
 
 # The one-call route. Within these the general route makes one task, so both give the same bits.

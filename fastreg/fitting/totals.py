@@ -189,16 +189,23 @@ def _spanning(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def merged(parts: Iterable[Totals], text_keys: Collection[str] = ()) -> Totals:
     """The totals of all chunks, of which a source has at least one."""
-    totals = None
-    digests: list[int] = []
-    undefined = 0
-    for part in parts:
-        totals = totals or part.emptied()
-        totals.absorb(part)
-        digests += part.digests
-        undefined += part.undefined
-    assert totals is not None
-    return replace(totals.sorted(text_keys), digests=tuple(digests), undefined=undefined)
+    return merged_apart(([part] for part in parts), text_keys)[0]
+
+
+def merged_apart(chunks: Iterable[Sequence[Totals]], text_keys: Collection[str] = ()) -> list[Totals]:
+    """As `merged`, where each chunk gives the totals of several models."""
+    merges: list[Totals] = []
+    digests: list[list[int]] = []
+    for parts in chunks:
+        merges = merges or [part.emptied() for part in parts]
+        digests = digests or [[] for _ in parts]
+        for totals, own, part in zip(merges, digests, parts, strict=True):
+            totals.absorb(part)
+            totals.undefined += part.undefined
+            own += part.digests
+    return [
+        replace(each.sorted(text_keys), digests=tuple(own)) for each, own in zip(merges, digests, strict=True)
+    ]
 
 
 def side_by_side(strips: Sequence[Totals]) -> Totals:

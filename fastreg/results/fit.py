@@ -12,6 +12,7 @@ from fastreg.fitting.standard_errors import CLASSICAL
 from fastreg.inference import classical
 from fastreg.inference.classical import Sums
 from fastreg.results import (
+    agreement,
     archive,
     breaks,
     by_row,
@@ -21,9 +22,11 @@ from fastreg.results import (
     migration,
     nesting,
     prediction,
+    scoring,
     selection,
     spelling,
     storage,
+    subsets,
     summary,
     tables,
 )
@@ -283,6 +286,36 @@ class Fit:
     def anova(self, type: int = 1) -> Table:
         """The analysis of variance: sequential as R's, or of type 2 as car's. It assumes classical errors."""
         return tables.anova_of(self._result, type)
+
+    def best_subsets(self, max_terms: int | None = None) -> Table:
+        """For each fit and number of terms, the sub-model that fits the same rows best.
+
+        A factor is one term, and an interaction needs its margins. Every subset is tried, from the sums.
+        """
+        return subsets.best_subsets(self._result, max_terms)
+
+    def score(
+        self,
+        new: UserData,
+        y: UserData = None,
+        *,
+        by: UserData = None,
+        on: UserData = None,
+        weights: UserData = None,
+    ) -> Table:
+        """For each fit, the errors of its predictions for new rows that hold the response.
+
+        Errors are predicted less observed. For a model made from arrays, pass the responses in `y`.
+        Rows count by `weights`, which by default are the model's column, if the new rows have it.
+        """
+        return scoring.score(self._result, new, y, by, on, weights)
+
+    def agreement(self, variance_ratio: float = 1, alpha: float = 0.05) -> Table:
+        """For `sensor ~ reference`: the bias and RMSE of sensor less reference, and Deming's line.
+
+        `variance_ratio` is the variance of the response's errors over that of the predictor's.
+        """
+        return agreement.agreement(self._result, variance_ratio, alpha)
 
     def tidy(self, alpha: float = 0.05, adjust: str | None = None) -> Table:
         """A row for each coefficient. `adjust` ("bh", "holm", "bonferroni") works across the batch."""

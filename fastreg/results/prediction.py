@@ -78,7 +78,13 @@ class Predictor:
         return joined(source.read(lambda frame: self._of_frame(frame, keys)))
 
     def _bind(
-        self, new: UserData, by: UserData, on: UserData, kept: Sequence[str] = ()
+        self,
+        new: UserData,
+        by: UserData,
+        on: UserData,
+        kept: Sequence[str] = (),
+        numbers: Sequence[str] = (),
+        if_present: Sequence[str] = (),
     ) -> tuple[Source, list[str]]:
         model = self._result.model
         leading = self._result.batch.leading
@@ -86,12 +92,14 @@ class Predictor:
             raise TypeError("on= is for a rolling fit that was made with on=")
         given = {str(name): values for name, values in [("by", by), (leading.on, on)] if values is not None}
         needed = dict.fromkeys(kept, Role.KEY) | dict.fromkeys(
-            [leading.on] if leading.on else [], Role.NUMBER
+            [*filter(None, [leading.on]), *numbers], Role.NUMBER
         )
         # A selected fit checks its keys only if the new rows have them.
         keys = leading.only.names if leading.only else []
         weights = self._weights_column
-        optional = dict.fromkeys(keys, Role.KEY) | dict.fromkeys([weights] if weights else [], Role.NUMBER)
+        optional = dict.fromkeys(keys, Role.KEY) | dict.fromkeys(
+            [weights] if weights else if_present, Role.NUMBER
+        )
         source = bind_new_rows(model, new, needed, optional, given)
         if weights and weights not in source.roles:
             raise ValueError(
@@ -160,8 +168,8 @@ class Predictor:
             raise ValueError(f"weights must be one number, or one for each of the {count:,} rows")
         return weights
 
-    def warn(self) -> None:
-        notes = []
+    def warn(self, causes: Sequence[str] = ()) -> None:
+        notes = list(causes)
         if failed := sum(self._failures):
             notes.append(
                 f"{failed:,} predictions are NaN: their group or factor level is not this fit's, "

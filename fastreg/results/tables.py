@@ -125,7 +125,11 @@ def anova_of(result: Result, kind: object) -> Table:
         raise ValueError(
             f"type must be 1 or 2, not {kind!r:.60}; to test a term after all the others, use f_test"
         )
-    return per_term(result.batch, [*(label for label, _ in spans), "Residuals"], columns)
+    labels = [*(label for label, _ in spans), "Residuals"]
+    if result.effects:
+        columns = anova.with_effects(columns, result.solution, result.pooled, str(kind) in ("1", "I"))
+        labels.insert(0, " + ".join(map(":".join, result.model.effects)))
+    return per_term(result.batch, labels, columns)
 
 
 def diagnose(result: Result) -> Table:

@@ -81,7 +81,7 @@ def fit_traits_of(states: States) -> np.ndarray:
 @np.errstate(all="ignore")
 def weight_roots(solution: Solution) -> np.ndarray:
     """The root of each fit's total weight, shaped (fit, 1)."""
-    return np.sqrt(solution.centred_sums[:, MEAN, :1] * solution.nobs[:, None])
+    return np.sqrt(solution.centred_sums[:, MEAN, :1] * solution.estimates[:, NOBS, None])
 
 
 def stored_units(solution: Solution) -> np.ndarray:
