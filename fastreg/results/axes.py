@@ -134,6 +134,32 @@ class Windows(Groups):
 
     overlaps = True
 
+    @classmethod
+    def of(
+        cls,
+        chunk: Chunk,
+        rows: np.ndarray,
+        description: str,
+        on: str | None,
+        clock: Column | None,
+        times: np.ndarray | None,
+    ) -> "Windows":
+        """Those that end at some rows of a chunk, which ascend. The `times` are a copy of the clock's."""
+        count = chunk.design.rows
+        codes = np.zeros(count, np.int32) if chunk.labels is None else chunk.grouping.codes
+        kept = rows if len(rows) < count else slice(None)
+        return cls(
+            chunk.labels,
+            description=description,
+            on=on,
+            length=count,
+            rows=rows,
+            codes=codes[kept],
+            times=None if times is None else times[kept],
+            zone=clock.zone if clock else None,
+            every_row=(codes, times),
+        )
+
     @property
     def shape(self) -> tuple[int, ...]:
         return (len(self.rows),)
@@ -227,10 +253,9 @@ def _as_labels(keys: list[str], labels: np.ndarray) -> Labels | None:
 
     if len(keys) > 1 and not all(isinstance(each, tuple) and len(each) == len(keys) for each in labels):
         return None
-    columns = zip(*labels, strict=True) if len(keys) > 1 else [labels]
+    columns = list(map(list, zip(*labels, strict=True))) if len(keys) > 1 else [list(labels)]
     table = {}
-    for key, column in zip(keys, columns, strict=True):
-        values = list(column)
+    for key, values in zip(keys, columns, strict=True):
         if len({type(each) for each in values} - {type(None)}) > 1 or np.ndim(values[0]):
             return None
         if is_instance(values[0], "pandas", "Period"):
