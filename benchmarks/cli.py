@@ -12,6 +12,7 @@ from benchmarks import (  # noqa: F401  (they register the workloads)
     frames,
     models,
     report,
+    resistant,
     service,
     sweep,
 )

@@ -51,17 +51,24 @@ def check_state(fits: int, terms: int, size: int) -> None:
 
 
 def check_held_rows(purpose: str, rows: int, columns: int) -> None:
-    """Refuse to load or copy more rows than the limit on states allows."""
+    """Refuse to load or copy more rows than the limit on states, or half the memory, allows."""
     size = 8 * rows * columns
-    if size > 1 << 20 and size > (limit := _state_gib()) * 2**30:
+    if size > 1 << 20 and size > (limit := _state_gib(min(DEFAULT_STATE_GIB, _memory_gib() / 2))) * 2**30:
         raise ValueError(
             f"{purpose} holds its rows in memory, where {rows:,} need {size / 2**30:,.1f} GiB, "
-            f"and the limit is {limit:g} GiB; fit fewer at a time, or raise FASTREG_MAX_STATE_GIB"
+            f"and the limit is {limit:.3g} GiB; fit fewer at a time, or raise FASTREG_MAX_STATE_GIB"
         )
 
 
-def _state_gib() -> float:
-    return float(os.environ.get("FASTREG_MAX_STATE_GIB", DEFAULT_STATE_GIB))
+def _state_gib(default: float = DEFAULT_STATE_GIB) -> float:
+    return float(os.environ.get("FASTREG_MAX_STATE_GIB", default))
+
+
+def _memory_gib() -> float:
+    try:
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
+    except (AttributeError, ValueError):  # Windows has no such call
+        return float("inf")
 
 
 def check_rereading(purpose: str, windows: int, rows: int, rows_read: int, values_a_row: int) -> None:
