@@ -11,7 +11,8 @@ from fastreg.kernels.series.lanes import (
     JOB,
     LANE_NOTES,
     START,
-    add_row,
+    add_centred,
+    centre_row,
     load_steps,
     note_traits,
     prepare_tile,
@@ -72,7 +73,10 @@ def _share_left(
 @inner
 def _add_step(work: Parts, step: int, columns: int, weighted: bool) -> None:
     weight = work.tile[WEIGHTS + step] if weighted else splat(1.0)
-    add_row(work.state, work.shifts, work.scales, work.centred, work.tile, step, columns, columns - 1, weight)
+    centre_row(
+        work.state, work.shifts, work.scales, work.centred, work.tile, step, columns, columns - 1, weight
+    )
+    add_centred(work.state, work.centred, columns)
 
 
 @inner

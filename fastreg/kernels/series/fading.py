@@ -8,45 +8,43 @@ from functools import cache
 
 import numpy as np
 
-from fastreg.kernels.jit import BOOL, Entry, inlined, inner, linked, reads, writes
+from fastreg.kernels.jit import BOOL, Entry, inlined, linked, reads, writes
 from fastreg.kernels.load.columns import ABSENT, KIND, RANGE
 from fastreg.kernels.load.reading import order_in
-from fastreg.kernels.load.tile import COLUMN, STEPS, WEIGHTS, listed_rows, start_tile, tile_size
+from fastreg.kernels.load.tile import COLUMN, STEPS, WEIGHTS, start_tile, tile_size
 from fastreg.kernels.series.ages import scale_weights
 from fastreg.kernels.series.lanes import (
     JOB,
     LANE_NOTES,
-    LENGTH,
-    RESPONSE,
-    START,
-    add_row,
+    add_centred,
+    centre_row,
     load_steps,
     note_traits,
     prepare_tile,
     start_states,
     take_jobs,
 )
+from fastreg.kernels.series.outputs import lanes_to_write, write_lanes
 from fastreg.kernels.simd import (
     LANES,
     Mask,
     Span,
     Vec,
     any_lane,
-    doubles,
     gather_lanes,
     integers,
     lane_bits,
     larger,
-    lowest_bit,
     select,
     smaller,
     span,
     splat,
     sqrt,
-    store_some,
-    transpose,
+    staged,
+    wide,
 )
-from fastreg.kernels.solve.estimates import RANK, SIGMA, STATUS, estimate
+from fastreg.kernels.simd.staging import known
+from fastreg.kernels.solve.estimates import RANK, SCALARS, SIGMA, estimate
 from fastreg.kernels.solve.factor import factor_size
 from fastreg.kernels.sums.state import COUNT, copy, padded_size, products, state_size
 from fastreg.kernels.windows.ordinary_fits import solve_ordinary
@@ -96,37 +94,38 @@ def _fade(
     faded[COUNT] = count
 
 
-@inlined
-def _list_sums(work: Parts, columns: int, intercept: bool, effective: Vec) -> Mask:
-    """Lay the sums out for `solve_ordinary`. Returns the lanes whose shifts or scales it does not take."""
+@staged
+def _add_unrolled(size: int, state: Span[Vec], centred: Span[Vec], listed: Span[Vec]) -> None:
+    """As `add_centred`, for a constant size. It also lists the new sums as `solve_ordinary` takes them."""
+    weight, *values = (centred[column] for column in range(known(size)))
     number = 0
-    is_odd = effective < 0.0
-    for column in range(columns):
+    for column, weighted in enumerate([wide(weight), *(wide(value) * weight for value in values)]):
+        sums = products(state, column)
+        for other, product in enumerate([weighted, *(weighted * value for value in values[:column])]):
+            sums[other] = total = sums[other] + product
+            store_sum(listed + slot_of(number), total)
+            number += 1
+
+
+@inlined
+def _is_odd(work: Parts, columns: int, intercept: bool) -> Mask:
+    """The lanes whose shifts or scales `solve_ordinary` does not take."""
+    is_odd = work.scales[0] != 1.0
+    for column in range(1, columns):
         is_odd |= work.scales[column] != 1.0
         if not intercept:
             is_odd |= work.shifts[column] != 0.0
-        for other in range(column + 1):
-            store_sum(work.sums + slot_of(number), products(work.state, column)[other])
-            number += 1
-    work.sums[slot_of(number)] = effective
     return is_odd
 
 
-@inner
-def _ending_windows(lanes: int, firsts: Span[int], jobs: Span[Vec], place: int) -> int:
-    """Of some lanes, as bits, those whose row is the last of a window."""
-    for index in range(LANES):
-        position = int(doubles(jobs + START)[index]) + place
-        if lanes >> index & 1 and firsts[position] == firsts[position + 1]:
-            lanes ^= 1 << index
-    return lanes
-
-
 @inlined
-def _store(values: Span[Vec], index: int, width: int, row: Span[float]) -> None:
-    """Write one lane of some values, whose squares have been transposed."""
-    for slot in range(0, width, LANES):
-        store_some(row + slot, values[slot + index], width - slot)
+def _solve_in_doubt(
+    work: Parts, columns: int, intercept: bool, effective: Vec, scale: Vec, in_doubt: Mask
+) -> None:
+    _fade(work.faded, work.state, work.factor, columns, intercept, effective, scale, work.general)
+    estimate(work.faded, work.factor, columns, intercept, work.general)
+    for slot in range(SCALARS + 2 * (columns - 2 + intercept)):
+        work.out[slot] = select(in_doubt, work.general[slot], work.out[slot])
 
 
 @cache
@@ -153,9 +152,8 @@ def fader_for(unrolled: int) -> Entry:
         """Write each window's estimates, or its state, and its rows' count. Returns how many are flagged.
 
         The table's last predictor is the rows' weights for their age. Each job starts from its state
-        `before`, and from the `decays`, which are the sums of those weights and of their squares; both may be
-        empty. `traits` has a table for each response. The windows from `firsts[i]` to `firsts[i + 1]` end at
-        position `i`, and have `targets`. Without those, each row has its own.
+        `before`, and from the `decays`, which are the sums of those weights and of their squares; both may
+        be empty. `traits` has a table for each response, and `coarsest` the largest of each trait.
         """
         responses = len(traits)
         columns = unrolled if unrolled else traits.shape[1]
@@ -163,74 +161,55 @@ def fader_for(unrolled: int) -> Entry:
         weighted = table[0, KIND] != ABSENT
         work = fading_workspace(scratch, columns)
         tile, lanes, state, out = work.tile, work.jobs, work.state, work.out
+        source, rows, limits = span(table), order_in(order), span(coarsest)
         ages = tile + (columns - 1) * COLUMN
         prepare_tile(tile, columns + 1)
         start_tile(work.spare, columns + 1)
+        output = span(results), width, span(counts), responses, span(firsts), span(targets), len(firsts) > 0
         flagged = 0
         for first in range(jobs[0], jobs[1], LANES):
             used = min(LANES, jobs[1] - first)
             length = take_jobs(lanes, span(pieces), responses, first, used)
             note_traits(work.factor, columns, lanes, span(traits))
-            start_states(
-                state, work.shifts, work.scales, columns, span(before), lanes, used if len(before) else 0
-            )
+            started = used if len(before) else 0
+            start_states(state, work.shifts, work.scales, columns, span(before), lanes, started)
             total = squares = splat(0.0)
-            if len(before):
+            if started:
                 total = gather_lanes(span(decays), integers(lanes + JOB))
                 squares = gather_lanes(span(decays) + len(before), integers(lanes + JOB))
             for place in range(length):
                 step = place % STEPS
                 if not step:
                     steps = min(STEPS, length - place)
-                    rows = order_in(order)
-                    load_steps(
-                        tile, work.spare, span(table), columns - 1, rows, lanes, place, steps, weighted
-                    )
+                    load_steps(tile, work.spare, source, columns - 1, rows, lanes, place, steps, weighted)
                 decay = select(tile[step] > 0.0, ages[step], 0.0)
                 total += decay
                 squares += decay * decay
                 weight = decay * tile[WEIGHTS + step] if weighted else decay
-                add_row(state, work.shifts, work.scales, work.centred, tile, step, columns, columns, weight)
+                centre_row(
+                    state, work.shifts, work.scales, work.centred, tile, step, columns, columns, weight
+                )
+                if unrolled:
+                    _add_unrolled(unrolled, state, work.centred, work.sums)
+                else:
+                    add_centred(state, work.centred, columns)
 
-                wanted = lane_bits(lanes[LENGTH] > place)
-                if len(firsts):
-                    wanted = _ending_windows(wanted, span(firsts), lanes, place)
-                    if not wanted:
-                        continue
+                wanted = lanes_to_write(output, tile, lanes, place)
+                if not wanted:
+                    continue
                 scale = total / squares
                 effective = smaller(larger(total * scale, 1.0), state[COUNT])
                 in_doubt = effective >= 0.0
                 if unrolled:
-                    in_doubt = _list_sums(work, unrolled, intercept, effective)
-                    in_doubt |= solve_ordinary(
-                        unrolled, work.sums, work.shifts, span(coarsest), intercept, True, out
-                    )
+                    work.sums[slot_of(unrolled * (unrolled + 1) // 2)] = effective
+                    in_doubt = solve_ordinary(unrolled, work.sums, work.shifts, limits, intercept, True, out)
+                    in_doubt |= _is_odd(work, unrolled, intercept)
                     out[SIGMA] *= sqrt(scale)
-                if lane_bits(in_doubt) & wanted:
-                    faded = work.faded if solves else out
-                    _fade(faded, state, work.factor, columns, intercept, effective, scale, work.general)
-                    if solves:
-                        estimate(faded, work.factor, columns, intercept, work.general)
-                        for slot in range(width):
-                            out[slot] = select(in_doubt, work.general[slot], out[slot])
-
-                is_flagged = lane_bits(out[STATUS] > 0.0)
-                for slot in range(0, width, LANES):
-                    transpose(out + slot)
-                while wanted:
-                    index = lowest_bit(wanted)
-                    wanted &= wanted - 1
-                    start = listed_rows(tile)[step * LANES + index]
-                    end = start + 1
-                    if len(firsts):
-                        position = int(doubles(lanes + START)[index]) + place
-                        start, end = span(firsts)[position], span(firsts)[position + 1]
-                    for window in range(start, end):
-                        target = span(targets)[window] if len(firsts) else window
-                        fit = target * responses + int(doubles(lanes + RESPONSE)[index])
-                        _store(out, index, width, span(results) + fit * width)
-                        span(counts)[fit] = int(doubles(state + COUNT)[index])
-                        flagged += is_flagged >> index & 1
+                if not solves:
+                    _fade(out, state, work.factor, columns, intercept, effective, scale, work.general)
+                elif lane_bits(in_doubt) & wanted:
+                    _solve_in_doubt(work, columns, intercept, effective, scale, in_doubt)
+                flagged += write_lanes(output, out, state, tile, lanes, place, wanted)
         return flagged
 
     fade_fits.__name__ += f"_{unrolled}"  # which gives each its own cache files

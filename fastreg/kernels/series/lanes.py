@@ -17,8 +17,10 @@ from fastreg.kernels.simd import (
     doubles,
     integers,
     lane,
+    larger,
     largest,
     select,
+    smaller,
     splat,
     whole_numbers,
     wide,
@@ -154,7 +156,20 @@ def _widen_to(
 
 
 @inlined
-def add_row(
+def _include_weight(
+    state: Span[Vec], shifts: Span[Vec], scales: Span[Vec], columns: int, weight: Vec
+) -> None:
+    """Growing weights widen their range at every row, but the sums move only if their scale changes."""
+    extent = extent_of(state, 0)
+    low, high = extent[LOW], extent[HIGH]
+    extent[LOW], extent[HIGH] = smaller(weight, low), larger(weight, high)
+    if any_lane(scale_of(extent) != scales[0]):
+        extent[LOW], extent[HIGH] = low, high
+        _widen_to(state, shifts, scales, columns, 0, weight)
+
+
+@inlined
+def centre_row(
     state: Span[Vec],
     shifts: Span[Vec],
     scales: Span[Vec],
@@ -165,18 +180,24 @@ def add_row(
     response_column: int,
     weight: Vec,
 ) -> None:
-    """Add one step of a tile, in the lanes that use it. The weights' logarithms are not summed."""
+    """Count one step of a tile, and write its weight and values as the states take them, or else zeros."""
     used = tile[step] > 0.0
-    for column in range(columns):
+    state[COUNT] += tile[step]
+    _include_weight(state, shifts, scales, columns, select(used, weight, np.nan))
+    centred[0] = select(used, weight * scales[0], 0.0)
+    for column in range(1, columns):
         source = tile + (column if column < columns - 1 else response_column) * COLUMN
-        value = source[step] if column else weight
+        value = source[step]
         extent = extent_of(state, column)
         if any_lane(used & ((value < extent[LOW]) | (value > extent[HIGH]))):
             _widen_to(state, shifts, scales, columns, column, select(used, value, np.nan))
-        if column:
-            value = value - shifts[column] + select(source[HAS_FINE] > 0.0, source[FINE_DIGITS + step], 0.0)
+        value = value - shifts[column] + select(source[HAS_FINE] > 0.0, source[FINE_DIGITS + step], 0.0)
         centred[column] = select(used, value * scales[column], 0.0)
-    state[COUNT] += tile[step]
+
+
+@inner
+def add_centred(state: Span[Vec], centred: Span[Vec], columns: int) -> None:
+    """Add a centred row's products. The weights' logarithms are not summed."""
     products(state, 0)[0] += centred[0]
     for column in range(1, columns):
         sums = products(state, column)
