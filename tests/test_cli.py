@@ -1,9 +1,13 @@
 import io
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support import close
 
@@ -30,6 +34,12 @@ def test_demo():
         and "Flagged: 5 (1 EMPTY" in shown.stdout
         and not shown.stderr
     )
+    assert "In 6 fits, spikes" in shown.stdout and "6 sensors changed" in shown.stdout
+    assert "of the others drift" in shown.stdout and "held out" in shown.stdout
+
+
+def test_the_smallest_demo(capsys):
+    assert main(["demo", "--sensors", "5"]) == 0 and "0 sensors changed" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -112,6 +122,13 @@ def test_text_stays_text_in_a_spreadsheet(data):
         (["fit", "y ~ a", "in.csv", "--save", "in.csv"], "already an input"),
         (["fit", "y ~ a", "in.csv", "--glance", "table.xlsx"], ".parquet"),
         (["fit", "y ~ a", "in.csv", "--save", "nowhere/model"], "no folder"),
+        (["fit", "y ~ a", "in.csv", "--method", "huber"], "without --robust"),
+        (["fit", "y ~ a", "in.csv", "--robust", "--cov-type", "HC1"], "own standard errors"),
+        (["fit", "y ~ a", "in.csv", "--robust", "--halflife", "9"], "does not go with --robust"),
+        (["fit", "y ~ a", "in.csv", "--halflife", "3D"], "--on must"),
+        (["fit", "y ~ a", "in.csv", "--effects", "effects.csv"], "fixed effects"),
+        (["fit", "y ~ a", "in.csv", "--trim", "0.1"], "without --breaks"),
+        (["show", "in.csv"], "not a file that fastreg saved"),
         (["predict", "in.csv", "in.csv"], "not a file that fastreg saved"),
     ],
 )
@@ -155,3 +172,147 @@ def test_a_kept_na_stays(tmp_path, capsys):
     table = pd.read_csv(io.StringIO(capsys.readouterr().out), keep_default_na=False)
     assert list(table.k) == ["NA", "FR", ""]
     close(table.se, fr.load(model).predict_interval({"x": [0, 1, 2]}, "prediction", weights=[1, 2, 4]).se)
+
+
+@pytest.mark.parametrize(
+    ("line", "fit"),
+    [
+        ("y~a --robust --by g", lambda data: fr.rlm("y ~ a", data, by="g")),
+        ("y~a --robust --method huber", lambda data: fr.rlm("y ~ a", data, method="huber")),
+        ("y~a --subset b<1 --by month(t)", lambda data: fr.ols("y ~ a", data[data.b < 1], by="month(t)")),
+        ("y~{x} --each x=b,a", lambda data: fr.ols("y ~ {x}", data, each={"x": ["b", "a"]})),
+        (
+            "y~a|g --cov-type cluster --cluster c --cluster date(t)",
+            lambda data: fr.ols("y ~ a | g", data, cov_type="cluster", cluster=["c", "date(t)"]),
+        ),
+        (
+            "y~a+g --halflife 2D --on t --levels g=s0,s1 --levels g=s2,s3,s4",
+            lambda data: fr.rolling("y ~ a + g", data, halflife="2D", on="t").latest(),
+        ),
+    ],
+)
+def test_options_of_fit(data, line, fit):
+    formula, *options = line.split()
+    assert main(["fit", formula, "in.csv", *options, "--out", "out.csv", "--save", "model"]) == 0
+    assert main(["show", "model", "--out", "shown.csv", "--plot", "shown.png"]) == 0
+    want = fit(data).tidy()[["estimate", "std_error"]]
+    for name in ("out.csv", "shown.csv"):
+        close(pd.read_csv(name)[["estimate", "std_error"]], want, 1e-7)
+
+
+def test_effects_and_breaks(data):
+    assert main(["fit", "y ~ a | g", "in.csv", "--effects", "effects.csv"]) == 0
+    close(pd.read_csv("effects.csv").estimate, fr.ols("y ~ 0 + g + a", data).params[:5])
+    options = ["--by", "g", "--on", "t", "--breaks", "breaks.parquet", "--trim", "0.3"]
+    assert main(["fit", "y ~ a", "in.csv", *options]) == 0
+    want = fr.ols("y ~ a", data, by="g", on="t").breakpoint(0.3)
+    assert (
+        pd.read_parquet("breaks.parquet")[["row", "t"]].values.tolist() == want[["row", "t"]].values.tolist()
+    )
+
+
+def test_show_the_latest_windows_and_finite_rows(data, capsys):
+    fr.rolling("y ~ a", data, by="g", window=30).save("windows")
+    assert main(["show", "windows", "--latest", "--out", "out.csv"]) == 0
+    close(pd.read_csv("out.csv").estimate, fr.ols("y ~ a", data.groupby("g").tail(30), by="g").params.ravel())
+    fr.Accumulator("y ~ a").update(data).update({"y": [np.inf], "a": [1]}).save("state")
+    assert main(["show", "state"]) == 0 and "--skip-nonfinite" in capsys.readouterr().err
+    assert main(["show", "state", "--skip-nonfinite", "--out", "out.csv"]) == 0
+    close(pd.read_csv("out.csv").estimate, fr.ols("y ~ a", data).params)
+
+
+MODEL = ["--formula", "y ~ a", "--by", "g", "--halflife", "3D", "--on", "t"]
+
+
+def test_update_starts_checks_and_resumes(data):
+    for number in range(3):
+        data[number::3].to_csv(f"{number}.csv", index=False)
+    assert main(["update", "state", "2.csv", *MODEL]) == 0
+    assert main(["update", "state", "0.csv", *MODEL]) == 0
+    assert main(["update", "state", "1.csv"]) == 0
+    weights = 0.5 ** ((data.t.max() - data.t) / pd.Timedelta("3D"))
+    close(fr.load("state").fit().params, fr.ols("y ~ a", data.assign(w=weights), by="g", weights="w").params)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["state", "in.csv", "bad.csv"], "bad.csv"),
+        (["state", "in.csv", "absent.csv"], "absent.csv"),
+        (["state", "in.csv", *MODEL[:-3], "4D", "--on", "t"], "halflife is 3D in one"),
+        (["state", "in.csv", "--by", "g"], "needs --formula"),
+        (["other", "in.csv"], "give its --formula"),
+        (["other", "bad.csv", *MODEL], "bad.csv"),
+        (["fit", "in.csv"], "finished fit"),
+        (["in.csv", "in.csv", *MODEL], "already an input"),
+    ],
+)
+def test_a_failed_update_changes_nothing(data, arguments, words, folder, capsys):
+    data.assign(y=data.y.astype(object).mask(data.index == 500, "oops")).to_csv("bad.csv", index=False)
+    assert (
+        main(["update", "state", "in.csv", *MODEL]) == main(["fit", "y ~ a", "in.csv", "--save", "fit"]) == 0
+    )
+
+    def contents():
+        return {path.name: path.read_bytes() for path in folder.iterdir() if path.suffix != ".lock"}
+
+    before = contents()
+    assert main(["update", *arguments]) == 1 and words in capsys.readouterr().err
+    assert contents() == before
+
+
+@pytest.mark.slow
+def test_updates_at_once_take_turns(data):
+    assert main(["update", "state", "in.csv", "--formula", "y ~ a"]) == 0
+    # Each waits after it has read the state, so that without the lock all three would read the same one.
+    script = (
+        "import sys, time, fastreg; from fastreg.cli.main import main; load = fastreg.load; "
+        "fastreg.load = lambda path: (load(path), time.sleep(0.7))[0]; sys.exit(main(sys.argv[1:]))"
+    )
+    environment = os.environ | {"PYTHONPATH": str(Path(fr.__file__).parents[1])}
+    updates = [
+        subprocess.Popen([sys.executable, "-c", script, "update", "state", "in.csv"], env=environment)
+        for _ in range(3)
+    ]
+    assert [each.wait() for each in updates] == [0, 0, 0]
+    assert fr.load("state").fit().nobs == 4 * data.y.count()
+
+
+def test_columns_from_text_get_types_in_parquet(folder):
+    (folder / "new.csv").write_text(
+        "c;a;count;level;when;code;note;ok\n"
+        "1;50;3;1,5;13.01.2025 10:00;007;7;true\n"
+        "2;51;NA;2;14.01.2025 11:30;8;NA;false\n"
+        "2;52;5;;15.01.2025 12:00;9;broken;true\n"
+    )
+    fr.ols("y ~ a", "in.csv", by="c").save("model")
+    kept = [
+        word for name in ("a", "count", "level", "when", "code", "note", "ok") for word in ("--keep", name)
+    ]
+    assert main(["predict", "model", "new.csv", *kept, "--out", "out.parquet"]) == 0
+    table = pq.read_table("out.parquet")
+    assert table.drop_columns(["fit", "when"]).to_pydict() == {
+        "c": [1, 2, 2],
+        "a": [50, 51, 52],
+        "count": [3, None, 5],
+        "level": [1.5, 2, None],
+        "code": ["007", "8", "9"],
+        "note": ["7", "NA", "broken"],
+        "ok": [True, False, True],
+    }
+    assert table["count"].type == pa.int64() and table["when"][1].as_py() == pd.Timestamp("2025-01-14 11:30")
+
+
+def test_columns_from_parquet_keep_their_types(data):
+    stored = data.assign(
+        t=data.t.dt.tz_localize("Asia/Seoul"),
+        kind=data.g.astype("category"),
+        day=data.t.dt.date,
+        ok=data.b > 0,
+    ).astype({"c": "int16", "a": "float32"})
+    stored.to_parquet("in.parquet")
+    fr.ols("y ~ a + t", stored, by="g").save("model")
+    names = ["g", "c", "a", "t", "kind", "day", "ok"]
+    kept = [word for name in names for word in ("--keep", name)]
+    assert main(["predict", "model", "in.parquet", *kept, "--out", "out.parquet"]) == 0
+    assert pq.read_table("out.parquet", columns=names).equals(pq.read_table("in.parquet", columns=names))

@@ -3,7 +3,7 @@
 import argparse
 import inspect
 import re
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import fastreg
 from fastreg.fitting.standard_errors import KINDS
@@ -14,10 +14,15 @@ _EXAMPLES = """examples:
   fastreg fit "PM10 ~ PM2.5" air.csv --plot residuals.png
   fastreg fit "ref ~ raw + temp" "logs/*.csv" --by sensor --out table.csv --save model.fastreg
   fastreg predict model.fastreg today.csv --out calibrated.csv
+  fastreg update fleet.state today.csv --formula "ref ~ raw" --by sensor --halflife 30D --on time
+  fastreg show fleet.state
   fastreg cor air.csv --method spearman"""
 _FILES = "CSV, TSV, Parquet or Excel files, globs or folders"
 _BY = "one result for each group; repeat for several keys"
 _ALPHA = "1 less the intervals' level (default: 0.05)"
+_FORMULA = 'as in R, such as "ref ~ raw + temp | site"; put `backticks` around names with spaces'
+_MODEL = "a file from fit --save or from update"
+_FLAG: dict[str, Any] = {"action": "store_const", "const": True}  # None unless it is given, as other options
 _FORMATS = ".csv, .tsv, .parquet or .json"
 
 
@@ -41,6 +46,28 @@ class _Once(argparse.Action):
         if getattr(namespace, self.dest, self.default) not in (self.default, values):
             parser.error(f"{option} takes one value, and was given twice")
         setattr(namespace, self.dest, values)
+
+
+class _Lists(argparse.Action):
+    """Gathers values such as `site=a,b` into a dict of lists."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option: str | None = None,
+    ) -> None:
+        name, _, listed = str(values).partition("=")
+        lists = getattr(namespace, self.dest) or {}
+        if not (name and listed):
+            parser.error(f"{option} takes a name and its values, as in {option} site=a,b")
+        setattr(namespace, self.dest, lists | {name: [*lists.get(name, ()), *listed.split(",")]})
+
+
+def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Those of some options that were given."""
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
 
 
 def _command(commands: argparse._SubParsersAction, name: str, purpose: str) -> argparse.ArgumentParser:
@@ -110,6 +137,64 @@ def _na_values_in(text: str, decimal: str | None) -> NaValues:
     return NaValues.of({column: codes} if column else codes)
 
 
+def _number_or_text(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _add_model(options: argparse._ActionsContainer) -> None:
+    add = options.add_argument
+    add("--by", action="append", metavar="COLUMN", help=f'{_BY}, which may be such as "month(time)"')
+    add("--weights", metavar="COLUMN", help="precision weights")
+    add("--subset", metavar="CONDITION", help='the rows to fit, such as "flag == 0 & rh < 95"')
+    add(
+        "--each",
+        action=_Lists,
+        metavar="NAME=A,B",
+        help="what {NAME} in the formula stands for (default: all)",
+    )
+    add("--on", metavar="COLUMN", help="the times that order the rows")
+    add(
+        "--halflife",
+        type=_number_or_text,
+        metavar="AGE",
+        help="halve a row's weight at this age: such as 30D, a number in the units of --on, or else rows",
+    )
+    add("--levels", action=_Lists, metavar="COLUMN=A,B", help="a factor's levels, for update and --halflife")
+    add("--time-unit", metavar="UNIT", help="what times count in: Y, W, D (default), h, min, s, ms, us, ns")
+
+
+def _add_fit(fit: argparse.ArgumentParser) -> None:
+    fit.add_argument("formula", help=_FORMULA)
+    _add_reading(fit)
+    _add_model(fit)
+    add = fit.add_argument
+    add("--robust", **_FLAG, help="withstand spikes")
+    add("--method", metavar="NAME", help="for --robust: MM (default) or huber")
+    add("--cov-type", metavar="KIND", help=f"standard errors: {', '.join(KINDS)}")
+    add("--maxlags", type=int, metavar="N", help="for HAC")
+    add("--cluster", action="append", metavar="COLUMN", help="for clustered errors; repeat it for two keys")
+    add = _add_results(fit).add_argument
+    add("--breaks", metavar="PATH", help="write where each fit changed, with the test of it")
+    add("--trim", type=float, metavar="SHARE", help="the least share of rows in a regime (default: 0.15)")
+
+
+def _add_results(command: argparse.ArgumentParser) -> argparse._ActionsContainer:
+    results = command.add_argument_group("results")
+    add = results.add_argument
+    add("--out", metavar="PATH", help=f"write the coefficients: {_FORMATS}, or - for CSV on standard output")
+    add("--glance", metavar="PATH", help="write each fit's statistics and status, likewise")
+    add("--effects", metavar="PATH", help="write the fixed effects, likewise")
+    add("--alpha", type=float, help=_ALPHA)
+    add("--adjust", choices=["bh", "holm", "bonferroni"], help="add p-values adjusted across the groups")
+    add("--plot", metavar="PATH", help="draw the residual panels, or the estimates: .png, .pdf or .svg")
+    add("--term", help="the coefficient that --plot shows for a batch (default: the first predictor)")
+    add("--save", metavar="PATH", help="save the fit, for predict and show")
+    return results
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="fastreg",
@@ -125,33 +210,24 @@ def build_parser() -> argparse.ArgumentParser:
         "--sensors", type=int, default=5000, metavar="N", help="how many to simulate (default: 5000)"
     )
 
-    fit = _command(commands, "fit", "fit a regression, or one for each group")
-    add = fit.add_argument
-    add("formula", help='as in R, such as "ref ~ raw + temp"; put `backticks` around names with spaces')
-    _add_reading(fit)
-    add("--by", action="append", metavar="COLUMN", help=_BY)
-    add("--weights", metavar="COLUMN", help="precision weights")
-    add("--cov-type", default="nonrobust", metavar="KIND", help=f"standard errors: {', '.join(KINDS)}")
-    add("--maxlags", type=int, metavar="N", help="for HAC")
-    add("--on", metavar="COLUMN", help="the times that order the rows, for AR1, HAC and Durbin-Watson")
-    add("--cluster", metavar="COLUMN", help="for clustered errors")
-    add(
-        "--time-unit",
-        default="D",
-        metavar="UNIT",
-        help="what times count in: Y, W, D (default), h, min, s, ms, us, ns",
-    )
-    add = fit.add_argument_group("results").add_argument
-    add("--out", metavar="PATH", help=f"write the coefficients: {_FORMATS}, or - for CSV on standard output")
-    add("--glance", metavar="PATH", help="write each fit's statistics and status, likewise")
-    add("--alpha", type=float, help=_ALPHA)
-    add("--adjust", choices=["bh", "holm", "bonferroni"], help="add p-values adjusted across the groups")
-    add("--plot", metavar="PATH", help="draw the residual panels, or a batch's estimates: .png, .pdf or .svg")
-    add("--term", help="the coefficient that --plot shows for a batch (default: the first predictor)")
-    add("--save", metavar="PATH", help="save the model, for predict")
+    _add_fit(_command(commands, "fit", "fit a regression, or one for each group"))
+
+    update = _command(commands, "update", "add rows to a saved state, all of them or none")
+    update.add_argument("state", metavar="STATE", help="a saved Accumulator, or with --formula a new file")
+    _add_reading(update)
+    model = update.add_argument_group("the model", "These start a state, or check that it is the one meant.")
+    model.add_argument("--formula", help=_FORMULA)
+    _add_model(model)
+
+    show = _command(commands, "show", "print a saved model, or write its tables")
+    add = show.add_argument
+    add("model", metavar="MODEL", help=_MODEL)
+    add("--latest", **_FLAG, help="of a rolling fit, each group's last window")
+    add("--skip-nonfinite", **_FLAG, help="of a state, leave out the rows that held an infinity")
+    _add_results(show)
 
     predict = _command(commands, "predict", "apply a saved model to new rows")
-    predict.add_argument("model", metavar="MODEL", help="a file from fit --save, or a saved Accumulator")
+    predict.add_argument("model", metavar="MODEL", help=_MODEL)
     _add_reading(predict)
     add = predict.add_argument
     add("--interval", choices=["confidence", "prediction"], help="add standard errors and limits")

@@ -6,14 +6,13 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import replace
 
 import fastreg as fr
-from fastreg.cli.arguments import build_parser, scan_of
+from fastreg.cli import fitting
+from fastreg.cli.arguments import build_parser, given, scan_of
 from fastreg.cli.demo import run_demo
-from fastreg.cli.output import FIGURES, STDOUT, TABLES, outputs, write_tables
-from fastreg.data.frame import ARROW
-from fastreg.errors import optional
+from fastreg.cli.kept import Copy, typed_copies, with_types
+from fastreg.cli.output import FIGURES, TABLES, can_plot, outputs, write_tables
 from fastreg.inference.distributions import check_alpha
 from fastreg.results.formatting import grid, printable
 from fastreg.results.prediction import Predictor
@@ -21,12 +20,15 @@ from fastreg.results.prediction import Predictor
 # Messages name options as Python spells them.
 _OPTION = re.compile(
     r"\b(encoding|delimiter|decimal|thousands|na_values|date_format|dayfirst|header_line|unit_lines|skip_footer"
-    r"|skip_ragged|names|filename|sheet|by|on|weights|time_unit|cov_type|maxlags|cluster|columns)"
+    r"|skip_ragged|names|filename|sheet|by|on|weights|time_unit|cov_type|maxlags|cluster|columns"
+    r"|subset|each|halflife|levels|method)"
     r"=(True|False|\[[^\]]*\]|'[^']*'|\"[^\"]*\"|\d+|\.\.\.)?"
 )
 # An option that only shapes some outputs needs one of them.
+_OF_RESULTS = {"alpha": ("out", "plot"), "adjust": ("out",), "term": ("plot",)}
 _NEEDS: dict[str, dict[str, tuple[str, ...]]] = {
-    "fit": {"alpha": ("out", "plot"), "adjust": ("out",), "term": ("plot",)},
+    "fit": _OF_RESULTS | {"trim": ("breaks",), "method": ("robust",), "levels": ("halflife",)},
+    "show": _OF_RESULTS,
     "predict": {"alpha": ("interval",), "weights": ("interval",)},
 }
 
@@ -40,72 +42,39 @@ def _as_flag(option: re.Match[str]) -> str:
 
 
 def _say(message: object) -> None:
-    print(f"fastreg: {printable(_OPTION.sub(_as_flag, str(message)), 2000)}", file=sys.stderr)
+    text = str(message).replace("fit(skip_nonfinite=True)", "show --skip-nonfinite")
+    print(f"fastreg: {printable(_OPTION.sub(_as_flag, text), 2000)}", file=sys.stderr)
 
 
 def _check_options(arguments: Namespace) -> None:
-    given = {name for name, value in vars(arguments).items() if value is not None}
+    named = set(given(arguments, *vars(arguments)))
     for option, outputs_shaped in _NEEDS.get(arguments.command, {}).items():
-        if option in given and given.isdisjoint(outputs_shaped):
+        if option in named and named.isdisjoint(outputs_shaped):
             raise ValueError(f"--{option} has no effect without --{' or --'.join(outputs_shaped)}")
-    if "alpha" not in given:
+    if "alpha" not in named:
         arguments.alpha = 0.05
     check_alpha(arguments.alpha)
 
 
-def _can_plot(path: str | None) -> None:
-    if path:
-        optional("matplotlib", "--plot").use("Agg")
-
-
-def _fit(arguments: Namespace) -> None:
-    _can_plot(arguments.plot)
-    data = scan_of(arguments)
-    options = {
-        name: getattr(arguments, name)
-        for name in ("by", "weights", "cov_type", "maxlags", "cluster", "on", "time_unit")
-    }
-    wanted = [
-        (arguments.out, TABLES),
-        (arguments.glance, TABLES),
-        (arguments.plot, FIGURES),
-        (arguments.save, ()),
-    ]
-    with outputs(wanted, data.paths) as (out, glance, plot, save):
-        fit = fr.ols(arguments.formula, data, **options)
-        fit._result.batch = replace(fit._result.batch, library=ARROW)
-        text = "" if STDOUT in (out, glance) else f"{fit.summary()}\n"
-        if plot:
-            first_predictor = min(int(fit._result.model.intercept), len(fit.terms) - 1)
-            of_estimates = fit.shape or arguments.term
-            figure = (
-                fit.plot_coef(arguments.term or first_predictor, arguments.alpha)
-                if of_estimates
-                else fit.plot()
-            )
-            figure.savefig(plot, dpi=120)
-        if save:
-            fit.save(save)
-        if out:
-            write_tables(out, [fit.tidy(arguments.alpha, arguments.adjust)])
-        if glance:
-            write_tables(glance, [fit.glance()])
-    print(text, end="")
-
-
 def _predict(arguments: Namespace) -> None:
-    model = fr.load(arguments.model)
+    result = fitting.load_fit(arguments.model)._result
     data = scan_of(arguments)
-    fit = model.fit() if isinstance(model, fr.Accumulator) else model
-    predictor = Predictor(fit._result, arguments.interval, arguments.alpha, arguments.weights)
+    predictor = Predictor(result, arguments.interval, arguments.alpha, arguments.weights)
+    kept = arguments.keep or []
     with outputs([(arguments.out, TABLES)], [arguments.model, *data.paths]) as (out,):
-        write_tables(out, predictor.tables(data, arguments.keep or []))
+        copies = dict.fromkeys(kept, Copy())
+        if arguments.out.lower().endswith(".parquet"):
+            copies = typed_copies(
+                data.with_na_values(result.model.na_values), predictor.keys_in(data, kept), kept
+            )
+        tables = predictor.tables(data, {name: copy.role for name, copy in copies.items()})
+        write_tables(out, with_types(tables, copies))
 
 
 def _cor(arguments: Namespace) -> None:
     import pyarrow as pa
 
-    _can_plot(arguments.plot)
+    can_plot(arguments.plot)
     data = scan_of(arguments)
     with outputs([(arguments.out, TABLES), (arguments.plot, FIGURES)], data.paths) as (out, plot):
         matrix = fr.cor(data, arguments.method, columns=arguments.columns, by=arguments.by)
@@ -134,7 +103,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         place = words.index("--na-values")
         words[place : place + 2] = ["=".join(words[place : place + 2])]
     arguments = build_parser().parse_args(words)
-    commands = {"fit": _fit, "predict": _predict, "cor": _cor, "demo": lambda given: run_demo(given.sensors)}
+    commands = {
+        "fit": fitting.fit,
+        "update": fitting.update,
+        "show": fitting.show,
+        "predict": _predict,
+        "cor": _cor,
+        "demo": lambda options: run_demo(options.sensors),
+    }
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")  # names that the terminal's encoding lacks
     try:
@@ -151,5 +127,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     for message in dict.fromkeys(str(each.message) for each in caught or ()):
-        _say("warning: " + message.replace(".status or .glance()", "--glance").replace("; see fr.Status", ""))
+        glance = "show --glance" if arguments.command == "update" else "--glance"
+        _say("warning: " + message.replace(".status or .glance()", glance).replace("; see fr.Status", ""))
     return 0

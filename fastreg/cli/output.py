@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from fastreg.atomic import replacing
+from fastreg.errors import optional
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -19,6 +20,11 @@ STDOUT = "-"
 # How a formula starts in a spreadsheet, unless the text is just a number.
 _FORMULA = r"^(\s*[-=+@]|[\t\r])"
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+
+
+def can_plot(path: str | None) -> None:
+    if path:
+        optional("matplotlib", "--plot").use("Agg")
 
 
 @contextmanager

@@ -1,0 +1,148 @@
+"""The commands that make and show models: `fit`, `update` and `show`."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import fastreg as fr
+from fastreg.cli.arguments import given, scan_of
+from fastreg.cli.output import FIGURES, STDOUT, TABLES, can_plot, outputs, write_tables
+from fastreg.data.frame import ARROW
+
+_OF_MODEL = ("by", "weights", "subset", "each", "on", "time_unit")
+_OF_ERRORS = ("cov_type", "maxlags", "cluster")
+_OF_STREAM = (*_OF_MODEL, "halflife", "levels")
+_TABLES = ("out", "glance", "effects", "breaks")
+
+
+def fit(arguments: Namespace) -> None:
+    data = scan_of(arguments)
+    with _results(arguments, data.paths) as places:
+        text = _write_results(_fitted(arguments, data), arguments, places)
+    print(text, end="")
+
+
+def _fitted(arguments: Namespace, data: fr.Scan) -> fr.Fit:
+    if arguments.halflife is not None:
+        if others := given(arguments, "robust", "breaks", *_OF_ERRORS):
+            raise ValueError(f"--halflife does not go with --{next(iter(others)).replace('_', '-')}")
+        return fr.Accumulator(arguments.formula, **given(arguments, *_OF_STREAM)).update(data).fit()
+    options = given(arguments, *_OF_MODEL, *_OF_ERRORS, "method")
+    return (fr.rlm if arguments.robust else fr.ols)(arguments.formula, data, **options)
+
+
+def show(arguments: Namespace) -> None:
+    with _results(arguments, [arguments.model]) as places:
+        model = load_fit(arguments.model, bool(arguments.skip_nonfinite))
+        text = _write_results(model.latest() if arguments.latest else model, arguments, places)
+    print(text, end="")
+
+
+def load_fit(path: str, skip_nonfinite: bool = False) -> fr.Fit:
+    saved = fr.load(path)
+    if isinstance(saved, fr.Accumulator):
+        return saved.fit(skip_nonfinite)
+    if skip_nonfinite:
+        raise ValueError(f"--skip-nonfinite is for a state, and {path} is a finished fit")
+    return saved
+
+
+@contextmanager
+def _results(arguments: Namespace, inputs: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """The temporary place of each file that is asked for."""
+    can_plot(arguments.plot)
+    suffixes = dict.fromkeys(_TABLES, TABLES) | {"plot": FIGURES, "save": ()}
+    paths = given(arguments, *suffixes)
+    with outputs([(path, suffixes[name]) for name, path in paths.items()], inputs) as places:
+        yield dict(zip(paths, places, strict=True))
+
+
+def _write_results(fit: fr.Fit, arguments: Namespace, places: dict[str, Any]) -> str:
+    """Returns what is to be printed."""
+    if "save" in places:
+        fit.save(places["save"])
+    fit._result.batch = replace(fit._result.batch, library=ARROW)
+    text = "" if STDOUT in places.values() else f"{fit.summary()}\n"
+    if "plot" in places:
+        has_rows = arguments.command == "fit" and arguments.halflife is None
+        first_predictor = min(int(fit._result.model.intercept), len(fit.terms) - 1)
+        if fit.shape or arguments.term:
+            figure = fit.plot_coef(arguments.term or first_predictor, arguments.alpha)
+        else:
+            figure = fit.plot() if has_rows else fit.plot_coef(alpha=arguments.alpha)
+        figure.savefig(places["plot"], dpi=120)
+    makers = {
+        "out": lambda: fit.tidy(arguments.alpha, arguments.adjust),
+        "glance": fit.glance,
+        "effects": fit.effects,
+        "breaks": lambda: fit.breakpoint(**given(arguments, "trim")),
+    }
+    tables = {name: make() for name, make in makers.items() if name in places}  # all, before any is printed
+    for name, table in tables.items():
+        write_tables(places[name], [table])
+    return text
+
+
+def update(arguments: Namespace) -> None:
+    data = scan_of(arguments)
+    options = given(arguments, *_OF_STREAM)
+    if options and not arguments.formula:
+        raise ValueError(
+            f"--{next(iter(options)).replace('_', '-')} describes the model, so it needs --formula"
+        )
+    described = arguments.formula and fr.Accumulator(arguments.formula, **options)
+    with _locked(arguments.state), outputs([(arguments.state, ())], data.paths) as (place,):
+        state = _resumed(arguments.state, described).update(data)
+        state.fit()  # for its warnings
+        state.save(place)
+        # Nothing may fail once the state is replaced, or a caller who tries again would add the rows twice.
+        print(state, flush=True)
+
+
+def _resumed(path: str, described: fr.Accumulator | None) -> fr.Accumulator:
+    if not Path(path).exists():
+        if described is None:
+            raise FileNotFoundError(f"there is no state {path}; to start one, give its --formula")
+        return described
+    state = fr.load(path)
+    if not isinstance(state, fr.Accumulator):
+        raise TypeError(
+            f"{path} is a finished fit, which takes no more rows; start a state with update --formula"
+        )
+    if state._start is None:
+        raise TypeError(f"{path} was made from arrays, so it has no column names to find in a file")
+    if described is None:
+        return state
+    declared = [
+        {name: each.texts() for name, each in one._start.levels.items()}
+        for one in (state, described)
+        if one._start
+    ]
+    if declared[0] != declared[1]:
+        raise ValueError(f"these are different models: {path} has the levels {declared[0]!r:.150}")
+    return state + described  # which refuses any other difference
+
+
+@contextmanager
+def _locked(path: str) -> Iterator[None]:
+    """The system frees the lock when a process ends, however it does."""
+    import filelock
+
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
+    lock = filelock.FileLock(target.with_name(f".{target.name}.lock"))
+    try:
+        lock.acquire(timeout=2)
+    except filelock.Timeout:
+        if sys.stderr.isatty():
+            print(f"fastreg: waiting for another update of {path} ...", file=sys.stderr)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
