@@ -74,7 +74,7 @@ def take_sample(rows: Rows, sample: Rows, before: int, length: int) -> None:
     """Draw a row from each of equal stretches of a fit's `length` rows, of which `before` precede these."""
     for index in range(sample.terms + RESPONSE + 1):
         if not before:
-            column(sample, index)[(sample.length - 1) // LANES] = splat(0.0)
+            column(sample, index)[sample.length // LANES] = splat(0.0)
     for place in range(sample.length):
         row = place
         if sample.length < length:
