@@ -14,6 +14,7 @@ from fastreg.kernels.solve.subsets import LOWEST, TERMS, search_subsets, search_
 from fastreg.kernels.sums.state import state_size
 
 _STEP_COST = 8  # of visiting a subset, in products
+_MOST_PRODUCTS_A_TASK = 1 << 26  # so that Ctrl-C never waits long
 
 
 def _search_order(widths: np.ndarray, margins: np.ndarray) -> np.ndarray:
@@ -27,7 +28,7 @@ def _subsets_among(terms: int, most: int) -> int:
 
 
 def _work(widths: list[int], most: int) -> int:
-    """About how many products the search of one fit takes, if no term needs another."""
+    """About how many products the search of one fit takes, if no branch is cut off."""
     work = 0
     left = sum(widths) + 1
     for place, width in enumerate(widths):
@@ -44,7 +45,7 @@ def _check_size(widths: list[int], most: int) -> None:
 
     if too_large := next((size for size in range(1, most + 1) if not is_allowed(size)), None):
         raise ValueError(
-            f"best_subsets tries every subset, and {len(widths):,} terms of {sum(widths):,} columns have "
+            f"best_subsets may have to try every subset, and {len(widths):,} terms of {sum(widths):,} columns have "
             f"too many; pass max_terms={too_large - 1}, or fit fewer terms"
         )
 
@@ -75,9 +76,10 @@ def _search(states: States, intercept: bool, tree: np.ndarray, most: int) -> np.
     fits = states.n_groups * states.n_responses
     limits.check_state(fits, states.columns - 1, 8 * fits * (most + 1) ** 2)
     work = _work((tree[:, 1] - tree[:, 0]).tolist(), most)
-    # Each branch of a shared search factors the sums again, which must stay the lesser part.
+    # Branches share a search among tasks, but each factors the sums again and lacks the others' bounds.
     branches = work // max(thresholds.SUBSET_PRODUCTS_A_TASK, states.columns**3)
-    fixed = min(branches.bit_length(), most)
+    wanted = max(thresholds.TASKS_A_PASS * LANES // max(fits, 1), work // _MOST_PRODUCTS_A_TASK)
+    fixed = min(max(min(branches, wanted) - 1, 0).bit_length(), most)
     together = LANES * max(thresholds.SUBSET_PRODUCTS_A_TASK // (work + states.columns**3), 1)
     stored = states.stored.for_kernels()
     traits = states.traits_for_kernels()

@@ -108,3 +108,14 @@ def test_refusals():
         fr.ols("y ~ 0 + g + C(c)", data).best_subsets()
     with pytest.raises(ValueError, match="whole number"):
         fr.ols("y ~ a", data).best_subsets(0)
+
+
+@pytest.mark.parametrize("fits", [1, 600])
+def test_bounds_cut_off_no_best_subset(fits):
+    random = np.random.default_rng(fits)
+    x = random.normal(size=(30, 9)) @ random.normal(size=(9, 9))
+    y = x[:, [1, 6]] @ random.normal(size=(2, fits)) / 3 + random.normal(size=(30, fits))
+    sse = fr.ols(y, x).best_subsets().sse.to_numpy().reshape(fits, 10)
+    for size in range(1, 10):
+        designs = (np.c_[np.ones(30), x[:, some]] for some in itertools.combinations(range(9), size))
+        close(sse[:, size], np.min([np.linalg.lstsq(each, y)[1] for each in designs], axis=0), 1e-9)

@@ -1,4 +1,4 @@
-"""The subsets of terms that leave the least unexplained, by trying them all, `LANES` fits at a time.
+"""The subsets of terms that leave the least unexplained, by branch and bound, `LANES` fits at a time.
 
 The search goes down a tree. Each step takes in one later term, by eliminating its columns from the sums of
 those after it. Most of the tree lies near the last terms, where few columns are left, so a subset costs only
@@ -31,6 +31,7 @@ from fastreg.kernels.workspace import Parts, Size, workspace
 
 # A fit's table has a row for each size: the lowest scaled sum of squares, and then that subset's terms.
 LOWEST, TERMS = 0, 1
+_BOUNDED_FROM = 4  # sizes below a branch; with fewer, trying its subsets is quicker than bounding them
 
 
 @workspace
@@ -43,6 +44,7 @@ def search_workspace(columns: int, most: int) -> dict[str, Size]:
         "places": 1,
         "levels": columns * (columns + 1) * (most + 1),
         "path": most + 1,
+        "limits": most + 1,
         "best": (most + 1) * (most + 1) + LANES,
     }
 
@@ -99,10 +101,25 @@ def _take_in(work: Parts, columns: int, depth: int, first: int, end: int, needed
 
 
 @inner
+def _left_over(work: Parts, columns: int, depth: int) -> Vec:
+    last = columns - 1
+    return _above_noise(work, columns, last, _row(_level(work.levels, columns, depth), last)[last])
+
+
+@inner
+def _largest_hopeful(work: Parts, columns: int, most: int, depth: int, first: int, limit: int) -> int:
+    """The largest size that the columns from `first` on could improve, since no subset beats them all."""
+    _take_in(work, columns, depth, first, columns - 1, columns - 1)
+    bound = _left_over(work, columns, depth + 1)
+    while limit > depth and not any_lane(bound < work.best[limit * (most + 1) + LOWEST]):
+        limit -= 1
+    return limit
+
+
+@inner
 def _compare(work: Parts, columns: int, most: int, size: int) -> None:
     """Keep the subset in hand, in the lanes where it is the best of its size so far."""
-    last = columns - 1
-    left = _above_noise(work, columns, last, _row(_level(work.levels, columns, size), last)[last])
+    left = _left_over(work, columns, size)
     best = work.best + size * (most + 1)
     is_better = left < best[LOWEST]
     if any_lane(is_better):
@@ -122,16 +139,19 @@ def _has_margins(path: Span[int], depth: int, margins: Span[int], count: int) ->
 def _search(work: Parts, columns: int, most: int, tree: np.ndarray, fixed: int, left_out: int) -> None:
     terms = len(tree)
     path = integers(work.path)
+    limits = integers(work.limits)
     depth = term = 0
+    limit = most  # of the sizes that are still worth trying from here
     _compare(work, columns, most, 0)
     while True:
-        if term < terms and depth < most:
+        if term < terms and depth < limit:
             about = span(tree) + term * tree.shape[1]
             is_wanted = term >= fixed or not (left_out >> (fixed - 1 - term)) & 1
             if is_wanted and _has_margins(path, depth, about + 3, about[2]):
-                needed = about[1] if depth + 1 == most else columns - 1
+                needed = about[1] if depth + 1 == limit else columns - 1
                 _take_in(work, columns, depth, about[0], about[1], needed)
                 path[depth] = term
+                limits[depth] = limit
                 depth += 1
                 _compare(work, columns, most, depth)
             elif is_wanted and term < fixed:
@@ -140,6 +160,9 @@ def _search(work: Parts, columns: int, most: int, tree: np.ndarray, fixed: int, 
         elif depth and path[depth - 1] >= fixed:
             depth -= 1
             term = path[depth] + 1
+            limit = min(limits[depth], depth + terms - term)
+            if limit - depth >= _BOUNDED_FROM:
+                limit = _largest_hopeful(work, columns, most, depth, tree[term, 0], limit)
         else:
             return
 
