@@ -28,6 +28,7 @@ _SPIKE_BEYOND, _FIT_ERRORS = 10.0, 4.0
 # Spikes control a fit if they move it both clearly, in standard errors, and by enough to matter.
 _CLEAR = 5.0
 _LARGE_SHIFT = 1.0  # residual standard errors
+_EXACT_SHIFT = 0.01  # of all that the slopes explain, where the other rows have no residuals to compare with
 _LARGE_TILT = 0.5  # of all that the slopes explain
 _SMALL_TILT, _CLEAR_A_ROW = 0.1, 20.0  # less is enough where each spike alone moves the slopes so clearly
 
@@ -87,7 +88,8 @@ def _peeled(
 ) -> Solution:
     """Each fit stops on its own evidence, so that it does not depend on the others."""
     current = ordinary
-    most_leverage = ordinary.df_model + ordinary.intercept + 3 * np.sqrt(ordinary.df_model)  # times the rows
+    slopes = np.maximum(ordinary.df_model, 1)
+    most_leverage = slopes + ordinary.intercept + 3 * np.sqrt(slopes)  # times the rows
     for _ in range(_MOST_ROUNDS):
         cutoffs = np.where(is_active, _cutoffs(current, _PEELED_BEYOND), np.nan)
         states = trimmed(current, read(), responses, cutoffs, 1.0, most_leverage / current.nobs)
@@ -104,13 +106,15 @@ def _peeled(
 def _compared(ordinary: Solution, cleaned: Solution) -> Spikes:
     count = ordinary.nobs - cleaned.nobs
     change = in_coordinates(cleaned.loadings, ordinary.params - cleaned.params)
-    distance = np.where(count > 0, np.hypot.reduce(change, axis=1, initial=0.0) / cleaned.sigma, 0.0)
+    move = np.hypot.reduce(change, axis=1, initial=0.0)
+    distance = np.where(count > 0, move / cleaned.sigma, 0.0)
     tilt = np.hypot.reduce(change[:, cleaned.intercept :], axis=1, initial=0.0)
     explained = np.hypot.reduce(cleaned.effects[:, 1:], axis=1, initial=0.0)
     shift = distance / np.sqrt(cleaned.nobs)
     # Where most responses are one value, as rainfall's are, the rest are the signal.
     is_judged = (cleaned.df_model == ordinary.df_model) & (cleaned.status & CONSTANT_Y == 0)
     has_shifted = (shift > _LARGE_SHIFT) & (distance > _CLEAR)
+    has_shifted &= (cleaned.sigma > 0) | (move > _EXACT_SHIFT * explained)
     # Unequal variances make a weak slope seem clear. Spikes also hold most of the squares or leverage.
     inflation = ordinary.sigma / cleaned.sigma
     precision = np.fmax.reduce(cleaned.errors / ordinary.errors, axis=1, initial=0.0) * inflation

@@ -191,6 +191,7 @@ def test_what_has_no_meaning_is_refused(spiky):
         fit.anova,
         fit.diagnose,
         fit.breakpoint,
+        fit.best_subsets,
         lambda: fit.sums,
         lambda: fr.anova(fr.ols("y ~ a", spiky), fit),
     ):

@@ -99,3 +99,11 @@ def test_the_rest_may_fit_exactly(readings):
     assert "One row controls this fit: without it, it is exact." in str(
         fr.ols("ref ~ raw", readings).summary()
     )
+
+
+def test_a_mean_alone_and_whole_numbers(readings):
+    readings["steps"] = np.round(readings.rh)
+    readings["copy"] = readings.steps + (np.arange(710) % 50 == 0)
+    assert not fr.ols("copy ~ steps", readings).diagnose().controlled[0]
+    readings.loc[:2, "ref"] = 5000
+    assert fr.ols("ref ~ 1", readings).diagnose()[["spikes", "controlled"]].iloc[0].tolist() == [3, True]
