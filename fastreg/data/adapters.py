@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastreg.data.column import Column, check_same_zone
+from fastreg.data.model_calendars import model_times
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +56,7 @@ def as_column(values: UserData, name: str, missing_words: Sequence[str] = ()) ->
         raise TypeError(f"{name!r} holds {values.dtype} values; only real numbers can be fitted")
     if values.ndim != 1:
         flat = as_column(values.ravel(), name, missing_words)
-        return Column(name, flat.as_numpy().reshape(values.shape))
+        return Column(name, flat.as_numpy().reshape(values.shape), zone=flat.zone)
     if np.ma.is_masked(values):
         values = np.where(np.ma.getmask(values), np.array(None), values.astype(object))
     return _from_objects(np.asarray(values), name, missing_words)
@@ -112,6 +113,12 @@ def _holds_masks(values: Sequence[UserData], types: set[type]) -> bool:
 def _from_objects(values: "np.ndarray | pd.Series", name: str, missing_words: Sequence[str]) -> Column:
     import pyarrow as pa
 
+    if (
+        "cftime" in sys.modules
+        and values.dtype == object
+        and (found := model_times(np.asarray(values), name))
+    ):
+        return Column(name, found[0], zone=found[1])
     if isinstance(values, np.ndarray) and values.dtype.kind in "ST":
         values = np.char.decode(values) if values.dtype.kind == "S" else values.astype(object)
     try:

@@ -1,7 +1,7 @@
 """Arguments that are given as values, and not as column names, gathered into one `Source`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from fastreg.data.adapters import UserData, as_column, is_dask, is_instance
 from fastreg.data.alignment import common_index, row_labels
 from fastreg.data.column import Column
 from fastreg.data.frame import PANDAS, POLARS, PREDICTORS, Frame
+from fastreg.data.layout import AxisLike, Layout
 from fastreg.data.libraries import as_frame, is_frame, repeatable
 from fastreg.data.source import Axis, Source
 from fastreg.errors import unknown
@@ -36,15 +37,23 @@ def _is_table(values: UserData) -> bool:
 
 
 def member_names(columns: Sequence[Column]) -> list[str]:
-    return [name for column in columns for name in (column.names if len(column.shape) > 1 else [column.name])]
+    return [name for column in columns for name in (column.names if _has_members(column) else [column.name])]
+
+
+def _has_members(column: Column) -> bool:
+    return len(column.shape) > 1 and column.first_cell is None
 
 
 class Arrays:
-    """Collects a call's arrays under names. Rows run along the first axis of each."""
+    """Collects a call's arrays under names. Each is kept with its rows along the first axis."""
 
-    def __init__(self, na_values: NaValues) -> None:
+    def __init__(self, na_values: NaValues, looked_up: Collection[str] = ()) -> None:
         self.columns: dict[str, list[Column]] = {}
+        self.layout = Layout()
+        self.own: list[str] = []  # the names that have a value for each cell
+        self.is_flat = False  # the predictors came as an array with no axis but the rows'
         self._na_values = na_values
+        self._looked_up = looked_up  # options that were given by name, and so are any column of that name
         self._labelled: dict[str, UserData] = {}  # the arguments whose row labels must agree
         self._library: str | None = None
 
@@ -84,7 +93,7 @@ class Arrays:
         self._library = self._library or frame.library
         return [frame[name] for name in wanted] if wanted else frame.take(frame.names)
 
-    def add_responses(self, name: str, y: UserData, axis: int | str | None = None) -> tuple[Axis, ...]:
+    def add_responses(self, name: str, y: UserData, axis: AxisLike = None) -> tuple[Axis, ...]:
         """Returns the responses' axes, other than that of the rows."""
         if _is_table(y):
             if axis not in (None, 0, -2):
@@ -92,41 +101,51 @@ class Arrays:
             self.columns[name] = self._table_columns(y, "y")
             if not self.columns[name]:
                 raise ValueError("y has no columns")
-            return (Axis("response", np.array(member_names(self.columns[name]))),)
+            labels = np.array(member_names(self.columns[name]))
+            self.layout = Layout((0,), (self.rows,), labels.shape)
+            return (Axis("response", labels),)
         if is_instance(y, "polars", "Series"):
             self._library = POLARS
         column = self._column(y, "y")
-        shape = column.shape
-        if axis is None and len(shape) > 2:
-            raise ValueError(f"y has shape {shape}; say which axis holds the rows with axis=")
-        is_number = isinstance(axis, int | np.integer) and not isinstance(axis, bool)
-        if axis is not None and not (is_number and -len(shape) <= int(axis) < len(shape)):
-            raise ValueError(f"axis={axis!r} is not one of the {len(shape)} axes of y")
-        rows_axis = int(axis or 0) % len(shape)
-        if rows_axis:
-            column = column._replace(values=np.moveaxis(column.values, rows_axis, 0))
-        if rows_axis == 1 and isinstance(y, (list, tuple)) and row_labels(y[0]) is not None:
+        self.layout = Layout.of(column.shape, axis)
+        if self.layout.row_axes != (0,):
+            column = column._replace(values=self.layout.rows_first(column.values))
+        if self.layout.row_axes == (1,) and isinstance(y, (list, tuple)) and row_labels(y[0]) is not None:
             self._labelled |= {f"y[{place}]": each for place, each in enumerate(y)}
         self.columns[name] = [column]
-        others = [place for place in range(len(shape)) if place != rows_axis]
+        return self.axes
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        """Those of the cells, named by their places."""
+        if not (cells := self.layout.cells):
+            return ()
+        rows = self.layout.row_axes
+        places = [place for place in range(len(rows) + len(cells)) if place not in rows]
         return tuple(
-            Axis("response" if len(others) == 1 else f"dim_{place}", np.arange(shape[place]))
-            for place in others
+            Axis("response" if len(cells) == 1 else f"dim_{place}", np.arange(size))
+            for place, size in zip(places, cells, strict=True)
         )
 
     def add_predictors(self, x: UserData, wanted: Sequence[str] = ()) -> list[str]:
         """Returns their names. From a frame, only those are taken that are `wanted`, if any are."""
-        if _is_table(x):
+        if isinstance(x, dict) and any(getattr(each, "ndim", 1) > 1 for each in x.values()):
+            named = {str(label): values for label, values in x.items()}
+            for name in set(wanted).difference(named):
+                raise ValueError(unknown("predictor", name, named))
+            given = [
+                self._column(named[name], name, f"x[{name}]")._replace(name=name) for name in wanted or named
+            ]
+            columns = [self.layout.arranged(each, each.name, math.prod(each.shape[1:]) > 1) for each in given]
+        elif _is_table(x):
             columns = self._table_columns(x, "x", wanted)
         else:
             column = self._column(x, "x")
-            if len(column.shape) > 2:
-                raise ValueError(f"x must be (rows,) or (rows, predictors), but its shape is {column.shape}")
-            limits.check_terms(math.prod(column.shape[1:]))
-            names = [f"x{number + 1}" for number in range(column.shape[1])] if column.shape[1:] else []
-            columns = [column._replace(names=names)]
+            self.is_flat = len(column.shape) <= len(self.layout.row_axes)
+            columns = self.layout.predictors(column)
         if columns:
             self.columns[PREDICTORS] = columns
+        self.own += [column.name for column in columns if column.first_cell is not None]
         names = member_names(columns)
         limits.check_terms(len(names))
         return names
@@ -137,30 +156,40 @@ class Arrays:
         for place, column in enumerate(self.columns.get(PREDICTORS, ())):
             own = [next(left) for _ in member_names([column])]
             self.columns[PREDICTORS][place] = (
-                column._replace(names=own) if len(column.shape) > 1 else column._replace(name=own[0])
+                column._replace(names=own) if _has_members(column) else column._replace(name=own[0])
             )
 
-    def add(self, argument: str, values: UserData, default: str | None = None) -> str | None:
+    def add(
+        self, argument: str, values: UserData, default: str | None = None, is_named: bool = True
+    ) -> str | None:
         """One column, such as the weights. Returns the name that it goes by."""
         if values is None:
             return None
-        column = self._column(values, argument)
-        return self._add_named(column._replace(name=name_of(values) or default or argument))
+        column = self.layout.arranged(self._column(values, argument), argument)
+        return self._add_named(column._replace(name=is_named and name_of(values) or default or argument))
 
     def add_as(self, name: str, values: UserData, shown: str) -> None:
         """One column or wide column, which messages and `na_values` know as `shown`."""
-        self.columns[name] = [self._column(values, shown)._replace(name=shown)]
+        self._keep(name, self.layout.arranged(self._column(values, shown)._replace(name=shown), shown))
+
+    def _keep(self, name: str, column: Column) -> None:
+        self.columns[name] = [column]
+        self.own += [name] if column.is_own else []
 
     def _add_named(self, column: Column) -> str:
         name = column.name
+        if name in self._looked_up and name in self.columns:
+            return name
         while name in self.columns:  # a key may share a predictor's name and not its values
             name += "_"
-        self.columns[name] = [column]
+        self._keep(name, column)
         return name
 
     def add_keys(self, by: UserData, names: Sequence[str] = (), argument: str = "by") -> list[str]:
         """Returns their names. They take a model's `names` by position, unless they have those already."""
         keys = self._keys(by, argument)
+        if len(self.layout.row_axes) > 1:
+            keys = [self.layout.arranged(key, argument) for key in keys]
         if len(keys) != len(names):
             return [self._add_named(key) for key in keys]
         if {key.name for key in keys} != set(names):
@@ -180,7 +209,12 @@ class Arrays:
         listed = isinstance(by, list | tuple) and len(by) > 0
         if listed and len(by) == self.rows and all(isinstance(each, tuple) for each in by):
             by = list(zip(*by, strict=True))
-        elif isinstance(by, np.ndarray) and by.ndim == 2 and len(by) == self.rows:
+        elif (
+            isinstance(by, np.ndarray)
+            and by.ndim == 2
+            and len(by) == self.rows
+            and by.shape != self.layout.rows
+        ):
             by = list(by.T)
         elif not (listed and np.ndim(by[0]) and not isinstance(by[0], str | bytes)):
             return [self._column(by, argument if isinstance(by, str) else stem, argument)]
@@ -204,7 +238,8 @@ class Arrays:
         for name in set(self._na_values.by_column).difference(known):
             raise ValueError("na_values names an " + unknown("column", name, known))
 
-    def source(self) -> Source:
+    def source(self, splits_cells: bool = True) -> Source:
+        """With `splits_cells`, lazy arrays may be read a block of cells at a time."""
         first, *others = (column for columns in self.columns.values() for column in columns)
         for column in others:
             if len(column.values) != len(first.values):
@@ -214,7 +249,7 @@ class Arrays:
                 )
         index = common_index(self._labelled) if self._labelled else None
         if any(is_dask(column.values) for column in (first, *others)):
-            source = self._dask_source()
+            source = self._dask_source(splits_cells)
         else:
             frame = Frame.of(self.columns, self.rows, self._na_values)
             frame.index = index
@@ -223,7 +258,7 @@ class Arrays:
         source.library = self._library or PANDAS
         return source
 
-    def _dask_source(self) -> Source:
+    def _dask_source(self, splits_cells: bool) -> Source:
         from fastreg.data.dask_source import ROW_LABELS, DaskSource, dask_column
 
         lazy = {
@@ -240,6 +275,6 @@ class Arrays:
             if index is not None
         ]
         if not lazy or len(lazy) + len(known) < 2:
-            return DaskSource(self.columns, self._na_values)
+            return DaskSource(self.columns, self._na_values, splits_cells)
         labels = [dask_column(each.index.to_series(), name) for name, each in lazy.items()]
-        return DaskSource(self.columns | {ROW_LABELS: labels + known[:1]}, self._na_values)
+        return DaskSource(self.columns | {ROW_LABELS: labels + known[:1]}, self._na_values, splits_cells)

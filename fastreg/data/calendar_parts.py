@@ -8,6 +8,7 @@ import numpy as np
 
 from fastreg import thresholds
 from fastreg.data.column import DURATION, TIME, Column
+from fastreg.data.model_calendars import DAYS_A_YEAR, dates_of
 from fastreg.data.time_units import NANOSECONDS
 from fastreg.engine.threads import run, slices
 
@@ -45,8 +46,8 @@ def calendar_part(name: str, part: str, times: Column, zone: str | None) -> Colu
     if times.kind != TIME and (times.kind, part) != (DURATION, "hour"):
         raise TypeError(f"{name} needs timestamps, but {times.name!r} holds {times.kind}")
     block = times.block()
-    ticks = block.values
-    gaps = block.missing()
+    ticks = block.values.ravel()
+    gaps = block.missing().ravel()
     has_gaps = gaps.any()
     if has_gaps:
         ticks = np.where(gaps, max(ticks.max(), -(2**62)), ticks)
@@ -57,9 +58,13 @@ def calendar_part(name: str, part: str, times: Column, zone: str | None) -> Colu
 
     # A day more at each end allows for any zone.
     first, last = in_seconds(np.array([ticks.min(), ticks.max()])) // _DAY + [-1, 1]
-    days = range(first, last + 1) if last - first < len(ticks) else None
-    in_zone = _clock_of(zone, days)
-    of_days = _tabulated(_OF_DAYS[part], days) if part in _OF_DAYS else np.asarray
+    is_dense = last - first < len(ticks) and zone not in DAYS_A_YEAR
+    days = range(first, last + 1) if is_dense else None
+    calendar = zone if zone in DAYS_A_YEAR else None
+    in_zone = _clock_of(None if calendar else zone, days)
+    of_days: _Convert = np.asarray
+    if part in _OF_DAYS:
+        of_days = _tabulated(partial(_in_calendar, part, calendar) if calendar else _OF_DAYS[part], days)
     values = np.empty(len(ticks), np.int64 if part == "date" else np.int32)
 
     def fill(rows: slice) -> None:
@@ -69,7 +74,14 @@ def calendar_part(name: str, part: str, times: Column, zone: str | None) -> Colu
 
     run(fill, slices(len(ticks), thresholds.VALUES_A_PIECE))
     typed = values.view("M8[D]") if part == "date" else values
-    return Column(name, np.ma.MaskedArray(typed, gaps) if has_gaps else typed)
+    typed = np.ma.MaskedArray(typed, gaps) if has_gaps else typed
+    return Column(name, typed.reshape(times.shape), zone=calendar if part == "date" else None)
+
+
+def _in_calendar(part: str, calendar: str, days: np.ndarray) -> np.ndarray:
+    distinct, places = np.unique(days, return_inverse=True)
+    field = "dayofwk" if part == "weekday" else part
+    return np.array([getattr(each, field) for each in dates_of(distinct.view("M8[D]"), calendar)])[places]
 
 
 def _tabulated(convert: _Convert, days: range | None) -> _Convert:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fastreg.data.model_calendars import DAYS_A_YEAR
 from fastreg.data.text import parse_text
 from fastreg.data.time_units import NANOSECONDS
 from fastreg.engine.design import FLOAT32_ROUNDING, FLOAT64_ROUNDING, MISSING_TICK, TICK_ROUNDING, Block
@@ -33,8 +34,13 @@ class Column(NamedTuple):
     values: Any  # a NumPy or Dask array, or a pyarrow.ChunkedArray
     declared: bool = True  # the order of an Arrow dictionary is the user's, and no accident of encoding
     names: Sequence[str] = ()  # of a wide column's members, if they have names
-    zone: str | None = None  # of timestamps, which are held in UTC
+    zone: str | None = None  # of timestamps, which are held in UTC; or else their model calendar
     had_words: bool = False  # `na_values` made some of its text missing
+    first_cell: int | None = None  # if its further axes hold cells: where they start among all the cells
+
+    @property
+    def is_own(self) -> bool:
+        return self.first_cell is not None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -88,6 +94,8 @@ class Column(NamedTuple):
             return Block(self.values)
         values = self.as_numpy()
         block = _numeric_block(np.asarray(values), time_unit, self.name)
+        if time_unit == "Y" and self.zone in DAYS_A_YEAR:
+            block.unit = int(DAYS_A_YEAR[str(self.zone)] * 4) * NANOSECONDS["D"] // 4
         if type(values) is np.ndarray or not np.ma.is_masked(values):
             return block
         gap = MISSING_TICK if block.values.dtype == np.int64 else np.nan
@@ -125,8 +133,14 @@ class Column(NamedTuple):
         return block.floats()
 
 
-def check_same_zone(name: str, zoned: bool, was_zoned: bool) -> None:
-    """A time without a zone could be any of many instants, so it cannot be compared with one that has."""
+def check_same_zone(name: str, zoned: bool | str, was_zoned: bool | str) -> None:
+    """A time without a zone could be any of many instants, so it cannot be compared with one that has.
+
+    Nor can the times of different calendars, which come by name.
+    """
+    if zoned != was_zoned and str in (type(zoned), type(was_zoned)):
+        now, before = (each if isinstance(each, str) else "standard" for each in (zoned, was_zoned))
+        raise TypeError(f"{name!r} is in the {now} calendar here, but earlier it was in the {before} one")
     if zoned != was_zoned:
         now, before = ("a", "none") if zoned else ("no", "one")
         raise TypeError(

@@ -1,12 +1,14 @@
-"""xarray input: a fit for every cell, along one named dimension."""
+"""xarray input: a fit for every cell, along one named dimension or several."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastreg.data import model_calendars
 from fastreg.data.adapters import UserData, as_column, is_instance
 from fastreg.data.calendar_parts import calendar_part, split_part
+from fastreg.data.layout import AxisLike
 from fastreg.data.source import Axis
 from fastreg.errors import listing, unknown
 
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 Coordinates = dict[str, tuple[tuple[str, ...], np.ndarray]]  # each one's dimensions and values
+Sizes = Mapping[Hashable, int]
 
 
 def is_cube(data: UserData) -> bool:
@@ -30,64 +33,120 @@ def variable_of(holder: "xr.Dataset | xr.DataArray", name: str) -> "xr.DataArray
         raise ValueError(unknown("variable or coordinate", name, known)) from None
 
 
+def stored_name(holder: "xr.Dataset | xr.DataArray", name: str) -> str:
+    """For a calendar part, the name of its times."""
+    found = split_part(name)
+    return found[1] if found and name not in (*holder.coords, *getattr(holder, "data_vars", ())) else name
+
+
 def _calendar_part(name: str, part: str, variable: "xr.DataArray") -> "xr.DataArray":
     if variable.ndim != 1:
         raise ValueError(f"{name} needs times along one dimension, but they have {variable.dims}")
     times = as_column(variable, str(variable.name)).decoded()
-    values = calendar_part(name, part, times, times.zone).values
+    column = calendar_part(name, part, times, times.zone)
+    values = (
+        model_calendars.texts_of(np.ma.filled(column.values), column.zone) if column.zone else column.values
+    )
     return variable.copy(data=values).drop_attrs(deep=False).rename(name)
 
 
+def spread(variable: "xr.DataArray", rows: Sizes, cells: Sizes) -> "xr.DataArray":
+    """With the rows' dimensions first, then all the cells' if it has any, then any other, as a view."""
+    wanted = {**rows, **cells} if cells.keys() & set(variable.dims) else rows
+    if lacking := {name: size for name, size in wanted.items() if name not in variable.dims}:
+        variable = variable.drop_vars(list(lacking), errors="ignore").expand_dims(lacking)
+    return variable.transpose(*wanted, ...)
+
+
 class Cube:
-    """The responses, with the dimension of the rows first, and the object in which names are looked up."""
+    """The responses, with the `row_dims` first, and the object in which names are looked up.
+
+    `terms` has the dimensions of each predictor, which show those of the rows unless `axis` names them. So do
+    the `keys`. Any further dimension of the `others` is one of cells too.
+    """
 
     def __init__(
         self,
         responses: "xr.DataArray",
         holder: "xr.Dataset | xr.DataArray",
-        predictors: "Sequence[xr.DataArray]",
-        axis: int | str | None,
+        terms: Sequence[Collection[Hashable]],
+        axis: AxisLike,
+        keys: Sequence[UserData] = (),
+        others: "Sequence[xr.DataArray]" = (),
     ) -> None:
-        self._dimension = _dimension_of_rows(responses, predictors, axis)
         self._holder = holder
-        self.responses = responses.transpose(self._dimension, ...)
+        self._given_dims = responses.dims
+        hints = [each.dims for key in keys if is_cube(each := self.looked_up(key))]
+        self.row_dims = _dimensions_of_rows(responses, terms, hints, axis)
+        for other in others:
+            if new := {name: size for name, size in other.sizes.items() if name not in responses.dims}:
+                coords = {name: each for name, each in other.coords.items() if set(each.dims) & new.keys()}
+                responses = responses.drop_vars([*new, *coords], errors="ignore")
+                responses = responses.expand_dims(new, range(-len(new), 0)).assign_coords(
+                    other.coords.to_dataset().drop_vars(set(other.coords) - set(coords)).coords
+                )
+        self.responses = responses.transpose(*self.row_dims, ...)
+        self.cell_dims = self.responses.dims[len(self.row_dims) :]
 
     @property
     def axes(self) -> tuple[Axis, ...]:
-        return tuple(Axis(str(name), _plain(self.responses[name])) for name in self.responses.dims[1:])
+        return tuple(Axis(str(name), plain_labels(self.responses[name])) for name in self.cell_dims)
 
     @property
     def coords(self) -> Coordinates:
         """Those of the cells, other than the axes."""
         return {
-            str(name): (tuple(map(str, coord.dims)), _plain(coord))
+            str(name): (tuple(map(str, coord.dims)), plain_labels(coord))
             for name, coord in self.responses.coords.items()
-            if self._dimension not in coord.dims and name not in self.responses.dims
+            if not set(self.row_dims) & set(coord.dims) and name not in self.responses.dims
         }
 
-    def like_responses(self, variable: "xr.DataArray") -> "xr.DataArray":
-        """A further variable of the formula's left side."""
-        if set(variable.dims) == set(self.responses.dims):
-            return variable.transpose(*self.responses.dims)
-        return self.along_rows(variable)
+    def looked_up(self, value: UserData) -> UserData:
+        return variable_of(self._holder, value) if isinstance(value, str) else value
 
-    def along_rows(self, value: UserData) -> UserData:
-        """A name or an xarray object as values that all cells share. Anything else passes through."""
-        if isinstance(value, list) and value and all(map(self._is_variable, value)):
-            return [self.along_rows(each) for each in value]
+    def arranged(self, value: UserData, lists_predictors: bool = False) -> UserData:
+        """Names and labelled values with the responses' dimensions, in their order, or with the rows' alone.
+
+        A plain array counts as labelled if it has the axes that the responses came with.
+        """
+        if isinstance(value, list | tuple) and value and all(map(self._is_variable, value)):
+            return [self.arranged(each) for each in value]
         if is_instance(value, "xarray", "Dataset"):
-            return {name: self.along_rows(each) for name, each in value.data_vars.items()}
+            value = dict(value.data_vars)
         if isinstance(value, dict):
-            return {name: self.along_rows(each) for name, each in value.items()}
-        value = variable_of(self._holder, value) if isinstance(value, str) else value
+            return {name: self.arranged(each) for name, each in value.items()}
+        value = self._labelled(self.looked_up(value), lists_predictors)
         if not is_cube(value):
             return value
-        if self._dimension not in value.dims or set(value.dims) & set(self.responses.dims[1:]):
-            raise ValueError(
-                f"{value.name!r} must run along {self._dimension!r} and be shared by all cells, "
-                f"but has dimensions {value.dims}"
-            )
-        return value.transpose(self._dimension, ...)
+        self._check_aligned(value)
+        sizes = self.responses.sizes
+        return spread(
+            value, *({name: sizes[name] for name in dims} for dims in (self.row_dims, self.cell_dims))
+        )
+
+    def _labelled(self, value: UserData, lists_predictors: bool) -> UserData:
+        count = len(self._given_dims)
+        if is_cube(value) or is_instance(value, "pandas", "DataFrame") or count == 1:
+            return value
+        if getattr(value, "ndim", 0) != count + lists_predictors:
+            return value
+        import xarray as xr
+
+        labelled = xr.DataArray(value, dims=[*self._given_dims, *["(predictors)"] * lists_predictors])
+        labelled.name = None  # and not Dask's token
+        return labelled.squeeze([name for name in self._given_dims if labelled.sizes[name] == 1])
+
+    def _check_aligned(self, variable: "xr.DataArray") -> None:
+        responses = self.responses
+        for name in set(variable.dims) & set(responses.dims):
+            own, known = (each.indexes.get(name) for each in (variable, responses))
+            if variable.sizes[name] != responses.sizes[name] or not (
+                own is None or known is None or own.equals(known)
+            ):
+                raise ValueError(
+                    f"{variable.name or 'an argument'!r} and the responses differ along {name!r}; "
+                    "align them first, as xarray.align does"
+                )
 
     def _is_variable(self, value: object) -> bool:
         names = [*self._holder.coords, *getattr(self._holder, "data_vars", ())]
@@ -96,26 +155,41 @@ class Cube:
         return value.partition(".")[0] in names or split_part(value) is not None
 
 
-def _plain(coordinate: "xr.DataArray") -> np.ndarray:
+def plain_labels(coordinate: "xr.DataArray") -> np.ndarray:
     values = coordinate.values
     if values.dtype == object:
         return np.vectorize(str, [str])(values)
     return values.astype(values.dtype.newbyteorder("="))
 
 
-def _dimension_of_rows(
-    cube: "xr.DataArray", predictors: "Sequence[xr.DataArray]", axis: int | str | None
-) -> str:
+def _dimensions_of_rows(
+    cube: "xr.DataArray",
+    terms: Sequence[Collection[Hashable]],
+    keys: Sequence[Collection[Hashable]],
+    axis: AxisLike,
+) -> tuple[str, ...]:
+    if axis is not None:
+        names = tuple(_dimension(cube, each) for each in (axis if isinstance(axis, list | tuple) else [axis]))
+        if not 0 < len(names) == len(set(names)):
+            raise ValueError(f"axis={axis!r} must list some dimensions, each once")
+        return names
+    for found in (
+        cube.dims,
+        [name for name in cube.dims if any(name in each for each in terms)],
+        [name for name in cube.dims if all(name in each for each in terms if each)],
+        [name for name in cube.dims if any(name in each for each in keys)],
+    ):
+        if len(found) == 1:
+            return (str(found[0]),)
+    raise ValueError(
+        f"the predictors do not run along just one of the dimensions {listing(cube.dims)}; "
+        "name that of the rows, as in axis='time', or several, as in axis=['lat', 'lon']"
+    )
+
+
+def _dimension(cube: "xr.DataArray", axis: object) -> str:
     if isinstance(axis, int | np.integer) and -cube.ndim <= axis < cube.ndim:
         return str(cube.dims[axis])
-    if axis is not None:
-        if axis not in cube.dims:
-            raise ValueError(unknown("dimension", axis, cube.dims))
-        return str(axis)
-    shared = [name for name in cube.dims if cube.ndim == 1 or any(name in each.dims for each in predictors)]
-    if len(shared) != 1:
-        raise ValueError(
-            f"the predictors must run along just one of the dimensions {listing(cube.dims)}; "
-            "for plain arrays, name it with axis="
-        )
-    return str(shared[0])
+    if axis not in cube.dims:
+        raise ValueError(unknown("dimension", axis, cube.dims))
+    return str(axis)

@@ -1,6 +1,7 @@
 """Dask frames and arrays as a `Source`. Dask is imported only with this module."""
 
 import itertools
+import math
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -57,8 +58,9 @@ class DaskSource(Source):
     in_memory = False
     checks_itself = True
 
-    def __init__(self, data: "UserData | Columns", na_values: NaValues) -> None:
+    def __init__(self, data: "UserData | Columns", na_values: NaValues, splits_cells: bool = True) -> None:
         super().__init__(data, na_values)
+        self._splits_cells = splits_cells
         self._checksums: list[list[int]] | None = None
         if not isinstance(data, Mapping) and not hasattr(data, "columns"):
             raise TypeError("a formula needs a Dask DataFrame; pass Dask arrays as ols(y, x)")
@@ -71,7 +73,7 @@ class DaskSource(Source):
     def _select_stored(self, roles: Mapping[str, Role]) -> None:
         self.check_names(list(roles))
         if isinstance(self._data, Mapping):
-            self._grid = _cut_arrays(self._data)
+            self._grid = _cut_arrays(self._data, self._splits_cells)
             self._to_frame = partial(_frame_of_columns, self.na_values)
         else:
             self._data = self._data[[label for label in self._data.columns if str(label) in roles]]
@@ -194,50 +196,68 @@ def _like(values: UserData) -> np.ndarray:
     )
 
 
-def _cut_arrays(columns: Columns) -> "list[list[Delayed]]":
-    """Only the first column, if it holds all the responses, is cut across; and only along its next axis,
-    so that the blocks keep the responses in order."""
+def _cut_arrays(columns: Columns, splits_cells: bool) -> "list[list[Delayed]]":
+    """The columns of cells are cut across too, but only along their next axis, to keep their order."""
     flat = [column for own in columns.values() for column in own]
+    if len(flat[0].shape) > 1 and not flat[0].names:
+        flat[0] = flat[0]._replace(first_cell=0)
     heights = next(column.values for column in flat if is_dask(column.values)).chunks[0]
-    bounds = np.cumsum([0, *heights]).tolist()
+    lazy = [column.values for column in flat if column.is_own and is_dask(column.values)]
+    splits_cells &= len(next(iter(columns.values()))) == 1 and not flat[0].names
+    widths = None
+    if splits_cells and lazy and all(each.dtype != object for each in lazy):
+        widths = lazy[0].rechunk((heights, "auto", *[-1] * (lazy[0].ndim - 2))).chunks[1]
+    strips = _slices(widths or [0])
 
-    def blocks(values: UserData, across: bool) -> "list[list[Delayed]]":
-        if not is_dask(values):
-            return [
-                [dask.delayed(values[start:end], traverse=False)] for start, end in itertools.pairwise(bounds)
-            ]
-        widths = ["auto" if across else -1, *[-1] * values.ndim][: values.ndim - 1]
-        return values.rechunk((heights, *widths)).to_delayed().reshape(len(heights), -1).tolist()
+    def blocks(column: Column) -> "list[list[Delayed]]":
+        values = column.values
+        is_cut = column.is_own and widths is not None
+        if is_dask(values):
+            chunks = (heights, widths if is_cut else -1, *[-1] * values.ndim)[: values.ndim]
+            return values.rechunk(chunks).to_delayed().reshape(len(heights), -1).tolist()
+        parts = (
+            [values[rows, cells] for cells in strips] if is_cut else [values[rows]]
+            for rows in _slices(heights)
+        )
+        return [[dask.delayed(part, traverse=False) for part in own] for own in parts]
 
-    outline = _mapped(columns, lambda _: None)
+    outline = [column._replace(values=None) for column in flat]
+    counts = {name: len(own) for name, own in columns.items()}
+    inner = math.prod(lazy[0].shape[2:]) if lazy else 1
 
-    def assemble(*values: UserData) -> Columns:
-        given = iter(values)
-        return _mapped(outline, lambda _: next(given))
+    def assemble(start: int, *values: UserData) -> Columns:
+        found = (
+            column._replace(values=own, first_cell=start * inner if column.is_own else None)
+            for column, own in zip(outline, values, strict=True)
+        )
+        return {name: list(itertools.islice(found, count)) for name, count in counts.items()}
 
-    wide = [column for column in flat if len(column.shape) > 1]
-    cut_across = (
-        len(next(iter(columns.values()))) == 1 and flat[0].values.dtype != object and not flat[0].names
-    )
-    cut_across = cut_across and not any(
-        column.shape[1:] == flat[0].shape[1:] and not column.names for column in wide[1:]
-    )
-    first = blocks(flat[0].values, cut_across)
-    others = [blocks(column.values, False) for column in flat[1:]]
     return [
-        [_task(assemble, block, *(each[row][0] for each in others)) for block in first[row]]
-        for row in range(len(heights))
+        [
+            _task(assemble, cells.start, *(own[place % len(own)] for own in row))
+            for place, cells in enumerate(strips)
+        ]
+        for row in zip(*map(blocks, flat), strict=True)
     ]
 
 
+def _slices(sizes: Sequence[int]) -> list[slice]:
+    return list(itertools.starmap(slice, itertools.pairwise(itertools.accumulate(sizes, initial=0))))
+
+
 def _joined(blocks: Sequence[UserData]) -> UserData:
-    """One chunk of rows from its blocks of responses."""
+    """One chunk of rows from its blocks of cells."""
     if len(blocks) == 1:
         return blocks[0]
-    name, (column,) = next(iter(blocks[0].items()))
-    parts = [block[name][0].values for block in blocks]
-    join = np.ma.concatenate if any(map(np.ma.is_masked, parts)) else np.concatenate
-    return {**blocks[0], name: [column._replace(values=join(parts, axis=1))]}
+
+    def joined(parts: Sequence[Column]) -> Column:
+        values = [part.values for part in parts]
+        join = np.ma.concatenate if any(map(np.ma.is_masked, values)) else np.concatenate
+        return parts[0]._replace(values=join(values, axis=1)) if parts[0].is_own else parts[0]
+
+    return {
+        name: list(map(joined, zip(*(block[name] for block in blocks), strict=True))) for name in blocks[0]
+    }
 
 
 def _frame_of_columns(na_values: NaValues, block: Columns) -> Frame:
@@ -247,7 +267,9 @@ def _frame_of_columns(na_values: NaValues, block: Columns) -> Frame:
 
     def converted(column: Column) -> Column:
         found = as_column(column.values, column.name, na_values.words(column.name))
-        return found._replace(names=column.names, zone=column.zone or found.zone)
+        return found._replace(
+            names=column.names, zone=column.zone or found.zone, first_cell=column.first_cell
+        )
 
     columns = {name: list(map(converted, own)) for name, own in block.items() if name != ROW_LABELS}
     return Frame.of(columns, len(next(iter(block.values()))[0].values), na_values)

@@ -37,6 +37,10 @@ class FileSource(Source):
         self._files = files
         self._begun: tuple[Frame, Iterator[FilePart]] | None = None  # a pass, and its first chunk
 
+    def add_codes(self, na_values: NaValues) -> None:
+        self._files = self._files.with_na_values(na_values)
+        self.na_values = self._files.options.na_values
+
     def names(self, wanted: Sequence[str] = ()) -> list[str]:
         parts = parts_among(wanted)
         try:

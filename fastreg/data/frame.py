@@ -1,5 +1,6 @@
 """`Frame`: one chunk of rows, behind one small interface."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from fastreg.data.column import TIME, Column, check_same_zone
 from fastreg.data.keys import combine_keys, encode
 from fastreg.data.labels import Labels
 from fastreg.data.missing import without_codes
+from fastreg.data.model_calendars import clock_of
 from fastreg.engine.grouping import Grouping
 from fastreg.errors import unknown
 from fastreg.lazy import lazy
@@ -35,6 +37,7 @@ class Frame:
 
     library = PANDAS  # in which results come
     index: "pd.Index | None" = None
+    cells: range | None = None  # those that its own columns hold
     _calendar: tuple[Mapping[str, str], NaValues] | None = None
 
     def __init__(self, names: Sequence[str], rows: int, na_values: NaValues = NO_CODES) -> None:
@@ -43,13 +46,17 @@ class Frame:
         self._na_values = na_values
         self._columns: dict[str, list[Column]] = {}
         self._encoded: dict[str, tuple[pa.Array, Grouping]] = {}
-        self._last_wide: tuple[Sequence[str], list[Column]] = (), []
+        self._wide_by_first: dict[str, tuple[Sequence[str], list[Column]]] = {}
 
     @classmethod
     def of(cls, columns: Mapping[str, list[Column]], rows: int, na_values: NaValues = NO_CODES) -> "Frame":
         """From the columns that each name stands for."""
         frame = cls(list(columns), rows, na_values)
         frame._columns = {name: frame._cleaned(own) for name, own in columns.items()}
+        for own in columns.values():
+            for column in own:
+                if column.first_cell is not None:
+                    frame.cells = range(column.first_cell, column.first_cell + math.prod(column.shape[1:]))
         return frame
 
     def _values(self, name: str) -> UserData:
@@ -83,14 +90,16 @@ class Frame:
                     self._columns.pop(name)
                     self._encoded.pop(name, None)
 
-    def _calendar_part(self, name: str, part: str, source: str) -> Column:
+    def decoded(self, name: str) -> Column:
+        """A column with its text parsed, and any times in the zone that counts."""
         zones, na_values = self._calendar or ({}, self._na_values)
-        times = self[source]
-        if not isinstance(times.values, np.ndarray):  # codes may match only once text is parsed
-            times = without_codes(times.decoded(), na_values)
-        if source in zones and times.kind == TIME and not times.is_blank:
-            check_same_zone(source, times.zone is not None, bool(zones[source]))
-        return calendar_part(name, part, times, zones.get(source, times.zone))
+        (column,) = self.take([name])
+        if not isinstance(column.values, np.ndarray):  # codes may match only once text is parsed
+            column = without_codes(column.decoded(), na_values)
+        if name not in zones or column.kind != TIME or column.is_blank:
+            return column
+        check_same_zone(name, clock_of(column.zone), clock_of(zones[name]))
+        return column._replace(zone=zones[name] or None)
 
     def __getitem__(self, name: str) -> Column:
         (column,) = self._columns.get(name) or self._convert(name)
@@ -101,10 +110,13 @@ class Frame:
     def take(self, names: Sequence[str]) -> list[Column]:
         """The columns of these names in order, some of which may be wide."""
         if len(names) >= thresholds.WIDE_FRAME and len(self.places) == len(self.names):
-            if self._last_wide[0] != names and (places := self._places_of(names)) is not None:
-                self._last_wide = names, self._cleaned(self._wide(names, places) or [])
-            if self._last_wide[0] == names and self._last_wide[1]:
-                return self._last_wide[1]
+            known, wide = self._wide_by_first.get(names[0], ((), []))
+            if known != names:
+                places = self._places_of(names)
+                wide = [] if places is None else self._cleaned(self._wide(names, places) or [])
+                self._wide_by_first[names[0]] = names, wide
+            if wide:
+                return wide
         return [column for name in names for column in self._columns.get(name) or self._convert(name)]
 
     def _places_of(self, names: Sequence[str]) -> np.ndarray | None:
@@ -143,7 +155,8 @@ class Frame:
         if not self.stores(name):
             if not (found := split_part(name)):
                 raise ValueError(unknown("column", name, self.names))
-            return self._columns.setdefault(name, [self._calendar_part(name, *found)])
+            times = self.decoded(found[1])
+            return self._columns.setdefault(name, [calendar_part(name, found[0], times, times.zone)])
         if len(self.places) < len(self.names) and Counter(self.names)[name] > 1:
             raise ValueError(f"the data has more than one column named {name!r}; rename or drop the others")
         column = self._column(name)

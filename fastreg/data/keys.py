@@ -7,6 +7,7 @@ import numpy as np
 
 from fastreg import thresholds
 from fastreg.data.column import CATEGORY, TEXT, Column
+from fastreg.data.model_calendars import DAYS_A_YEAR, texts_of
 from fastreg.engine.grouping import Grouping, number_dense_keys, recode, survey
 from fastreg.engine.text import dictionary_encoded
 from fastreg.engine.threads import run, slices, thread_count
@@ -48,6 +49,11 @@ def encode(column: Column) -> "tuple[pa.Array, Grouping]":
     import pyarrow as pa
 
     values = column.values
+    if column.zone in DAYS_A_YEAR:
+        times, grouping = encode(column._replace(zone=None))
+        return pa.array(
+            texts_of(times.to_numpy(zero_copy_only=False), str(column.zone)), pa.large_string()
+        ), grouping
     if isinstance(values, np.ndarray):
         if values.dtype.kind in "iu" and values.dtype != np.uint64 and not np.ma.isMaskedArray(values):
             distinct, grouping = _encode_integers(values)

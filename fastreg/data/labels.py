@@ -89,7 +89,7 @@ class Labels:
         return _zipped([column.to_pylist() for column in self.table.columns])
 
     def texts(self) -> list[str]:
-        return [_text_of(label) for label in self.tolist()]
+        return [text_of(label) for label in self.tolist()]
 
     def to_numpy(self) -> np.ndarray:
         """Numbers and times in their own dtype; text, nulls, time zones and tuples as objects."""
@@ -170,7 +170,7 @@ def _undictionaried(column: "pa.ChunkedArray") -> "pa.ChunkedArray":
     return column.cast(column.type.value_type) if hasattr(column.type, "value_type") else column
 
 
-def _text_of(label: object) -> str:
+def text_of(label: object) -> str:
     """The same text for 7, 7.0 and "7"."""
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
@@ -233,7 +233,7 @@ def _identities(
     if kind == TEXT and other_kind == NUMBER and not own_side:
         return [None if label in MISSING_WORDS else number_in(label, strict) for label in labels]
     if kind == NUMBER and other_kind == TEXT and not own_side:
-        return [None if label is None else _text_of(label) for label in labels]
+        return [None if label is None else text_of(label) for label in labels]
     return labels
 
 
@@ -285,7 +285,7 @@ def _cast(table: "pa.Table", schema: "pa.Schema") -> "pa.Table":
         if column.null_count == len(column):
             return pa.nulls(len(column), wanted)
         if wanted == pa.large_string() and column.type != wanted:
-            return pa.array([None if each is None else _text_of(each) for each in column.to_pylist()], wanted)
+            return pa.array([None if each is None else text_of(each) for each in column.to_pylist()], wanted)
         return column.cast(wanted)
 
     try:

@@ -77,17 +77,20 @@ class PandasFrame(Frame):
         return [True] * len(self.names) if self._is_uniform else [each.kind in "fiu" for each in self._dtypes]
 
     def _wide(self, names: Sequence[str], places: np.ndarray) -> list[Column] | None:
-        """A wide column for each run of neighbours of one dtype, which often is one array already."""
-        breaks = np.diff(places) != 1
+        """A wide column for each evenly spaced run of one dtype, which often is one array already."""
+        steps = np.diff(places)
+        step = max(int(steps[len(steps) // 2]), 1)
+        breaks = steps != step
         if not self._is_uniform:
             dtypes = list(map(self._dtypes.__getitem__, places.tolist()))
             breaks |= np.fromiter(map(operator.is_not, dtypes[1:], dtypes), bool)
         runs = list(itertools.pairwise([0, *(np.flatnonzero(breaks) + 1).tolist(), len(names)]))
         if 4 * len(runs) > len(names):
-            return None
+            is_short = self.rows <= thresholds.MOST_STACKED_ROWS and self._is_uniform
+            return [_wide_column(self._by_place.take(places, axis=1).to_numpy(), names)] if is_short else None
         columns = []
         for start, end in runs:
-            values = self._neighbours(slice(places[start], places[end - 1] + 1))
+            values = self._neighbours(slice(places[start], places[end - 1] + 1, step))
             if values is None:
                 return None
             columns.append(_wide_column(values, names[start:end]))

@@ -41,11 +41,18 @@ class Source:
 
     def __init__(self, data: UserData, na_values: NaValues = NO_CODES) -> None:
         data = repeatable(data)
+        self._given = data
         self._data: UserData = as_frame(data, (), na_values) if is_eager(data) else data
         self.na_values = na_values
         self.library = PANDAS
         self.roles: Mapping[str, Role] = {}
         self._stored: Mapping[str, Role] = {}  # without the calendar parts
+
+    def add_codes(self, na_values: NaValues) -> None:
+        """More codes for missing values, before any column is selected."""
+        self.na_values |= na_values
+        if is_eager(self._given):
+            self._data = as_frame(self._given, (), self.na_values)
 
     def names(self, wanted: Sequence[str] = ()) -> Sequence[str]:
         """All the columns. Those that are wanted help to find a file's header."""

@@ -16,9 +16,9 @@ _EXACT_BELOW = 2**53
 
 
 def takes_plain_numbers(model: Model) -> bool:
-    return model.is_plain and not (
-        model.kinds or model.levels or model.computed_responses or model.effects or model.calendar_columns
-    )
+    if model.kinds or model.levels or model.computed_responses or model.effects or model.calendar_columns:
+        return False
+    return model.is_plain and not (model.subset or model.templates or model.own)
 
 
 def lists_of(data: UserData, names: Iterable[str]) -> list[list] | None:

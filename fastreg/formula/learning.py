@@ -1,35 +1,27 @@
 """Completing a model from the rows: its columns' kinds, and what its transforms and factors need."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial, reduce
 
 import numpy as np
 
-from fastreg.data.column import BLANK, DURATION, NUMBER, TEXT, TIME, Column
-from fastreg.data.frame import PREDICTORS, Frame
-from fastreg.data.labels import Labels
+from fastreg.data.column import BLANK, CATEGORY, DURATION, NUMBER, TEXT, TIME, Column
+from fastreg.data.frame import PREDICTORS
+from fastreg.data.model_calendars import clock_of
 from fastreg.data.source import Source
 from fastreg.data.text import holds_labels
-from fastreg.engine.design import TICK_ROUNDING
-from fastreg.engine.threads import run
-from fastreg.formula.chunk import Builder, as_weights, groups_of
-from fastreg.formula.expressions import Expression
+from fastreg.formula.learn_transforms import learn_transforms, refuse_learning
 from fastreg.formula.levels import learn_levels
 from fastreg.formula.model import Model
-from fastreg.formula.operands import Operands
-from fastreg.formula.transforms import Summary
+
+__all__ = ["check_time_unit", "learn", "refuse_learning", "with_kinds"]
 
 
-def learn(model: Model, source: Source) -> Model:
-    """Takes a pass over the source for the levels, and some for `center`, `scale` or `poly`.
-
-    Those three are learned for each group, so that no fit depends on another's rows.
-    """
+def learn(model: Model, source: Source, transforms: bool = True) -> Model:
+    """Takes a pass over the source for the levels, and some for `transforms` such as `poly`."""
     model = with_kinds(model, source)
     check_time_unit(model)
-    if model.parsed.learning:
-        model = _learn_transforms(model, source.shared())
+    if model.parsed.learning and transforms:
+        model = learn_transforms(model, source)
     return replace(model, levels=learn_levels(model, source.shared())) if model.factors else model
 
 
@@ -38,14 +30,6 @@ def check_time_unit(model: Model) -> None:
         raise ValueError(
             f"time_unit={model.time_unit!r} has no effect, as the model uses no timestamp or duration; "
             "if a column holds dates as numbers, convert it, or read its file with date_format="
-        )
-
-
-def refuse_learning(model: Model, because: str) -> None:
-    if model.parsed.learning:
-        raise ValueError(
-            f"{model.parsed.learning[0].label} depends on all the rows, {because}; "
-            "write it with fixed numbers, as in I(x - 20) or poly(x, 2, raw=TRUE)"
         )
 
 
@@ -62,27 +46,55 @@ def with_kinds(model: Model, source: Source, note_blanks: bool = False) -> Model
     bare = model.bare_columns
     kinds = {}
     zoned = {}
-    for column in [*frame.take(as_numbers), *frame.take(model.response_columns)]:
+    if model.own and model.names is None:
+        columns = _first_members(model, source, [*as_numbers, *model.response_columns])
+    else:
+        columns = [*frame.take(as_numbers), *frame.take(model.response_columns)]
+    for column in columns:
         if type(column.values) is np.ndarray and column.values.dtype.kind in "fiu" and not note_blanks:
             continue
         if column.name not in bare or (column.kind == TEXT and not _is_factor(source, column)):
             column = _real(source, column).decoded() if column.kind == TEXT else column.decoded()
-        if note_blanks and source.in_memory and column.kind == NUMBER and column.is_blank:
+        is_open = note_blanks and source.in_memory and column.name not in model.own
+        if is_open and column.kind == NUMBER and column.is_blank:
             kinds[column.name] = BLANK
         if column.kind == TIME:
-            zoned[column.name] = column.zone is not None
+            zoned[column.name] = clock_of(column.zone)
         if column.kind in (TIME, DURATION, BLANK) or (column.kind != NUMBER and column.name in bare):
             kinds[column.name] = column.kind
     for variable in (*model.variables, *model.computed_responses) if len(zoned) > 1 else ():
         names = [name for name in variable.columns if name in zoned]
         for name in names[1:]:
             if zoned[name] != zoned[names[0]]:
-                raise TypeError(f"only one of {names[0]!r} and {name!r} has a time zone; give both one")
+                raise TypeError(
+                    f"only one of {names[0]!r} and {name!r} has a time zone, "
+                    "or their calendars differ; make them alike"
+                )
     return (
         model.having(kinds=tuple(kinds.items()), zoned=tuple(zoned.items()))
         if kinds or model.kinds
         else model
     )
+
+
+def _first_members(model: Model, source: Source, names: list[str]) -> list[Column]:
+    """Each name's column. The first that a placeholder stands for speaks for the others."""
+    columns = []
+    for name in [*names, *(each.columns[0] for each in model.variables if each.as_factor)]:
+        column = source.sample().take(model.members(name)[:1])[0]
+        if name in model.own:
+            is_text = column.kind in (TEXT, CATEGORY) and name in model.bare_columns
+            if name not in names or (is_text and (column.kind == CATEGORY or _is_factor(source, column))):
+                raise TypeError(
+                    f"{name!r} differs from fit to fit, but a factor is shared by all; "
+                    f'write a condition for each level, as in I({name} == "a")'
+                )
+            if model.each:
+                column = (
+                    (_real(source, column) if column.kind == TEXT else column).decoded()._replace(name=name)
+                )
+        columns += [column] if name in names else []
+    return columns
 
 
 def _with_zones(model: Model, source: Source) -> Model:
@@ -111,82 +123,3 @@ def _is_factor(source: Source, column: Column) -> bool:
     column = _real(source, column)
     distinct = source.sample().encoded(column.name)[0] if source.in_memory else column.values.unique()
     return holds_labels(distinct, len(column.values), column.name, column.had_words)
-
-
-def _learn_transforms(model: Model, source: Source) -> Model:
-    variables = (*model.computed_responses, *model.variables)
-    calls = list(
-        {each.key: each for variable in variables for each in variable.walk() if each.passes}.values()
-    )
-    sample = source.sample()
-    for name in (name for call in calls for name in call.columns):
-        if name not in sample or len(sample.take([name])[0].shape) > 1:
-            raise ValueError(
-                "center and scale cannot be applied to each cell of a cube; do that in xarray first"
-            )
-    if model.by:
-        found = Labels.union(source.map(partial(_labels_of, model)))
-        model = replace(model, groups=found.sorted(source.text_keys)[0])
-
-    def unfinished(call: Expression) -> bool:
-        return len(model.learned.get(call.key, ())) < call.passes
-
-    while ready := [
-        call for call in calls if unfinished(call) and not any(map(unfinished, call.walk()[:-1]))
-    ]:
-        summaries = reduce(_merged, source.map(partial(_summarise, model, ready)))
-        learned = dict(model.learned)
-        for call, (sums, maxima) in zip(ready, summaries, strict=True):
-            assert call.transform
-            state = learned.get(call.key, np.empty(0))
-            exact = _is_exact(call.arguments[0], model, sample)
-            with np.errstate(all="ignore"):
-                learned[call.key] = np.array([*state, call.transform.learn(state, sums, maxima, exact)])
-        model = replace(model, learned=learned)
-    return model
-
-
-def _labels_of(model: Model, frame: Frame) -> Labels:
-    labels = groups_of(model, frame, model.by)[0]
-    assert labels is not None
-    return labels
-
-
-def _is_exact(argument: Expression, model: Model, sample: Frame) -> bool:
-    """Whether it is a column of times or int64, whose values differ truly however little they do."""
-    if argument.column is None:
-        return False
-    column = sample[argument.column]
-    return model.kinds.get(argument.column) in (TIME, DURATION) or (
-        column.kind == NUMBER and column.block().rounding == TICK_ROUNDING
-    )
-
-
-def _merged(first: list[Summary], second: list[Summary]) -> list[Summary]:
-    return [
-        (one[0] + other[0], np.maximum(one[1], other[1])) for one, other in zip(first, second, strict=True)
-    ]
-
-
-def _summarise(model: Model, calls: Sequence[Expression], frame: Frame) -> list[Summary]:
-    """Over the rows where a call's argument is finite and the weight is not zero."""
-    whole = Builder(model, frame, *groups_of(model, frame, model.by)).operands(
-        [name for call in calls for name in call.columns]
-    )
-    weights = as_weights(frame[model.weights]) if model.weights else None
-    groups = 1 if model.groups is None else len(model.groups)
-
-    @np.errstate(all="ignore")
-    def summarise(piece: Operands) -> list[Summary]:
-        summaries = []
-        for call in calls:
-            assert call.transform
-            argument = call.argument_in(piece)
-            counted = np.isfinite(argument.values(None))
-            if weights:
-                counted &= weights.values[piece.rows] > 0
-            state = model.learned.get(call.key, np.empty((0, 0, groups)))
-            summaries.append(call.transform.summarise(argument, counted, state))
-        return summaries
-
-    return reduce(_merged, run(summarise, whole.pieces(least=4 * groups) or [whole]))

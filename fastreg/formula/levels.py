@@ -12,8 +12,8 @@ from fastreg.data.column import CATEGORY, FLAG, NUMBER, Column
 from fastreg.data.frame import Frame
 from fastreg.data.labels import Labels, number_in
 from fastreg.data.source import Source
-from fastreg.formula.chunk import Builder, groups_of, weights_of
 from fastreg.formula.expressions import Expression
+from fastreg.formula.inputs import Inputs
 from fastreg.formula.model import Model
 from fastreg.formula.operands import compute
 
@@ -34,27 +34,42 @@ def declared_levels(column: Column) -> Labels | None:
     return Labels.of_values(column.name, first.drop_null())
 
 
+def _left_out(inputs: Inputs) -> np.ndarray | None:
+    """The rows that `subset` leaves out of all fits, if the frame shows that."""
+    condition = inputs.model.condition
+    if condition is None or not all(
+        inputs.model.members(name)[0] in inputs.frame for name in condition.all_columns
+    ):
+        return None
+    left_out = inputs.left_out()
+    return left_out if left_out is None or left_out.ndim == 1 else np.asarray(left_out.all(axis=1))
+
+
 def _levels_in(model: Model, frame: Frame) -> dict[str, tuple[Labels, Labels | None]]:
     """Each factor's used and declared levels. As in R, a level is used only in a row that is not dropped."""
-    builder = Builder(model, frame, *groups_of(model, frame, model.by if model.groups else ()))
+    # What differs by cell is not looked at, as it may be too much to read twice.
+    if model.weights in model.own:
+        model = replace(model, weights=None)
+    inputs = Inputs(model, frame, model.by if model.groups else ())
 
-    def missing(variable: Expression | str) -> np.ndarray:
-        if isinstance(variable, str) or variable.column is not None:
-            return builder.block(variable if isinstance(variable, str) else variable.columns[0]).missing()
-        values, _ = compute(variable.evaluate, builder.operands(variable.columns), len(variable.suffixes))
-        return np.isnan(values[:, 0])
+    def missing(variable: Expression | str) -> np.ndarray | bool:
+        variable = Expression.of_column(variable) if isinstance(variable, str) else variable
+        if model.is_own(variable):
+            return False
+        if variable.column is not None:
+            return inputs.block(variable.column).missing()
+        operands = inputs.operands(inputs.operand_blocks([variable]))
+        return np.isnan(compute(variable.evaluate, operands, len(variable.suffixes))[0][:, 0])
 
-    # The cells of a cube are not looked at, as they may be too many to read twice.
-    narrow = all(name in frame and len(frame.take([name])[0].shape) == 1 for name in model.response_columns)
-    dropped = np.full(frame.rows, narrow)
+    dropped = np.ones(frame.rows, bool)
     for response in model.responses:
         if dropped.any():
             dropped &= missing(response)
     for variable in model.variables:
         if variable not in model.factors:
             dropped |= missing(variable)
-    if weights := weights_of(model, frame):
-        dropped |= ~(weights.values > 0)
+    if weights := inputs.weights(_left_out(inputs)):
+        dropped |= ~(weights.floats() > 0)
     names = list(dict.fromkeys(each.columns[0] for each in model.factors))
     for labels, grouping in map(frame.encoded, names):
         if labels.null_count:
@@ -120,10 +135,11 @@ def used_levels(model: Model, source: Source) -> dict[str, np.ndarray]:
     """Which of its declared levels each factor has in rows that are not dropped. Any other is refused."""
 
     def used_in(frame: Frame) -> dict[str, np.ndarray]:
+        left_out = _left_out(Inputs(model, frame))
         for name, declared in model.levels.items():
-            labels = groups_of(model, frame, [name])[0]
-            assert labels is not None
-            if ((declared.find(labels) < 0) & ~labels.missing()).any():
+            labels, grouping = frame.labelled(name)
+            is_new = (declared.find(labels) < 0) & ~labels.missing()
+            if is_new.any() and (left_out is None or is_new[grouping.codes[~left_out]].any()):
                 raise ValueError(
                     f"{name!r} has a level here that was not declared; "
                     f"the declared ones are {declared.texts()[:20]}"

@@ -1,32 +1,31 @@
 """`Model`: a formula's terms, and all that was learned for them."""
 
 import itertools
-import math
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import lru_cache, partial, reduce
+from typing import Any
 
 import numpy as np
 
-from fastreg import limits
 from fastreg.data.calendar_parts import parts_among
 from fastreg.data.column import BLANK, CATEGORY, DURATION, FLAG, NUMBER, TEXT, TIME, Column, check_same_zone
 from fastreg.data.frame import PREDICTORS, RESPONSES
 from fastreg.data.labels import Labels
+from fastreg.data.model_calendars import DAYS_A_YEAR, clock_of
+from fastreg.data.time_units import UNIT_NAMES
 from fastreg.files import Role
+from fastreg.formula import roles
+from fastreg.formula.coding import Coding, code_terms, width_of
 from fastreg.formula.expressions import Expression
 from fastreg.formula.parser import Formula, Term, parse_formula
+from fastreg.formula.reading import read_condition
+from fastreg.formula.tokens import PLACEHOLDER
 from fastreg.lazy import lazy
 from fastreg.na_values import NO_CODES, NaValues
 
-
-class Coding(NamedTuple):
-    """The columns that a variable brings to a term: their names and, for a factor, their levels."""
-
-    variable: Expression
-    names: list[str]
-    levels: tuple[int, ...] | None = None
+__all__ = ["Coding", "Model", "check_same_kind", "formula_of_arrays", "new_model", "width_of"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +47,18 @@ class Model:
     time_unit: str = "D"
     na_values: NaValues = NO_CODES
     kinds: Mapping[str, str] = field(default_factory=dict)  # of the columns that do not hold numbers
-    zoned: Mapping[str, bool] = field(default_factory=dict)  # of those that hold timestamps
+    zoned: Mapping[str, bool | str] = field(default_factory=dict)  # of timestamps; see `clock_of`
     zones: Mapping[str, str] = field(default_factory=dict)  # for calendar parts, with "" for no zone
     levels: Mapping[str, Labels] = field(default_factory=dict)  # of each factor, by its column
     every_level: bool = False  # no level is left out as the baseline, since that one may turn out unused
     learned: Mapping[str, np.ndarray] = field(default_factory=dict)  # each transform's state
     groups: Labels | None = None  # those along the last axis of the states
+    subset: str | None = None
+    own: Sequence[str] = ()  # the names whose values differ by cell, which is one fit of each group
+    each: Mapping[str, Sequence[str | int]] = field(default_factory=dict)  # a placeholder's value by cell
+    n_cells: int = 0
+    copies: int = 1  # of each own column, since each of a formula's responses has all the cells
+    along: Sequence[int | str] = ()  # the axes or dimensions of the rows, where new rows must have them too
 
     @lazy
     def parsed(self) -> Formula:
@@ -65,6 +70,10 @@ class Model:
         if not (terms or intercept or self.effects):
             raise ValueError(f"{self.formula!r:.200} leaves no terms to fit")
         return terms, intercept
+
+    @property
+    def expanded_terms(self) -> list[Term]:
+        return self._expanded[0]
 
     @lazy
     def intercept(self) -> bool:
@@ -88,24 +97,76 @@ class Model:
         return [*self.by, *self.clusters, *filter(None, (self.weights, self.on))]
 
     @lazy
+    def condition(self) -> Expression | None:
+        return None if self.subset is None else read_condition(self.subset)
+
+    @lazy
+    def offset(self) -> Expression | None:
+        offsets = self.parsed.offsets
+        return reduce(partial(Expression.of_call, np.add), offsets) if offsets else None
+
+    @lazy
+    def named_columns(self) -> list[str]:
+        """All that the formula and the options name."""
+        tested = self.condition.all_columns if self.condition else ()
+        return list(dict.fromkeys([*self.parsed.columns, *tested, *self.option_columns]))
+
+    @lazy
+    def templates(self) -> list[str]:
+        """The names that have a placeholder."""
+        return [name for name in self.named_columns if "{" in name and re.search(PLACEHOLDER, name)]
+
+    def members(self, name: str) -> Sequence[str]:
+        """The columns that a name stands for."""
+        return self._members.get(name) or (name,)
+
+    @lazy
+    def _members(self) -> dict[str, list[str]]:
+        return {
+            name: list(map(partial(name.replace, f"{{{placeholder}}}"), map(str, values)))
+            for placeholder, values in self.each.items()
+            for name in self.own
+        }
+
+    def is_own(self, expression: Expression) -> bool:
+        return any(name in self.own for name in expression.all_columns)
+
+    def is_condition(self, variable: Expression) -> bool:
+        """Whether it is true or false, and so a factor whose levels need no learning."""
+        return variable.is_logical or (
+            variable.column in self.own and self.kinds.get(variable.columns[0]) == FLAG
+        )
+
+    @lazy
     def calendar_columns(self) -> list[str]:
-        """The columns of times whose calendar parts it reads."""
-        return list(dict.fromkeys(parts_among([*self.parsed.columns, *self.option_columns]).values()))
+        """The columns of times that it reads by their clock: for calendar parts, or to compare with text."""
+        tests = [*self.parsed.tests, *(self.condition.tests.values() if self.condition else ())]
+        names = [*parts_among(self.named_columns), *(test.column for test in tests if test.is_timed)]
+        members = [member for name in names for member in self.members(name)]
+        return list(dict.fromkeys(map(parts_among(members).get, members, members)))
 
     @lazy
     def responses(self) -> list[Expression | str]:
-        """Plain columns by name, and computed ones as expressions."""
-        for each in self.computed_responses:
+        """Plain columns by name, and computed ones as expressions, with any offset taken off."""
+        for each in self.parsed.named_responses:
             if each.as_factor or each.suffixes != [""]:
                 raise ValueError(f"a response must be one column of numbers, which {each.label!r} is not")
         responses = self.parsed.responses(self.dot)
         if not responses:
             raise ValueError(f"{self.formula!r:.200} leaves no response to fit")
-        return responses
+        if self.offset is None:
+            return responses
+        whole = [Expression.of_column(each) if isinstance(each, str) else each for each in responses]
+        return [
+            replace(Expression.of_call(np.subtract, each, self.offset), label=each.label) for each in whole
+        ]
 
     @lazy
     def computed_responses(self) -> list[Expression]:
-        return [each for each in self.parsed.named_responses if each.column is None or each.as_factor]
+        found = self.responses if self.offset else self.parsed.named_responses
+        return [
+            each for each in found if isinstance(each, Expression) and (not each.column or each.as_factor)
+        ]
 
     @lazy
     def response_labels(self) -> list[str]:
@@ -133,7 +194,7 @@ class Model:
             for each in self.variables
             if each.as_factor
             or each.column in self.levels
-            or self.kinds.get(each.column or "") in (TEXT, CATEGORY, FLAG)
+            or (self.kinds.get(each.column or "") in (TEXT, CATEGORY, FLAG) and each.column not in self.own)
         ]
 
     @lazy
@@ -141,16 +202,15 @@ class Model:
         """The columns that the right side reads as numbers."""
         if self.names is not None:
             return list(self.names)
-        return list(
-            dict.fromkeys(
-                name for each in self.variables if each not in self.factors for name in each.columns
-            )
-        )
+        numbers = [each for each in (*self.variables, *self.parsed.offsets) if each not in self.factors]
+        return list(dict.fromkeys(name for each in numbers for name in each.columns))
 
     @lazy
     def time_columns(self) -> list[str]:
         """The columns whose sum orders the rows: `on`, or else the only timestamp with any time of day."""
-        stamps = [name for name in self.numeric_columns if self.kinds.get(name) == TIME]
+        stamps = [
+            name for name in self.numeric_columns if self.kinds.get(name) == TIME and name not in self.own
+        ]
         if self.on or len(stamps) != 1:
             return [self.on] if self.on else []
         beside = [
@@ -159,38 +219,14 @@ class Model:
             for part in variable.walk()
             if part.function is np.add and stamps[0] in part.columns
             for each in part.arguments
+            if each.column not in self.own
         ]
         return stamps + [name for name in dict.fromkeys(beside) if name and self.kinds.get(name) == DURATION]
 
     @lazy
     def codings(self) -> list[list[Coding]]:
         """For each term, those of its variables."""
-        codings = []
-        earlier: list[set[Expression]] = [set()]
-        has_constant = self.intercept or bool(self.effects)
-        for term in self._expanded[0]:
-            own = []
-            for variable in term:
-                if variable in self.factors:
-                    # R's rule: leave the first level out if the term without this factor is already in.
-                    contrasts = has_constant and any(set(term) - {variable} <= other for other in earlier)
-                    own.append(self._factor_coding(variable, contrasts))
-                    has_constant = True
-                elif self.names is not None:
-                    own.append(Coding(variable, list(self.names)))
-                else:
-                    own.append(Coding(variable, [variable.label + suffix for suffix in variable.suffixes]))
-            codings.append(own)
-            earlier.append(set(term))
-        limits.check_terms(sum(map(width_of, codings)))
-        return codings
-
-    def _factor_coding(self, variable: Expression, contrasts: bool) -> Coding:
-        levels = self.levels[variable.columns[0]].texts()
-        # A factor with one level keeps it, so that the term shows up as aliased and does not just vanish.
-        first = 1 if contrasts and len(levels) > 1 and not self.every_level else 0
-        names = [f"{variable.label}[{'T.' if contrasts else ''}{level}]" for level in levels[first:]]
-        return Coding(variable, names, tuple(range(first, len(levels))))
+        return code_terms(self)
 
     @lazy
     def predictors(self) -> list[str]:
@@ -228,7 +264,9 @@ class Model:
     @lazy
     def is_plain(self) -> bool:
         """Whether every predictor is a column as it stands."""
-        return self.names is not None or len(self.plain_predictors) == len(self.predictors)
+        return self.names is not None or (
+            len(self.plain_predictors) == len(self.predictors) and not self.offset
+        )
 
     @lazy
     def hidden_columns(self) -> list[str]:
@@ -251,19 +289,25 @@ class Model:
     def uses_time(self) -> bool:
         return any(kind in (TIME, DURATION) for kind in self.kinds.values())
 
+    @property
+    def calendar(self) -> str | None:
+        """That of its timestamps, if it is a climate model's."""
+        return next((each for each in self.zoned.values() if isinstance(each, str)), None)
+
+    @property
+    def time_unit_name(self) -> str:
+        name = UNIT_NAMES[self.time_unit]
+        return name.replace("365.25", str(DAYS_A_YEAR[self.calendar])) if self.calendar else name
+
     @lazy
     def new_roles(self) -> dict[str, Role]:
         """The columns that rows to predict must have, and what for."""
-        roles = dict.fromkeys([*(each.columns[0] for each in self.factors), *self.effect_keys], Role.LEVEL)
-        return roles | dict.fromkeys(self.by, Role.KEY) | dict.fromkeys(self.numeric_columns, Role.NUMBER)
+        return roles.of_members(self, roles.to_predict(self))
 
     @lazy
     def roles(self) -> dict[str, Role]:
         """The columns that rows to fit must have, once their kinds are known."""
-        roles = dict.fromkeys(self.clusters, Role.LEVEL) | self.new_roles
-        return roles | dict.fromkeys(
-            [*self.response_columns, *filter(None, (self.weights, self.on))], Role.NUMBER
-        )
+        return roles.of_members(self, roles.to_fit(self))
 
     @lazy
     def bare_columns(self) -> set[str | None]:
@@ -273,13 +317,7 @@ class Model:
     @lazy
     def open_roles(self) -> dict[str, Role]:
         """As `roles`, while a column that only stands bare may be of any kind."""
-        computed = [name for each in self.variables if each.column is None for name in each.columns]
-        numbers = {*computed, *self.response_columns, self.weights, self.on}
-        return self.roles | {
-            name: Role.TERM
-            for name in self.numeric_columns
-            if name in self.bare_columns and name not in numbers
-        }
+        return roles.of_members(self, roles.while_open(self))
 
     def having(self, **changes: Hashable) -> "Model":
         """As `replace`, but the same object for the same changes, so that what it derives is found once.
@@ -293,6 +331,22 @@ class Model:
             self, by=(), groups=None, learned={key: each[..., [group]] for key, each in self.learned.items()}
         )
 
+    def of_responses(self, responses: np.ndarray) -> "Model":
+        """For some of a batch's responses. New arrays then have their rows first."""
+        if not self.own:
+            return self
+        written, cells = np.divmod(responses, max(self.n_cells, 1))
+        copies = max(len(np.unique(written)), 1)
+        cells = cells[: len(cells) // copies]
+        return replace(
+            self,
+            each={name: [values[cell] for cell in cells] for name, values in self.each.items()},
+            learned={key: each[:, :, cells] if each.ndim > 3 else each for key, each in self.learned.items()},
+            n_cells=len(cells),
+            copies=copies,
+            along=[each if isinstance(each, str) else place for place, each in enumerate(self.along)],
+        )
+
     def check_kind(self, column: Column) -> None:
         """Refuse a column that means something else than it did, such as numbers in place of timestamps."""
         kind = column.kind
@@ -303,7 +357,7 @@ class Model:
             if (kind != known or kind == TIME) and not column.is_blank:
                 check_same_kind(name, kind, known)
                 if name in self.zoned:
-                    check_same_zone(name, column.zone is not None, self.zoned[name])
+                    check_same_zone(name, clock_of(column.zone), self.zoned[name])
 
 
 @lru_cache(64)
@@ -318,12 +372,8 @@ def new_model(
 @lru_cache(256)
 def _varied(model: Model, changes: tuple[tuple[str, Any], ...]) -> Model:
     fields: dict[str, Any] = dict(changes)
-    fields.update({name: dict(fields[name]) for name in fields.keys() & {"kinds", "zoned", "zones"}})
+    fields.update({name: dict(fields[name]) for name in fields.keys() & {"kinds", "zoned", "each"}})
     return replace(model, **fields)
-
-
-def width_of(term: Sequence[Coding]) -> int:
-    return math.prod(len(coding.names) for coding in term)
 
 
 def check_same_kind(name: str, kind: str, known: str) -> None:

@@ -13,11 +13,16 @@ from functools import lru_cache
 from fastreg import limits
 from fastreg.data.calendar_parts import parts_among
 from fastreg.formula.expressions import Expression
+from fastreg.formula.functions import RELATIONS
+from fastreg.formula.reading import read_call
 from fastreg.formula.tokens import FormulaError, Token, parse_python, tokenise
 
 Term = tuple[Expression, ...]  # the variables that are multiplied
 _Item = Expression | str  # a variable, or a number or symbol between variables
+_Summand = tuple[str, list[_Item]]  # with its sign
 _Terms = list[frozenset[Expression]]
+_IN_PYTHON = {":": "**", "%in%": "@"}
+_BETWEEN_TERMS = {*"+-*/^().", *_IN_PYTHON}
 
 
 class Formula:
@@ -33,15 +38,23 @@ class Formula:
         self._variables: dict[str, Expression] = {}
         left = _summands(self._items(tokens[: tildes[0]]))
         right, self.effects = _without_effects(self._items(tokens[tildes[0] + 1 :]))
-        self._right = _summands(right)
+        self._right, self.offsets = _without_offsets(_summands(right))
+        self.nests = "/" in right
         for sign, (first, *more) in left:
-            if sign == "-" or more or not (first == "." or isinstance(first, Expression)):
+            if (
+                sign == "-"
+                or more
+                or not (first == "." or isinstance(first, Expression) and not first.is_offset)
+            ):
                 raise FormulaError(
                     "responses are joined by '+'; put arithmetic inside I(), as in I(a - b) ~ x"
                 )
         self._left = [items[0] for _, items in left]
         self.named_responses = [item for item in self._left if isinstance(item, Expression)]
-        self.columns = list(dict.fromkeys(name for each in self._variables.values() for name in each.columns))
+        self.columns = list(
+            dict.fromkeys(name for each in self._variables.values() for name in each.all_columns)
+        )
+        self.tests = [test for each in self._variables.values() for test in each.tests.values()]
         # The variables that hold a transform which learns from the rows.
         self.learning = [
             each for each in self._variables.values() if any(part.passes for part in each.walk())
@@ -60,22 +73,24 @@ class Formula:
         while place < len(tokens):
             token = tokens[place]
             end = place + 1
-            if not token.is_name:
-                items.append("^" if token.text == "**" else token.text)
-            else:
-                variable = Expression.of_column(token.text)
-                if end < len(tokens) and tokens[end].is_symbol("("):
-                    end = _after_closing(tokens, end)
-                    variable = Expression.of_call(
-                        self.text[token.start : tokens[end - 1].end], tokens[place:end]
-                    )
+            if token.is_name and end < len(tokens) and tokens[end].is_symbol("("):
+                end = _after_closing(tokens, end)
+            elif token.is_symbol("(") and _is_comparison(tokens, place):
+                end = _after_closing(tokens, place)
+            if end > place + 1:
+                variable = read_call(self.text[token.start : tokens[end - 1].end], tokens[place:end])
                 items.append(self._variables.setdefault(variable.key, variable))
+            elif token.is_name:
+                variable = Expression.of_column(token.text)
+                items.append(self._variables.setdefault(variable.key, variable))
+            else:
+                items.append("^" if token.text == "**" else token.text)
             place = end
         return items
 
     def dot_columns(self, available: Sequence[str], reserved: Sequence[str]) -> list[str]:
         """What '.' stands for."""
-        on_left = [name for each in self.named_responses for name in each.columns]
+        on_left = [name for each in self.named_responses for name in each.all_columns]
         excluded = {*(self.columns if self.dot_responses else on_left), *reserved}
         excluded.update(*self.effects)
         excluded.update(parts_among(excluded).values())
@@ -144,8 +159,31 @@ def _after_closing(tokens: list[Token], place: int) -> int:
     depth = 1
     while depth:
         place += 1
-        depth += tokens[place].is_symbol("(") - tokens[place].is_symbol(")")
+        depth += tokens[place].nesting
     return place + 1
+
+
+def _is_comparison(tokens: list[Token], place: int) -> bool:
+    """Whether the brackets that open here hold a condition, as in `(x > 3)`, and not terms."""
+    depth = 0
+    for token in tokens[place : _after_closing(tokens, place)]:
+        depth += token.nesting
+        if depth == 1 and token.is_symbol(*RELATIONS, "&", "!"):
+            return True
+    return False
+
+
+def _without_offsets(summands: list[_Summand]) -> tuple[list[_Summand], list[Expression]]:
+    others = []
+    offsets: dict[Expression, None] = {}
+    for sign, items in summands:
+        own = [each for each in items if isinstance(each, Expression) and each.is_offset]
+        if not own:
+            others.append((sign, items))
+        elif sign == "-" or len(items) > 1:
+            raise ValueError(f"{own[0].label} must be added as a term of its own; any sign goes inside it")
+        offsets.update(dict.fromkeys(own))
+    return others, list(offsets)
 
 
 def _variables_of(item: _Item, dot: list[Expression]) -> list[Expression]:
@@ -154,9 +192,9 @@ def _variables_of(item: _Item, dot: list[Expression]) -> list[Expression]:
     return dot if item == "." else []
 
 
-def _summands(items: list[_Item]) -> list[tuple[str, list[_Item]]]:
+def _summands(items: list[_Item]) -> list[_Summand]:
     """Split at the outermost signs, since a parser would recurse once for each of thousands of columns."""
-    summands: list[tuple[str, list[_Item]]] = [] if items[0] in ("+", "-") else [("+", [])]
+    summands: list[_Summand] = [] if items[0] in ("+", "-") else [("+", [])]
     depth = 0
     for item in items:
         depth += (item == "(") - (item == ")")
@@ -185,13 +223,16 @@ def _algebra(items: list[_Item], dot: list[Expression]) -> _Terms:
         return [frozenset([items[0]])]
     shown = " ".join(item.label if isinstance(item, Expression) else item for item in items)
     not_a_term = FormulaError(
-        f"{shown!r:.100} is not a formula term; arithmetic goes inside I(), as in I(x^2) or I(a / b)"
+        f"{shown!r:.100} is not a formula term; arithmetic and comparisons go inside I(), as in I(x^2)"
     )
+    if not all(isinstance(item, Expression) or item in _BETWEEN_TERMS or item.isdigit() for item in items):
+        raise not_a_term
     # ':' binds tighter than '*', as Python's '**' does, and '^' tighter still, as a subscript does.
     pieces = [
-        item if isinstance(item, str) and item != "." else f"_{place}" for place, item in enumerate(items)
+        _IN_PYTHON.get(item, item) if isinstance(item, str) and item != "." else f"_{place}"
+        for place, item in enumerate(items)
     ]
-    source = re.sub(r"\^ (\d+)", r"[\1]", " ".join(pieces)).replace(":", "**")
+    source = re.sub(r"\^ (\d+)", r"[\1]", " ".join(pieces))
 
     def terms(tree: ast.AST) -> _Terms:
         match tree:
@@ -216,6 +257,11 @@ def _algebra(items: list[_Item], dot: list[Expression]) -> _Terms:
             case ast.BinOp(left=left, op=ast.Mult(), right=right):
                 first, second = terms(left), terms(right)
                 return list(dict.fromkeys(first + second + _cross(first, second)))
+            case ast.BinOp(left=left, op=ast.Div(), right=right):
+                outer = terms(left)
+                return list(dict.fromkeys(outer + _cross([frozenset().union(*outer)], terms(right))))
+            case ast.BinOp(left=left, op=ast.MatMult(), right=right):
+                return _cross(terms(left), [frozenset().union(*terms(right))])
         raise not_a_term
 
     return terms(parse_python(source, shown))

@@ -1,4 +1,4 @@
-"""Cutting a formula into names, numbers and symbols."""
+"""Cutting a formula into names, numbers, text and symbols."""
 
 import ast
 import re
@@ -7,10 +7,14 @@ from typing import NamedTuple
 
 from fastreg import limits
 
+PLACEHOLDER = r"\{[^\W\d]\w*\}"
 _TOKEN = re.compile(
-    r"\s*(?:`(?P<quoted>[^`]+)`|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?![\w.])"
-    r"|(?P<name>(?:[^\W\d]|\.(?=[^\W\d]))[\w.]*)|(?P<symbol>\*\*|[-+*/:^~(),.=|]))"
+    r"\s*(?:`(?P<quoted>[^`]+)`|(?P<text>\"[^\"]*\"|'[^']*')"
+    r"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(?![\w.])"
+    rf"|(?:splines::)?(?P<name>(?:[^\W\d]|\.(?=[^\W\d])|{PLACEHOLDER})(?:[\w.]|{PLACEHOLDER})*)"
+    r"|(?P<symbol>\*\*|%(?:in|/|)%|[<>=!]=|&&|\|\||[-+*/:^~(),.=|&<>!\[\]]))"
 )
+_OPERATION = re.compile(r"[-+*/[(@%<>]|[=!]=|and|or|not|in")
 _MOST_OPERATIONS = 300
 
 
@@ -30,8 +34,13 @@ class Token(NamedTuple):
     def is_name(self) -> bool:
         return self.kind in ("name", "quoted")
 
-    def is_symbol(self, symbol: str) -> bool:
-        return self.kind == "symbol" and self.text == symbol
+    def is_symbol(self, *symbols: str) -> bool:
+        return self.kind == "symbol" and self.text in symbols
+
+    @property
+    def nesting(self) -> int:
+        """1 for an opening bracket, and -1 for a closing one."""
+        return self.is_symbol("(", "[") - self.is_symbol(")", "]")
 
 
 def tokenise(text: str) -> list[Token]:
@@ -48,7 +57,7 @@ def tokenise(text: str) -> list[Token]:
         place = match.end()
         token = Token(match.lastgroup, match[match.lastgroup], start, place)
         tokens.append(token)
-        depth += token.is_symbol("(") - token.is_symbol(")")
+        depth += token.nesting
         if depth > limits.MAX_NESTING:
             raise ValueError(f"the formula nests brackets more than {limits.MAX_NESTING} deep")
         if depth < 0 or (depth and (token.is_symbol("~") or place >= end)):
@@ -61,19 +70,36 @@ def _unreadable(rest: str) -> FormulaError:
         return FormulaError(
             f"cannot read the formula at {rest[:30]!r}; a name that starts with a digit needs backticks"
         )
+    if rest[0] in "'\"":
+        return FormulaError(f"the quote is not closed in {rest[:30]!r}")
     return FormulaError(
         f"formulas do not support {rest[0]!r}, as in {rest[:30]!r}; compute that as a column first"
     )
 
 
 def parse_python(source: str, shown: str) -> ast.AST:
-    """The tree of a formula's part, in which placeholders stand for the names."""
-    if sum(map(source.count, "+-*/[(")) > _MOST_OPERATIONS:
+    """The tree of a formula's part, in which placeholders stand for the names, and '@' for %in%."""
+    if len(_OPERATION.findall(source)) > _MOST_OPERATIONS:
         raise ValueError(
             f"{shown!r:.60} has more than {_MOST_OPERATIONS} operations; compute it as a column first"
         )
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source, mode="eval").body
+            tree = ast.parse(source, mode="eval").body
     except SyntaxError:
         raise FormulaError(f"cannot read {shown!r:.100} in the formula") from None
+    for node in reversed(list(ast.walk(tree))):
+        _bind_tighter(node)
+    return tree
+
+
+def _bind_tighter(node: ast.AST) -> None:
+    """R's operators between percent signs bind tighter than '*' and '/', where Python's bind alike."""
+    match node:
+        case ast.BinOp(
+            left=ast.BinOp(op=ast.Mult() | ast.Div()) as product,
+            op=ast.MatMult() | ast.Mod() | ast.FloorDiv(),
+        ) if product.col_offset == node.col_offset:  # so the product has no brackets
+            node.right = ast.BinOp(product.right, node.op, node.right)
+            node.left = product.left
+            node.op = product.op

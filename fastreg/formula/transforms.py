@@ -12,6 +12,7 @@ import numpy as np
 
 from fastreg import limits
 from fastreg.engine.polynomials import UNIT_LENGTH, UNIT_VARIANCE, UNSCALED, WOBBLE, moments, polynomials
+from fastreg.formula.functions import power
 
 Summary = tuple[
     np.ndarray, np.ndarray
@@ -29,23 +30,39 @@ class Argument(NamedTuple):
         return self.values(by_group[0] if self.groups is None else by_group.take(self.groups))
 
 
-def power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
-    """As `np.power`, which is thirty times slower for a negative base."""
-    if exponent.ndim or exponent == 2 or not float(exponent).is_integer():
-        return np.power(base, exponent)
-    magnitude = np.power(np.abs(base), exponent)
-    return np.copysign(magnitude, base) if exponent % 2 else magnitude
-
-
 @dataclass(frozen=True)
 class Transform:
     """What it has learned is its state: an array with a first axis of passes and a last axis of groups.
 
-    That array is what a model saves.
+    That array is what a model saves. If the argument differs by cell, an axis of cells precedes the groups'.
     """
 
     name: str
     degree: int | None = None
+
+    @property
+    def settings(self) -> str:
+        """What tells it from others of its name."""
+        return str(self.degree or "")
+
+    @property
+    def hides_size(self) -> bool:
+        return self.passes > 0
+
+    @property
+    def needs_all_rows(self) -> bool:
+        """Whether it learns by `learn_at_once`, as what it needs from each chunk does not merge."""
+        return False
+
+    @property
+    def spans_unlearned(self) -> bool:
+        """Whether, beside a constant, its columns span the same if it has learned nothing."""
+        return False
+
+    @property
+    def cure(self) -> str:
+        """What to write where it cannot learn."""
+        return "write it with fixed numbers, as in I(x - 20) or poly(x, 2, raw=TRUE)"
 
     @property
     def suffixes(self) -> list[str]:
@@ -63,6 +80,9 @@ class Transform:
 
     def learn(self, state: np.ndarray, sums: np.ndarray, maxima: np.ndarray, exact: bool) -> np.ndarray:
         """A pass's part of the state, for all groups. `exact` says that the argument has no rounding."""
+        raise NotImplementedError
+
+    def learn_at_once(self, argument: Argument, groups: int) -> np.ndarray:
         raise NotImplementedError
 
     def evaluate(self, argument: Argument, state: np.ndarray) -> np.ndarray:
@@ -87,7 +107,7 @@ class Orthogonal(Transform):
 
     @property
     def passes(self) -> int:
-        return 1 if self.name == "center" else len(self.suffixes) + 1
+        return 1 if self.name in ("center", "mean") else len(self.suffixes) + 1
 
     def summarise(self, argument: Argument, counted: np.ndarray, state: np.ndarray) -> Summary:
         values = argument.less(state[0, 1]) if state.size else argument.values(None)
@@ -108,20 +128,49 @@ class Orthogonal(Transform):
         return basis.T if self.degree else basis.reshape(centred.shape)
 
 
-# A call's arguments after the first, by position or by keyword: a number, a name, or None for anything else.
-Options = Mapping[int | str, float | str | None]
+class Statistic(Orthogonal):
+    """`mean` and `sd`."""
+
+    def evaluate(self, argument: Argument, state: np.ndarray) -> np.ndarray:
+        count, mean = state[0]
+        values = mean if self.name == "mean" else np.sqrt(state[1, 0] / np.maximum(count - 1, 1))
+        rows = len(argument.values(None))
+        return np.full(rows, values[0]) if argument.groups is None else values.take(argument.groups)
 
 
-def _without_options(name: str, options: Options, label: str) -> Transform:
+# A call's argument after the first: a number, text or a name, a list of those, the options that a call of
+# `Treatment` stands for, or None for anything else.
+Option = float | str | tuple[float | str, ...] | dict[int | str, "Option"] | None
+Options = Mapping[int | str, Option]  # by position or by keyword
+
+
+def flag_of(option: Option) -> bool | None:
+    return {"T": True, "TRUE": True, "F": False, "FALSE": False}.get(str(option).upper())
+
+
+def _statistic(name: str, options: Options, label: str) -> Transform:
+    if set(options) - {"na.rm"} or not flag_of(options.get("na.rm", "T")):
+        raise ValueError(f"{name}() takes one argument, and skips missing values, unlike in {label!r:.100}")
+    return Statistic(name)
+
+
+def _scale(options: Options, label: str) -> Transform:
+    centres, scales = (flag_of(options.get(key, "T")) for key in ("center", "scale"))
+    if set(options) - {"center", "scale"} or not centres or scales is None:
+        raise ValueError(f"scale() takes one argument, or also scale=FALSE, unlike in {label!r:.100}")
+    return Orthogonal("scale" if scales else "center")
+
+
+def _center(options: Options, label: str) -> Transform:
     if options:
-        raise ValueError(f"{name}() takes one argument, unlike in {label!r:.100}")
-    return Orthogonal(name)
+        raise ValueError(f"center() takes one argument, unlike in {label!r:.100}")
+    return Orthogonal("center")
 
 
 def _poly(options: Options, label: str) -> Transform:
-    raw = str(options.get("raw", "F")).upper()
+    raw = flag_of(options.get("raw", "F"))
     degrees = [value for key, value in options.items() if key in (1, "degree")]
-    if len(degrees) > 1 or set(options) - {1, "degree", "raw"} or raw not in ("T", "TRUE", "F", "FALSE"):
+    if len(degrees) > 1 or set(options) - {1, "degree", "raw"} or raw is None:
         raise ValueError(
             f"poly takes one column; write poly(x, 3) or poly(x, 3, raw=TRUE), not {label!r:.100}"
         )
@@ -131,11 +180,13 @@ def _poly(options: Options, label: str) -> Transform:
             f"poly takes one column, and the degree in {label!r:.100} must be a whole number "
             f"from 1 to {limits.MAX_DEGREE}"
         )
-    return Powers("raw", degree) if raw[0] == "T" else Orthogonal("poly", degree)
+    return Powers("raw", degree) if raw else Orthogonal("poly", degree)
 
 
 TRANSFORMS: dict[str, Callable[[Options, str], Transform]] = {
     "poly": _poly,
-    "center": partial(_without_options, "center"),
-    "scale": partial(_without_options, "scale"),
+    "center": _center,
+    "scale": _scale,
+    "mean": partial(_statistic, "mean"),
+    "sd": partial(_statistic, "sd"),
 }

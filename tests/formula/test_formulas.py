@@ -90,7 +90,7 @@ def test_float32_years_can_be_cubed():
     [
         ("y ~ a^2", r"I\(x\^2\)"),
         ("y ~ log(b)**2", r"I\(x\^2\)"),
-        ("y ~ a / b", r"I\("),
+        ("y ~ a / 2", r"I\("),
         ("y ~ 2 * a", r"I\("),
         ("y - a ~ b", r"I\(a - b\)"),
         ("y ~ open(a)", "cannot call 'open'"),

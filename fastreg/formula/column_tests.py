@@ -1,0 +1,99 @@
+"""Tests of a column of any kind, as in `site == "a"`, `t >= "2024-03-01"` and `is.na(site)`."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from fastreg.data import model_calendars
+from fastreg.data.column import CATEGORY, DURATION, TEXT, TIME, Column
+from fastreg.data.frame import Frame
+from fastreg.data.labels import Labels
+from fastreg.errors import unknown
+from fastreg.files import Role
+from fastreg.formula.functions import RELATIONS
+
+IS_MISSING, AMONG = "is.na", "%in%"
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?")
+
+
+class ColumnTest(NamedTuple):
+    """A column, and its relation to some text: a comparison's symbol, `AMONG` or `IS_MISSING`."""
+
+    column: str
+    relation: str
+    texts: tuple[str, ...] = ()
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(self.texts) and any(all(map(each.fullmatch, self.texts)) for each in (_DATE, _CLOCK))
+
+    @property
+    def role(self) -> Role:
+        """Labels are read as they are written, so that "007" is not 7."""
+        return Role.TERM if self.is_timed or self.relation == IS_MISSING else Role.LEVEL
+
+    def outcomes(self, frame: Frame, name: str) -> np.ndarray:
+        """For each row of the column of that name: 1, 0, or NaN if unknown."""
+        (column,) = frame.take([name])
+        if self.relation == IS_MISSING and column.kind not in (TEXT, CATEGORY):
+            return frame.decoded(name).block().missing().astype(np.float32)
+        if column.is_blank:
+            return self._marked(np.zeros(column.shape, bool), np.ones(column.shape, bool))
+        if self.is_timed or column.kind in (TIME, DURATION):
+            return self._of_times(frame.decoded(name))
+        labels, grouping = frame.labelled(name)
+        gaps = labels.missing()
+        by_label = self._marked(gaps if self.relation == IS_MISSING else self._of_labels(labels), gaps)
+        return grouping.recoded(by_label.view(np.int32)).view(np.float32)
+
+    def _marked(self, truth: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        of_gaps = {IS_MISSING: 1, AMONG: 0}.get(self.relation, np.nan)
+        return np.where(gaps, np.float32(of_gaps), truth)
+
+    def _of_labels(self, labels: Labels) -> np.ndarray:
+        if self.relation in (AMONG, "==", "!="):
+            found = Labels.of_values(self.column, self.texts).find(labels) >= 0
+            return ~found if self.relation == "!=" else found
+        stored = labels.table.column(0).combine_chunks()
+        if not getattr(stored.type, "ordered", False):
+            raise TypeError(
+                f"{self.column!r} {self.relation} {self.texts[0]!r} needs ordered categories, or a time that "
+                "is written like '2024-03-01 08:00'; write a number without quotes"
+            )
+        order = Labels.of_values(self.column, stored.dictionary).texts()
+        if self.texts[0] not in order:
+            raise ValueError(unknown(f"level of {self.column!r}:", self.texts[0], order))
+        return RELATIONS[self.relation](stored.indices.fill_null(0).to_numpy(), order.index(self.texts[0]))
+
+    def _of_times(self, column: Column) -> np.ndarray:
+        spelling = {TIME: _DATE, DURATION: _CLOCK}.get(column.kind)
+        if not (spelling and all(map(spelling.fullmatch, self.texts))):
+            raise TypeError(
+                f"{self.column!r} holds {column.kind}, which cannot be compared with {self.texts[0]!r}; "
+                "a timestamp is written like '2024-03-01 08:00', and a time of day like '08:00'"
+            )
+        times = column.times()
+        moments = [_moment(text, column) for text in self.texts]
+        relation = RELATIONS.get(self.relation, np.equal)
+        return self._marked(np.any([relation(times, each) for each in moments], axis=0), np.isnat(times))
+
+
+def _moment(text: str, column: Column) -> np.datetime64 | np.timedelta64:
+    """As the column holds its times. Text without an offset is on the column's own clock."""
+    import pandas as pd
+
+    try:
+        if column.kind == DURATION:
+            return pd.Timedelta(text + ":00" * (2 - text.count(":"))).to_timedelta64()
+        if column.zone in model_calendars.DAYS_A_YEAR:
+            return model_calendars.time_from_text(text, column.zone)
+        moment = pd.Timestamp(text)
+        if moment.tz is None:
+            return moment.tz_localize(column.zone).to_datetime64()
+    except ValueError as error:
+        raise ValueError(f"{text!r} is no single time of {column.name!r} ({error})") from None
+    if column.zone is None:
+        raise TypeError(f"{text!r} has a time zone, but the timestamps in {column.name!r} have none")
+    return moment.to_datetime64()
