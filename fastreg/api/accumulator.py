@@ -15,7 +15,7 @@ from fastreg.data.adapters import UserData
 from fastreg.data.column import BLANK, NUMBER, check_same_zone
 from fastreg.data.cube import is_cube
 from fastreg.data.labels import Labels
-from fastreg.data.opening import open_source
+from fastreg.data.layout import AxisLike
 from fastreg.data.source import Source
 from fastreg.data.time_units import time_unit_of
 from fastreg.fitting import aged_totals, passes
@@ -23,7 +23,7 @@ from fastreg.fitting.aged_totals import AgedTotals
 from fastreg.fitting.forgetting import Halflife, HalflifeLike
 from fastreg.fitting.totals import INFINITE, Totals
 from fastreg.formula import levels as factor_levels
-from fastreg.formula.binding import Options, bind, bind_columns, formula_model, responses_of
+from fastreg.formula.binding import Options, Responses, bind, bind_again, formula_model
 from fastreg.formula.learning import check_time_unit, refuse_learning, with_kinds
 from fastreg.formula.model import Model, check_same_kind
 from fastreg.na_values import NaValues, NaValuesLike
@@ -103,13 +103,19 @@ class Accumulator:
         weights: str | None = None,
         halflife: HalflifeLike = None,
         on: str | None = None,
+        subset: str | None = None,
+        each: Mapping[str, UserData] | None = None,
         na_values: NaValuesLike = None,
         time_unit: str = "D",
         intercept: bool = True,
+        axis: AxisLike = None,
         levels: Mapping[str, Sequence[object]] | None = None,
     ) -> None:
         self._options = Options(
-            intercept=intercept, time_unit=time_unit_of(time_unit), na_values=NaValues.of(na_values)
+            intercept=intercept,
+            axis=axis,
+            time_unit=time_unit_of(time_unit),
+            na_values=NaValues.of(na_values),
         )
         self._halflife = Halflife.of(halflife)
         self._check_on(on)
@@ -119,12 +125,14 @@ class Accumulator:
         self._pending: Pending | None = None
         self._lock = threading.RLock()
         if formula is None:
-            if by is not None or weights is not None or on is not None or levels is not None:
+            if not (by is weights is on is levels is subset is each is None):
                 raise TypeError(
-                    "without a formula, pass by=, weights= and on= to each update; levels= needs a formula"
+                    "without a formula, pass by=, weights= and on= to each update; "
+                    "levels=, subset= and each= need a formula"
                 )
             return
-        model = formula_model(formula, self._options._replace(by=by, weights=weights, on=on))
+        options = self._options._replace(by=by, weights=weights, on=on, axis=None, subset=subset, each=each)
+        model = formula_model(formula, options)
         if self._halflife:
             self._halflife.check(model)
         refuse_learning(model, "which an Accumulator never has at once (ols can reread files)")
@@ -181,8 +189,7 @@ class Accumulator:
             model, source, responses = bind(chunk, x, self._options._replace(by=by, weights=weights, on=on))
             model = with_kinds(model, source, note_blanks=True)
         elif x is None and by is None and weights is None and on is None:
-            model, source = self._bind_formula(self._start, chunk)
-            responses = responses_of(model)
+            model, source, responses = self._bind_formula(self._start, chunk)
         else:
             raise TypeError("this Accumulator has a formula, so update takes just the data")
         check_time_unit(model)
@@ -195,19 +202,14 @@ class Accumulator:
             warn_of_flags(np.zeros(0), totals.undefined)
         return _Settled(model, Batch(Groups(), *responses, source.library), used), totals
 
-    def _bind_formula(self, start: Model, data: UserData) -> tuple[Model, Source]:
-        model = start if self._settled is None else self._settled.model
-        source = open_source(data, model.na_values)
-        if model is start:
-            model = bind_columns(model, source)
-        else:
-            is_settled = BLANK not in model.kinds.values()
-            source.select(model.roles if is_settled else model.open_roles)
-            if is_settled:
-                return model, source
+    def _bind_formula(self, start: Model, data: UserData) -> tuple[Model, Source, Responses]:
+        known = self._settled and self._settled.model
+        model, source, responses = bind_again(start, known, data, self._options.axis)
+        if model is known and BLANK not in model.kinds.values():
+            return model, source, responses
         found = with_kinds(model, source, note_blanks=True)
-        found = found if self._settled is None else _with_types_of(model, found)
-        return factor_levels.with_declared_levels(found, source.sample()), source
+        found = found if known is None else _with_types_of(known, found)
+        return factor_levels.with_declared_levels(found, source.sample()), source, responses
 
     def _add(self, settled: _Settled, more: Totals) -> None:
         with self._lock:
@@ -261,6 +263,7 @@ class Accumulator:
             "weights": start and start.weights,
             "on": start and start.on,
             "halflife": self._halflife,
+            "subset": start and start.condition and start.condition.key,
             "time_unit": self._options.time_unit,
             "intercept": self._options.intercept,
             "na_values": {
@@ -312,6 +315,7 @@ class Accumulator:
             "formula": self._start and storage.pack_model(packed, self._start),
             "time_unit": self._options.time_unit,
             "intercept": bool(self._options.intercept),
+            "axis": np.array(self._options.axis).tolist(),
             "na_values": self._options.na_values.to_json(),
         }
         if self._halflife:
@@ -359,7 +363,9 @@ def _restore(packed: storage.Packed) -> Fit | Accumulator:
     if packed.header["kind"] == "fit":
         return Fit(storage.unpack_fit(packed))
     start = packed.header["start"]
-    accumulator = Accumulator(time_unit=start["time_unit"], intercept=start["intercept"])
+    accumulator = Accumulator(
+        time_unit=start["time_unit"], intercept=start["intercept"], axis=start.get("axis")
+    )
     accumulator._options = accumulator._options._replace(na_values=NaValues.from_json(start["na_values"]))
     accumulator._start = start["formula"] and storage.unpack_model(packed, start["formula"])
     accumulator._halflife = Halflife(**start["halflife"]) if "halflife" in start else None

@@ -4,7 +4,9 @@ import numpy as np
 
 from fastreg.api.correlation import METHODS, checked_method, model_of_columns, warn_of_undefined
 from fastreg.data.adapters import UserData
-from fastreg.data.opening import open_source
+from fastreg.data.arrays import name_of
+from fastreg.data.layout import AxisLike
+from fastreg.data.opening import has_columns, open_source
 from fastreg.data.source import Axis
 from fastreg.engine.ranks import Ranker
 from fastreg.fitting import passes
@@ -28,16 +30,21 @@ def cor_test(
     data: UserData = None,
     method: str = "pearson",
     *,
+    axis: AxisLike = None,
     na_values: NaValuesLike = None,
 ) -> Test:
     """Test the correlation of `x` with each column of `y`, in each group, over the rows that have both.
 
     With `data`, which may be anything that `ols` takes, `x`, `y` and `by` name columns. `alternative` may
     also be "greater" or "less", which makes Fisher's interval one-sided. `method` may be "spearman".
+
+    `axis` is that of the rows. With it, two arrays or cubes of one shape are paired cell by cell.
     """
     method = checked_method(method)
     tail_of(alpha, alternative)  # so that a mistake shows before any data is read
     if data is not None:
+        if axis is not None:
+            raise TypeError("axis= is for arrays and xarray objects, and not for data=")
         names = column_names("y", y, several=True)
         if not names:
             raise ValueError("y names no columns")
@@ -47,7 +54,9 @@ def cor_test(
     elif isinstance(x, str) or isinstance(y, str):
         raise TypeError("column names need data=, as in cor_test('PM10', 'PM2.5', data=frame)")
     else:
-        model, source, responses = bind(y, x, Options(by, na_values=NaValues.of(na_values)))
+        if getattr(x, "ndim", 1) > (2 if axis is None else 1) and not has_columns(x):  # it has cells
+            x = {name_of(x) or "x": x}
+        model, source, responses = bind(y, x, Options(by, axis=axis, na_values=NaValues.of(na_values)))
     if len(model.predictors) != 1:
         raise ValueError(
             f"x must be one column, not {len(model.predictors)}; y may have many, and cor gives a matrix"
@@ -57,9 +66,10 @@ def cor_test(
     batch = Batch(Groups(totals.labels), *responses, source.library)
     if method == "spearman" and batch.n_responses:
         chunk = next(rows())
-        others = np.arange(1, batch.n_responses + 1)
+        cells = np.arange(batch.n_responses)
+        firsts = cells if chunk.design.own_places else np.zeros_like(cells)
         ranker = Ranker([*chunk.design.predictors, *chunk.design.responses], chunk.grouping)
-        solution = ranker.fits(np.zeros_like(others), others)
+        solution = ranker.fits(firsts, firsts[-1] + 1 + cells)
     else:
         # Neither variable is a model of the other, so coarse rounding must not make a correlation perfect.
         solution = totals.states.with_float64_rounding().solve(True)

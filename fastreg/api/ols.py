@@ -1,9 +1,11 @@
 """`ols` and `sums`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from fastreg.api.small import fit_if_small
 from fastreg.data.adapters import UserData
+from fastreg.data.layout import AxisLike
 from fastreg.fitting import passes, standard_errors
 from fastreg.fitting.standard_errors import CLASSICAL, Request
 from fastreg.formula.binding import Options, bind
@@ -23,6 +25,8 @@ def ols(
     data: UserData = None,
     by: UserData = None,
     weights: UserData = None,
+    subset: UserData = None,
+    each: Mapping[str, UserData] | None = None,
     cov_type: str = CLASSICAL,
     maxlags: int | None = None,
     cluster: UserData = None,
@@ -30,7 +34,7 @@ def ols(
     na_values: NaValuesLike = None,
     time_unit: str = "D",
     intercept: bool = True,
-    axis: int | str | None = None,
+    axis: AxisLike = None,
 ) -> Fit:
     """Fit one least-squares regression, or one for each group and response.
 
@@ -43,11 +47,16 @@ def ols(
         An R formula such as `"ref ~ raw + temp"`; or responses with rows along the first axis.
     x, data
         For a formula: a pandas, polars, Arrow or Dask frame, a dict of arrays, a path, a glob or `scan(...)`.
-        For arrays: predictors shaped (rows,) or (rows, predictors).
+        For arrays: predictors shaped (rows,) or (rows, predictors). For predictors of each fit's own, the
+        shape of `y` plus a last axis of predictors, or a dict with an entry shaped like `y`.
     by
         Key columns, for one fit a group: names with a formula, values with arrays.
     weights
         Precision weights, as in R. A row of weight zero is left out.
+    subset
+        The rows to fit: a condition such as `"flag == 0 & rh < 95"`, or with arrays a mask.
+    each
+        What a formula's placeholder stands for, as in `{"gene": names}`. By default, all that have columns.
     cov_type
         "nonrobust", "HC0" to "HC3", "cluster" (with `cluster`), "HAC" (with `maxlags`) or "AR1".
     on
@@ -61,10 +70,11 @@ def ols(
     intercept
         For arrays. In a formula, write `0 +` for no intercept.
     axis
-        The axis of `y` that holds the rows; for xarray, it may be a dimension's name.
+        The axis of `y` that holds the rows; for xarray, it may be a dimension's name. A list names
+        several, which the rows then run over together.
     """
     if (
-        by is cluster is on is na_values is maxlags is axis is None
+        by is cluster is on is na_values is maxlags is axis is subset is each is None
         and cov_type == CLASSICAL
         and time_unit == "D"
         and (x is None or data is None)
@@ -72,7 +82,9 @@ def ols(
     ):
         return fit
     kind = standard_errors.checked_kind(cov_type, maxlags, cluster is not None)
-    options = Options(by, weights, cluster, on, intercept, axis, time_unit, NaValues.of(na_values))
+    options = Options(
+        by, weights, cluster, on, intercept, axis, time_unit, NaValues.of(na_values), subset, each
+    )
     model, source, responses = bind(y, second_argument(x, data), options)
     if len(model.effects) > 1:
         source = source.loaded()

@@ -1,7 +1,10 @@
 """`rlm`."""
 
+from collections.abc import Mapping
+
 from fastreg.api.ols import second_argument
 from fastreg.data.adapters import UserData
+from fastreg.data.layout import AxisLike
 from fastreg.fitting import passes, resistant
 from fastreg.fitting.resistant import MM
 from fastreg.fitting.standard_errors import CLASSICAL
@@ -27,6 +30,8 @@ def rlm(
     data: UserData = None,
     by: UserData = None,
     weights: UserData = None,
+    subset: UserData = None,
+    each: Mapping[str, UserData] | None = None,
     cov_type: str = CLASSICAL,
     maxlags: int | None = None,
     cluster: UserData = None,
@@ -34,7 +39,7 @@ def rlm(
     na_values: NaValuesLike = None,
     time_unit: str = "D",
     intercept: bool = True,
-    axis: int | str | None = None,
+    axis: AxisLike = None,
 ) -> Fit:
     """Fit regressions that spikes cannot control: one, or one for each group and response.
 
@@ -49,7 +54,9 @@ def rlm(
     """
     method = resistant.checked_method(method)
     _refuse_other_errors(cov_type, maxlags, cluster, on)
-    options = Options(by, weights, None, None, intercept, axis, time_unit, NaValues.of(na_values))
+    options = Options(
+        by, weights, None, None, intercept, axis, time_unit, NaValues.of(na_values), subset, each
+    )
     model, source, responses = bind(y, second_argument(x, data), options)
     if model.effects:
         raise ValueError(

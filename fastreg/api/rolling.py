@@ -1,5 +1,6 @@
 """`rolling`: a fit for the window that ends at each row."""
 
+from collections.abc import Mapping
 from types import EllipsisType
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastreg.data.adapters import UserData
 from fastreg.data.column import Column
 from fastreg.data.cube import is_cube
 from fastreg.data.durations import DurationLike, duration_of
+from fastreg.data.layout import AxisLike
 from fastreg.engine.states import States
 from fastreg.engine.windows import WindowLayout, check_rereading, lay_out, solve_windows, window_states
 from fastreg.errors import whole_number
@@ -43,6 +45,8 @@ def rolling(
     on: UserData = None,
     by: UserData = None,
     weights: UserData = None,
+    subset: UserData = None,
+    each: Mapping[str, UserData] | None = None,
     min_nobs: int | None = None,
     step: int = 1,
     cov_type: str = CLASSICAL,
@@ -50,6 +54,7 @@ def rolling(
     na_values: NaValuesLike = None,
     time_unit: str = "D",
     intercept: bool = True,
+    axis: AxisLike = None,
 ) -> Fit:
     """Fit the window that ends at each row. Each fit equals `ols` on that window alone.
 
@@ -89,15 +94,14 @@ def rolling(
     if isinstance(length, int) and (least or 0) > length:
         raise ValueError(f"min_nobs is {least}, more than the {length} rows in a window")
     has_names = isinstance(y, str) or isinstance(x, str) or is_cube(x)
-    options = Options(
-        by, weights, None, on, intercept, None if has_names else 0, time_unit, NaValues.of(na_values)
-    )
+    axis = 0 if axis is None and not has_names else axis
+    options = Options(by, weights, None, on, intercept, axis, time_unit, NaValues.of(na_values), subset, each)
     model, source, responses = bind(y, x, options)
     refuse_learning(model, "even those outside a window")
     if model.effects:
         raise ValueError("windows take no fixed effects; write a factor such as C(hour(t)), or use by=")
     source = source.loaded()
-    model = learn(model, source)
+    model = learn(model, source, transforms=False)
     chunk = passes.whole_chunk(model, source)
     if ageing:
         return Fit(

@@ -156,7 +156,8 @@ def sightings_in(model: Model, chunk: Chunk, states: States, ranges: Ranges) -> 
 def _responses_reading(model: Model, name: str, count: int) -> np.ndarray:
     if name in model.numeric_columns or name == model.weights or len(model.responses) == 1:
         return np.ones(count, bool)
-    return np.array([not isinstance(each, str) and name in each.columns for each in model.responses])
+    reads = [not isinstance(each, str) and name in each.columns for each in model.responses]
+    return np.repeat(reads, count // len(reads))
 
 
 def _codes_in(blocks: Sequence[Block], ends: np.ndarray) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:

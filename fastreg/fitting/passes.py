@@ -123,4 +123,4 @@ def of_group(rows: Rows, position: int) -> Rows:
 
 
 def of_responses(rows: Rows, responses: np.ndarray) -> Rows:
-    return lambda: (chunk._replace(design=chunk.design.with_responses(responses)) for chunk in rows())
+    return lambda: (chunk.with_responses(responses) for chunk in rows())

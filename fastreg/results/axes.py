@@ -9,6 +9,7 @@ import numpy as np
 from fastreg.data.adapters import is_instance
 from fastreg.data.column import Column, check_same_zone
 from fastreg.data.labels import Labels
+from fastreg.data.model_calendars import DAYS_A_YEAR, clock_of, texts_of
 from fastreg.errors import unknown
 from fastreg.formula.chunk import Chunk
 
@@ -22,6 +23,8 @@ def in_zone(instants: "pa.Array", zone: str | None) -> "pa.Array":
     """Times that are held in UTC, as their column had them."""
     import pyarrow as pa
 
+    if zone in DAYS_A_YEAR:
+        return pa.array(texts_of(instants.to_numpy(zero_copy_only=False), str(zone)), pa.large_string())
     return instants.cast(pa.timestamp(instants.type.unit, zone)) if zone else instants
 
 
@@ -228,7 +231,7 @@ class Windows(Groups):
             raise TypeError(
                 f"{self.on!r} must hold times in both the fitted and the new rows, or numbers in both"
             )
-        check_same_zone(str(self.on), column.zone is not None, self.zone is not None)
+        check_same_zone(str(self.on), clock_of(column.zone), clock_of(self.zone))
         return times
 
     def _latest_before(self, groups: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -45,12 +45,16 @@ def evaluated(
     """As `engine.evaluate`, for a whole result. If `robust`, leverage follows its kind of errors."""
     root = result.robust.root if robust and result.robust else None
     if result.effects is None:
-        return evaluate(chunk.design, codes, result.solution, wanted, root)
-    if root is not None:
+        values, failed = evaluate(chunk.design, codes, result.solution, wanted, root)
+    elif root is None:
+        values, failed = result.effects.evaluate(chunk, codes, result.solution, wanted)
+    else:
         raise ValueError(
             "with fixed effects, intervals need classical errors, as robust ones are not found for the levels"
         )
-    return result.effects.evaluate(chunk, codes, result.solution, wanted)
+    if "fitted" in values:
+        chunk.add_offset(values["fitted"])
+    return values, failed
 
 
 def own_rows(result: Result, wanted: Sequence[str]) -> RowValues:

@@ -7,7 +7,6 @@ import numpy as np
 
 from fastreg.data.adapters import UserData, as_column
 from fastreg.data.alignment import common_index
-from fastreg.data.column import Column
 from fastreg.data.frame import ARROW, Frame
 from fastreg.data.source import Source
 from fastreg.engine.design import Block, Design
@@ -20,6 +19,7 @@ from fastreg.fitting.fill_values import Mark
 from fastreg.formula.binding import bind_new_rows
 from fastreg.formula.chunk import Chunk, as_weights, check_lowest_weight, new_chunk
 from fastreg.formula.few_rows import are_numbers, array_rows, lists_of, takes_plain_numbers
+from fastreg.formula.inputs import Inputs
 from fastreg.inference.classical import quietly
 from fastreg.inference.distributions import t_critical, tail_of
 from fastreg.na_values import NO_CODES
@@ -100,8 +100,8 @@ class Predictor:
         optional = dict.fromkeys(keys, Role.KEY) | dict.fromkeys(
             [weights] if weights else if_present, Role.NUMBER
         )
-        source = bind_new_rows(model, new, needed, optional, given)
-        if weights and weights not in source.roles:
+        source = bind_new_rows(model, new, needed, optional, given, self._result.batch.axes)
+        if weights and model.members(weights)[0] not in source.roles:
             raise ValueError(
                 f"a prediction interval depends on the new rows' weights; give them a column {weights!r}, "
                 "or pass weights= as a number or an array"
@@ -130,7 +130,8 @@ class Predictor:
                 for values in rows.values.values():
                     np.copyto(values, np.nan, where=is_fill)
         if self._weights_column:
-            rows.values["weight"] = _checked(frame[self._weights_column])[None]
+            weights = Inputs(result.model, frame).given_weights(self._weights_column)
+            rows.values["weight"] = np.atleast_2d(_checked(self._weights_column, weights.floats()).T)
         return rows
 
     def at(self, chunk: Chunk, codes: np.ndarray | None = None, lost: int | None = None) -> RowValues:
@@ -162,7 +163,8 @@ class Predictor:
             return 1.0
         if rows.row_labels is not None:
             common_index({"new": rows.row_labels.to_series(), "weights": self._weights})
-        weights = _checked(as_column(self._weights if np.ndim(self._weights) else [self._weights], "weights"))
+        column = as_column(self._weights if np.ndim(self._weights) else [self._weights], "weights")
+        weights = _checked("weights", as_weights(column).floats())
         count = rows.values["fitted"].shape[1]
         if np.ndim(self._weights) and weights.shape != (count,):
             raise ValueError(f"weights must be one number, or one for each of the {count:,} rows")
@@ -206,9 +208,8 @@ class Predictor:
         self.warn()
 
 
-def _checked(column: Column) -> np.ndarray:
-    weights = as_weights(column).floats()
-    check_lowest_weight(column.name, np.fmin.reduce(weights, None, initial=0.0))
+def _checked(name: str, weights: np.ndarray) -> np.ndarray:
+    check_lowest_weight(name, np.fmin.reduce(weights, None, initial=0.0))
     return weights
 
 

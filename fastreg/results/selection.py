@@ -129,6 +129,7 @@ def _at(result: Result, axis: int, place: int) -> Result:
 def _of_responses(result: Result, batch: Batch, responses: np.ndarray) -> Result:
     part = _of_fits(result, np.arange(len(result.sizes)), responses)
     part.batch = batch
+    part.model = result.model.of_responses(responses)
     part.rows = passes.of_responses(result.rows, responses)
     return part
 

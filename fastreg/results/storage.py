@@ -29,8 +29,14 @@ from fastreg.results.result import Result
 
 VERSION = 2
 # A file lists the features that it needs, so that a new kind of model needs no new version.
-FEATURES = frozenset({"effects", "halflife", "resistant"})
+FEATURES = frozenset({"calendar", "cells", "effects", "halflife", "resistant", "subset"})
 _OVERALL = "overall_"  # before the names of the states from which no effect is taken out
+# A model's fields that only some features use. The first ones of each show whether it does.
+_FIELDS = {
+    "calendar": ["zones"],
+    "subset": ["subset"],
+    "cells": ["own", "each", "along", "n_cells", "copies"],
+}
 Json = dict[str, Any]
 
 
@@ -82,7 +88,13 @@ class Packed(NamedTuple):
 
 
 def pack_model(packed: Packed, model: Model) -> Json:
-    return {field.name: getattr(model, field.name) for field in fields(model)} | {
+    entry = {field.name: getattr(model, field.name) for field in fields(model)}
+    for feature, names in _FIELDS.items():
+        if not any(entry[name] for name in names[:3]):
+            entry = {name: value for name, value in entry.items() if name not in names}
+        elif feature not in packed.header["features"]:
+            packed.header["features"].append(feature)
+    return entry | {
         "na_values": model.na_values.to_json(),
         "levels": {name: packed.put_labels("levels", each) for name, each in model.levels.items()},
         "learned": {key: packed.put("learned", state) for key, state in model.learned.items()},

@@ -4,7 +4,6 @@ from contextlib import suppress
 
 import numpy as np
 
-from fastreg.data.time_units import UNIT_NAMES
 from fastreg.fitting.resistant import METHODS
 from fastreg.results import by_row, checks, effects, formatting
 from fastreg.results.formatting import Text, grid, number, numbers, printable
@@ -41,13 +40,14 @@ def _heading(result: Result) -> list[str]:
         "Window": result.batch.leading.description,
         "Half-life": printable(result.forgetting.halflife) if result.forgetting else "",
         "Weights": printable(model.weights or ""),
+        "Subset": printable(model.subset or "", 200),
     }
     if result.resistant:
         details["Method"] = METHODS[result.resistant]
     elif robust:
         details["Errors"] = ", ".join(filter(None, (robust.kind, printable(robust.note))))
     if model.uses_time:
-        details["Time"] = f"in {UNIT_NAMES[model.time_unit]}, with timestamps from 1970-01-01 UTC"
+        details["Time"] = f"in {model.time_unit_name}, with timestamps from 1970-01-01 UTC"
     return [f"{name}: {value}" for name, value in details.items() if value]
 
 
@@ -112,6 +112,7 @@ def _single(result: Result) -> list[str]:
     if dropped := result.n_dropped[0]:
         reason = "missingness or zero weight" if result.model.weights else "missingness"
         reason += " or age" if result.forgetting else ""
+        reason += " or the subset" if result.model.subset else ""
         lines.append(f"  ({dropped} observation{'s' if dropped > 1 else ''} deleted due to {reason})")
     if stats["df_model"] > 0:
         rsquared, adjusted, fvalue = (

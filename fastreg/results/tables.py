@@ -7,7 +7,6 @@ import numpy as np
 
 from fastreg.data.frame import PANDAS, POLARS
 from fastreg.data.labels import Labels
-from fastreg.data.time_units import UNIT_NAMES
 from fastreg.errors import optional
 from fastreg.inference import anova
 from fastreg.inference.distributions import adjust_pvalues
@@ -192,7 +191,7 @@ def to_xarray(result: Result) -> "xr.Dataset":
         coords |= {free(name): (dims[0], np.asarray(values)) for name, values in labels.items()}
     variables = {name: ([*dims, "term"], np.array(batch.shaped(values))) for name, values in by_term.items()}
     variables |= {name: (dims, np.array(batch.shaped(values))) for name, values in by_fit.items()}
-    attrs = {"time_unit": UNIT_NAMES[result.model.time_unit]} if result.model.uses_time else {}
+    attrs = {"time_unit": result.model.time_unit_name} if result.model.uses_time else {}
     dataset = xr.Dataset(variables, coords, attrs)
     dataset["status"].attrs["flag_masks"] = [flag.value for flag in Status]
     dataset["status"].attrs["flag_meanings"] = " ".join(str(flag.name) for flag in Status)

@@ -18,7 +18,7 @@ import fastreg as fr
         (lambda d: fr.ols("y ~ poly(a, b)", d), "one column"),
         (lambda d: fr.ols("y ~ poly(a, 2, degree=3)", d), "one column"),
         (lambda d: fr.ols("y ~ poly(a, x=b)", d), "twice"),
-        (lambda d: fr.ols("y ~ log(a, 2)", d), "one argument"),
+        (lambda d: fr.ols("y ~ sqrt(a, 2)", d), "one argument"),
         (lambda d: fr.ols("y ~ scale(a, FALSE)", d), "one argument"),
         (lambda d: fr.ols("y ~ a + b - bb", d), "did you mean 'b'"),
         (lambda d: fr.ols("y ~ a", d, time_unit="h"), "no effect"),
@@ -183,7 +183,7 @@ def test_labels_that_look_like_numbers(data):
 
 
 @pytest.mark.parametrize(
-    "term", ["(a | g)", "I(a > 3)", "a %in% b", "ns(a, 3)", "np.log(a)", "d$a", "C(g, ref='s1')", "a b"]
+    "term", ["(a | g)", "a > 3", "a %o% b", "s(a, 3)", "np.gradient(a)", "d$a", "C(g, Sum)", "a b"]
 )
 def test_backticks_are_not_advised_for_syntax(data, term):
     with pytest.raises(ValueError) as caught:

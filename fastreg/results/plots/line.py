@@ -8,10 +8,11 @@ import numpy as np
 from fastreg.data.column import NUMBER, TIME
 from fastreg.data.libraries import as_frame
 from fastreg.data.time_units import NANOSECONDS
-from fastreg.engine.design import Block, Design
+from fastreg.engine.design import Block, Design, columns_of
 from fastreg.engine.grouping import Grouping
 from fastreg.errors import listing
 from fastreg.formula.chunk import Chunk, new_chunk
+from fastreg.formula.splines import Spline
 from fastreg.results.plots.canvas import (
     GUIDE,
     LINE,
@@ -36,7 +37,7 @@ def fitted_line(result: Result, alpha: float) -> "Figure":
     if result.effects:
         raise ValueError("with fixed effects each level has its own line; use plot() or plot_coef()")
     name, place, scale, offset = line_variable(result)
-    x, y, weights = np.concatenate([used_points(chunk.design, place) for chunk in result.rows()], axis=1)
+    x, y, weights = np.concatenate([used_points(chunk, place) for chunk in result.rows()], axis=1)
     if not len(x):
         raise ValueError("this fit has no rows to plot; see its status")
     x = x * scale + offset
@@ -64,7 +65,7 @@ def fitted_line(result: Result, alpha: float) -> "Figure":
 
 def along_axis(axes: "Axes", result: Result, name: str, *values: np.ndarray) -> tuple[np.ndarray, ...]:
     """A variable's values as the horizontal axis takes them, which shows dates if they are timestamps."""
-    if result.model.kinds.get(name) != TIME:
+    if result.model.kinds.get(name) != TIME or result.model.calendar:
         return values
     from matplotlib import dates
 
@@ -87,6 +88,8 @@ def _band(predictor: Predictor, chunk: Chunk) -> Interval:
 def line_variable(result: Result) -> tuple[str, int, float, float]:
     """The horizontal variable: its name, and the predictor, scale and offset that give its values."""
     model = result.model
+    if model.offset:
+        raise ValueError("a line cannot show an offset; subtract it on the left side, or use plot()")
     if len(model.predictors) == 1:
         return model.predictors[0], 0, 1.0, 0.0
     if len(model.numeric_columns) == 1 and not model.factors:
@@ -94,20 +97,26 @@ def line_variable(result: Result) -> tuple[str, int, float, float]:
         if name in model.plain_predictors:
             return name, model.plain_predictors[name], 1.0, 0.0
         for variable in model.variables:
-            if (
-                len(variable.suffixes) > 1 and variable.arguments[0].column == name
-            ):  # its first column is linear
-                (_, mean), (squares, _), *_ = model.learned.get(variable.key, [[1.0, 0.0]] * 2)
+            if len(variable.suffixes) > 1 and variable.arguments[0].column == name:
+                if isinstance(variable.transform, Spline):
+                    beside = [*model.hidden_columns, *model.time_columns]
+                    if name not in beside:
+                        continue
+                    return name, len(model.predictors) + beside.index(name), 1.0, 0.0
+                # A polynomial's first column is linear.
+                (_, mean), (squares, _), *_ = np.squeeze(model.learned.get(variable.key, [[1.0, 0.0]] * 2))
                 return name, model.predictors.index(f"{variable.label}[1]"), squares**0.5, mean
     raise ValueError(
-        "plot_line needs one term, or terms in one numeric column that include it or its poly(); "
+        "plot_line needs one term, or terms in one numeric column that include it, its poly() or its spline; "
         f"this model has {listing(model.predictors) or 'none'}, so use plot()"
     )
 
 
-def used_points(design: Design, place: int) -> np.ndarray:
-    """The used rows' predictor, response and weight."""
-    x, y = (block.floats().ravel() for block in (design.predictor(place), design.responses[0]))
+def used_points(chunk: Chunk, place: int) -> np.ndarray:
+    """The used rows' variable, response and weight. Hidden columns and times have places after the terms."""
+    design = chunk.design
+    (variable,) = columns_of([*design.predictors, *chunk.hidden, *chunk.times], [place])
+    x, y = (block.floats().ravel() for block in (variable, design.responses[0]))
     weights = design.weights.floats() if design.weights else np.ones(len(x))
     return np.stack([x, y, weights])[:, finite(x, y, np.where(weights > 0, 0.0, np.nan))]
 
@@ -122,4 +131,4 @@ def grid_chunk(result: Result, name: str, grid: np.ndarray) -> Chunk:
     if kind != NUMBER:
         microseconds = (grid * NANOSECONDS[model.time_unit] / 1000).astype(np.int64)
         grid = microseconds.view("M8[us]" if kind == TIME else "m8[us]")
-    return new_chunk(replace(model, zoned={}), as_frame({name: grid}), ())
+    return new_chunk(replace(model, zoned={}), as_frame({model.members(name)[0]: grid}), ())

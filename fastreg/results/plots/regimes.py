@@ -93,7 +93,7 @@ def _lines(
         states, *others = (States.of(chunk.design, Grouping.whole(chunk.design.rows)) for chunk in chunks)
         for other in others:
             states.absorb(np.zeros(1, np.int64), other)
-        x, y, _ = np.concatenate([used_points(chunk.design, place) for chunk in chunks], axis=1)
+        x, y, _ = np.concatenate([used_points(chunk, place) for chunk in chunks], axis=1)
         x = x * scale + offset
         grid = np.linspace(x.min(), x.max(), 200)
         design = grid_chunk(result, name, grid).design
