@@ -98,7 +98,7 @@ def _auxiliary_states(solution: Solution, added: int) -> States:
 
     def extended(traits: np.ndarray) -> np.ndarray:
         computed = np.broadcast_to(_COMPUTED_TRAITS, (*traits.shape[:-2], added + 1, len(_COMPUTED_TRAITS)))
-        return np.concatenate([traits[..., :shared, :], computed], axis=-2)
+        return np.ascontiguousarray(np.concatenate([traits[..., :shared, :], computed], axis=-2))
 
     values = empty_states(len(solution), states.columns + added)
     fit_traits = None if states.fit_traits is None else extended(states.fit_traits)
