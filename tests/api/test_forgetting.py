@@ -233,6 +233,31 @@ def test_a_trend_has_the_errors_that_the_manual_says():
     close(fit.bse.mean(axis=0) / fit.params.std(axis=0), [0.9, 1.4], 0.05)
 
 
+def test_own_predictors_and_weights(any_thresholds):
+    random = np.random.default_rng(6)
+    x, y, weights = random.uniform(1, 2, (3, 300, 5))
+    x[random.random(x.shape) < 0.1] = np.nan
+    windows = fr.rolling(y, {"x": x}, halflife=2, weights=weights)
+    stream = fr.Accumulator(halflife=2, axis=0).update(y, x[:, :, None], weights=weights).fit()
+    for place in range(5):
+        rows = pd.DataFrame({"x": x[:, place], "y": y[:, place], "w": weights[:, place]})
+        want = by_weights(rows, np.arange(300)[::-1] / 2, predictors="x", weights="w")
+        close(found(windows, (-1, place)), want, 1e-9)
+        close(found(stream, place), want, 1e-9)
+
+
+def test_subsets_offsets_and_placeholders(data):
+    options = {"halflife": "9h", "on": "t", "by": "g"}
+    formula = "y ~ {x} + offset({x} * z)"
+    more = {"subset": "w > 1", "each": {"x": ["a", "b"]}}
+    stream = fr.Accumulator(formula, **options, **more).update(data[300:]).update(data[:300]).fit()
+    latest = fr.rolling(formula, data, **options, **more).latest()
+    alike(latest, stream)
+    close(latest.predict(data), stream.predict(data))
+    rows = data.query("g == 's2' and w > 1").eval("y = y - b * z")
+    close(found(stream, (2, 1)), by_weights(rows, (rows.t.max() - rows.t) / (9 * HOUR), predictors="b"), 1e-9)
+
+
 def test_refusals(data):
     def stream(**options):
         return fr.Accumulator("y ~ a", **options)

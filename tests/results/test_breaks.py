@@ -15,7 +15,7 @@ from fastreg.inference import sup_f
 def by_refits(y, x, weights=None, trim=0.15, intercept=True):
     """The row that starts the second regime, and the statistic."""
     y = np.asarray(y, float)
-    weights = np.ones(len(y)) if weights is None else np.asarray(weights)
+    weights = np.ones(len(y)) if weights is None else np.asarray(weights, float)
     design = np.column_stack([np.ones((len(y), int(intercept))), np.asarray(x, float)])
     rows = np.flatnonzero(~np.isnan(y + design.sum(axis=1)) & (weights > 0))
     design, y = design[rows] * np.sqrt(weights[rows, None]), y[rows] * np.sqrt(weights[rows])
@@ -87,6 +87,13 @@ def test_no_intercept_and_many_responses(any_thresholds):
     x, y = random.normal(5, 1, (150, 2)), random.normal(3, 1, (150, 19)).astype(np.float32)
     y[random.random(y.shape) < 0.1] = np.nan
     agrees(fr.ols(y, x, intercept=False).breakpoint(), [by_refits(each, x, intercept=False) for each in y.T])
+
+
+def test_own_predictors_subsets_and_offsets(data, any_thresholds):
+    fit = fr.ols("y ~ {x} + offset({x} * z)", data, each={"x": ["a", "b"]}, subset="w > 1")
+    agrees(
+        fit.breakpoint(), [by_refits(data.y - data[name] * data.z, data[name], data.w > 1) for name in "ab"]
+    )
 
 
 def test_terms_aliased_in_a_regime_or_throughout(data, any_thresholds):
@@ -209,6 +216,9 @@ def test_plot_shows_each_regimes_line():
     assert [len(points.get_offsets()) for points in residuals.collections] == [cut, 120 - cut]
     for line, part in zip(lines.lines, [data[:cut], data[cut:]], strict=True):
         close(line.get_ydata(), np.polyval(np.polyfit(part.a, part.y, 1), line.get_xdata()))
+    own = fr.ols("y ~ {x}", data[::-1], on="t", each={"x": ["b", "a"]})["a"].plot_break().axes[1]
+    close(own.lines[1].get_xydata(), lines.lines[1].get_xydata())
+    assert len(fr.ols("y ~ a + offset(b)", data).plot_break().axes) == 1
     with pytest.raises(ValueError, match="each level has its own line"):
         fr.ols("y ~ a | c", fleet()).plot_line()
     assert len(fr.ols("y ~ a + b", fleet(), by="g")["s1"].plot_break().axes) == 1
