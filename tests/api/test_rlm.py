@@ -204,3 +204,28 @@ def test_what_has_no_meaning_is_refused(spiky):
         fr.rlm("y ~ a | g", spiky)
     with pytest.raises(ValueError, match="method"):
         fr.rlm("y ~ a", spiky, method="lts")
+
+
+@methods
+def test_predictors_and_weights_of_a_fits_own(spiky, method, tmp_path):
+    wide = spiky.assign(raw_p=spiky.a, raw_q=spiky.z.astype("f4"), w_p=spiky.w, w_q=1 / spiky.w)
+    wide.to_parquet(tmp_path / "wide.parquet", row_group_size=200)
+    for source in (wide, tmp_path / "wide.parquet"):
+        fit = fr.rlm("y ~ raw_{s} + b", source, by="g", weights="w_{s}", method=method)
+        for name in "pq":
+            want = fr.rlm(f"y ~ raw_{name} + b", wide, by="g", weights=f"w_{name}", method=method)
+            identical(fit[:, name], want)
+            close(fit[:, name].augment().weight, want.augment().weight, 0)
+    checks = fr.ols("y ~ raw_{s} + b", wide).diagnose()
+    close(checks.spike_shift[0], fr.ols("y ~ raw_p + b", wide).diagnose().spike_shift[0])
+    y, x = spiky[["y", "z"]].to_numpy(), spiky[["a", "b"]].to_numpy()
+    identical(fr.rlm(y, x[:, :, None], axis=0, method=method), fr.rlm(y[:, 1], x[:, 1], method=method), 1)
+
+
+def test_subsets_and_offsets(spiky):
+    fit = fr.rlm("y ~ a + offset(-b)", spiky, subset="w > 1")
+    rows = spiky[spiky.w > 1]
+    want = fr.rlm(rows.y + rows.b, rows.a)
+    same(fit, want)
+    close(fit.augment().weight[spiky.w > 1], want.augment().weight, 0, 1e-9)
+    close(fit.score(rows).bias, [np.nanmean(want.fittedvalues - rows.b - rows.y)])

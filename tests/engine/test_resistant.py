@@ -10,10 +10,6 @@ from support import close, same
 import fastreg as fr
 from fastreg import Status
 from fastreg.engine import resistant_search
-from fastreg.engine.design import Block, Design
-from fastreg.engine.grouping import Grouping
-from fastreg.engine.resistant import resistant_solution
-from fastreg.engine.states import States
 
 methods = pytest.mark.parametrize("method", ["MM", "huber"])
 TRUTH = [2, 0.7, 0.1]
@@ -153,21 +149,3 @@ def test_a_search_that_float64_misleads_is_flagged(rows):
     y, x, _ = rows
     x[:3] = 1e30  # in both predictors, which least squares then takes for one
     assert fr.rlm(y, x).status == Status.NOT_CONVERGED
-
-
-@pytest.mark.parametrize("is_mm", [True, False])
-def test_predictors_and_weights_of_a_fits_own(rows, is_mm):
-    from fastreg.engine.design import OwnColumn
-
-    y, x, noise = rows
-    responses = np.column_stack([y, x[:, 1] + noise**3])
-    weights = np.abs(x[::-1])
-    design = Design(400, [OwnColumn([Block(x)])], [Block(responses)], OwnColumn([Block(weights)]))
-    grouping = Grouping.whole(400)
-    ordinary = States.of(design, grouping).solve(True)
-    solution, _ = resistant_solution(design, grouping, np.zeros(1, np.int64), ordinary, is_mm)
-    for place in range(2):
-        want = fr.rlm(
-            responses[:, place], x[:, place], weights=weights[:, place], method="MM" if is_mm else "huber"
-        )
-        close([*solution.params[place], solution.sigma[place]], [*want.params, want.sigma], 0)

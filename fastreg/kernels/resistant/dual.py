@@ -48,7 +48,7 @@ class Dual(Linked):
 
     def _compile(self, cache: bool) -> Any:
         options: Any = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-        call = numba.njit([self.signature], cache=cache, **options)(self.function)
+        call: Any = numba.njit([self.signature], cache=cache, **options)(self.function)
         (compiled,) = call.overloads.values()
         return _Compiled(call, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
@@ -71,4 +71,7 @@ def _typeof_dual(kernel: Dual, _: object) -> types.Type:
 
 
 def dual(result: types.Type, *arguments: types.Type) -> Callable[[Function], Function]:
-    return lambda function: cast(Function, Dual(function, result(*arguments)))
+    def decorate(function: Function) -> Function:
+        return cast(Function, Dual(function, result(*arguments)))
+
+    return decorate
