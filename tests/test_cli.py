@@ -241,6 +241,8 @@ def test_update_starts_checks_and_resumes(data):
         (["state", "in.csv", "absent.csv"], "absent.csv"),
         (["state", "in.csv", *MODEL[:-3], "4D", "--on", "t"], "halflife is 3D in one"),
         (["state", "in.csv", "--by", "g"], "needs --formula"),
+        (["state", "in.csv", *MODEL, "--levels", "c=1,2"], "has --levels {}"),
+        (["other", "in.csv", "--formula", "y ~ g"], "--levels g=A,B"),
         (["other", "in.csv"], "give its --formula"),
         (["other", "bad.csv", *MODEL], "bad.csv"),
         (["fit", "in.csv"], "finished fit"),

@@ -117,14 +117,19 @@ def _resumed(path: str, described: fr.Accumulator | None) -> fr.Accumulator:
         raise TypeError(f"{path} was made from arrays, so it has no column names to find in a file")
     if described is None:
         return state
-    declared = [
-        {name: each.texts() for name, each in one._start.levels.items()}
-        for one in (state, described)
-        if one._start
-    ]
-    if declared[0] != declared[1]:
-        raise ValueError(f"these are different models: {path} has the levels {declared[0]!r:.150}")
+    for option, lists in _lists_of(state).items():
+        if lists != _lists_of(described)[option]:
+            raise ValueError(f"these are different models: {path} has --{option} {lists!r:.150}")
     return state + described  # which refuses any other difference
+
+
+def _lists_of(state: fr.Accumulator) -> dict[str, dict[str, list[str]]]:
+    """The options that a merge can compare only once both sides have rows."""
+    assert state._start is not None
+    return {
+        "levels": {name: labels.texts() for name, labels in state._start.levels.items()},
+        "each": {name: list(map(str, values)) for name, values in state._start.each.items()},
+    }
 
 
 @contextmanager

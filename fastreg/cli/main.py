@@ -43,6 +43,7 @@ def _as_flag(option: re.Match[str]) -> str:
 
 def _say(message: object) -> None:
     text = str(message).replace("fit(skip_nonfinite=True)", "show --skip-nonfinite")
+    text = re.sub(r"\b(levels|each)=\{['\"](.*?)['\"]: [^}]*\}", r"--\1 \2=A,B", text)
     print(f"fastreg: {printable(_OPTION.sub(_as_flag, text), 2000)}", file=sys.stderr)
 
 

@@ -155,6 +155,17 @@ def test_fits_that_cannot_be_tested(data):
     assert fr.ols("y ~ a", data[:0], by="g").breakpoint().empty
 
 
+def test_the_same_bits_on_one_thread(data, tiny_thresholds, monkeypatch):
+    def results():
+        windows = fr.rolling("y + z ~ a + b", data, by="g", halflife=0.7)
+        return fr.ols("y + z ~ a", data, by="g").breakpoint().iloc[:, 2:].to_numpy(), windows.bse
+
+    want = results()
+    monkeypatch.setenv("FASTREG_NUM_THREADS", "1")
+    for got, wanted in zip(results(), want, strict=True):
+        np.testing.assert_array_equal(got, wanted)
+
+
 def test_two_exact_regimes():
     x = np.arange(60.0)
     table = fr.ols(np.where(x < 25, 2 * x, 7 - x), x).breakpoint()
