@@ -114,4 +114,5 @@ KEY_SAMPLE = 1 << 17
 ROWS_FOR_THREADS = 1 << 15  # to convert columns side by side
 VALUES_A_PIECE = 1 << 16  # of a computed term, so that its steps stay in cache
 ROWS_FOR_NEIGHBOURS = 2048  # that are searched for a fill code's neighbours before all are
+VALUES_A_LAZY_BLOCK = 1 << 23  # of predictions, where the new rows' own blocks do not settle that
 MERGE_BRANCHES = 4  # of the tree in which Dask merges totals; a merge holds them all in memory

@@ -12,7 +12,7 @@ from fastreg.formula.binding import Options, bind
 from fastreg.formula.learning import learn
 from fastreg.inference.classical import Sums
 from fastreg.na_values import NaValues, NaValuesLike
-from fastreg.results import solving
+from fastreg.results import row_arrays, solving
 from fastreg.results.axes import Groups
 from fastreg.results.batch import Batch
 from fastreg.results.fit import Fit
@@ -97,6 +97,7 @@ def ols(
     result.rows = rows
     request = Request(model, result.solution, solved_rows, maxlags or 0, result.effects)
     result.robust = standard_errors.KINDS[kind](request)
+    row_arrays.keep_lazy(result, source)
     solving.warn_of(result, totals.undefined, causes)
     return Fit(result)
 

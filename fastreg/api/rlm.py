@@ -11,7 +11,7 @@ from fastreg.fitting.standard_errors import CLASSICAL
 from fastreg.formula.binding import Options, bind
 from fastreg.formula.learning import learn
 from fastreg.na_values import NaValues, NaValuesLike
-from fastreg.results import solving
+from fastreg.results import row_arrays, solving
 from fastreg.results.axes import Groups
 from fastreg.results.batch import Batch
 from fastreg.results.fit import Fit
@@ -76,6 +76,7 @@ def rlm(
     )
     if (solution.status & ~ordinary.status & _OF_MOST_ROWS.value).any():
         causes = [*causes, _STUCK]
+    row_arrays.keep_lazy(result, source)
     solving.warn_of(result, totals.undefined, causes)
     return Fit(result)
 

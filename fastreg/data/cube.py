@@ -8,6 +8,7 @@ import numpy as np
 from fastreg.data import model_calendars
 from fastreg.data.adapters import UserData, as_column, is_instance
 from fastreg.data.calendar_parts import calendar_part, split_part
+from fastreg.data.coordinates import Coordinates
 from fastreg.data.layout import AxisLike
 from fastreg.data.source import Axis
 from fastreg.errors import listing, unknown
@@ -15,7 +16,6 @@ from fastreg.errors import listing, unknown
 if TYPE_CHECKING:
     import xarray as xr
 
-Coordinates = dict[str, tuple[tuple[str, ...], np.ndarray]]  # each one's dimensions and values
 Sizes = Mapping[Hashable, int]
 
 
@@ -94,12 +94,7 @@ class Cube:
 
     @property
     def coords(self) -> Coordinates:
-        """Those of the cells, other than the axes."""
-        return {
-            str(name): (tuple(map(str, coord.dims)), plain_labels(coord))
-            for name, coord in self.responses.coords.items()
-            if not set(self.row_dims) & set(coord.dims) and name not in self.responses.dims
-        }
+        return Coordinates.of(self.responses, self.row_dims)
 
     def looked_up(self, value: UserData) -> UserData:
         return variable_of(self._holder, value) if isinstance(value, str) else value

@@ -17,7 +17,7 @@ from fastreg.data.alignment import misaligned
 from fastreg.data.column import CATEGORY, TEXT, Column
 from fastreg.data.frame import Frame
 from fastreg.data.libraries import as_frame
-from fastreg.data.source import Outcome, Source, changed
+from fastreg.data.source import Blocks, Outcome, Source, changed
 from fastreg.engine.checksum import checksum
 from fastreg.engine.threads import single_threaded, thread_count
 from fastreg.files import Role
@@ -73,7 +73,7 @@ class DaskSource(Source):
     def _select_stored(self, roles: Mapping[str, Role]) -> None:
         self.check_names(list(roles))
         if isinstance(self._data, Mapping):
-            self._grid = _cut_arrays(self._data, self._splits_cells)
+            self._grid, self._heights, self._strips = _cut_arrays(self._data, self._splits_cells)
             self._to_frame = partial(_frame_of_columns, self.na_values)
         else:
             self._data = self._data[[label for label in self._data.columns if str(label) in roles]]
@@ -133,6 +133,26 @@ class DaskSource(Source):
                     if found != self._checksums[place]:
                         raise changed()
                 yield blocks
+
+    def blocks(self) -> Blocks | None:
+        if not isinstance(self._data, Mapping):
+            return None
+        to_frame = self._to_frame
+        names = list(self._stored)
+
+        def checked(block: Columns, expected: int | None) -> Frame:
+            frame = to_frame(block)
+            if expected is not None and _checksum(frame, names) != expected:
+                raise changed()
+            return frame
+
+        unknown: list[list[int | None]] = [[None] * len(row) for row in self._grid]
+        checksums = self._checksums or unknown
+        frames = [
+            [_task(checked, *each) for each in zip(*row, strict=True)]
+            for row in zip(self._grid, checksums, strict=True)
+        ]
+        return Blocks(frames, self._heights, self._strips)
 
     def loaded(self) -> Source:
         if not isinstance(self._data, Mapping):
@@ -196,7 +216,7 @@ def _like(values: UserData) -> np.ndarray:
     )
 
 
-def _cut_arrays(columns: Columns, splits_cells: bool) -> "list[list[Delayed]]":
+def _cut_arrays(columns: Columns, splits_cells: bool) -> Blocks:
     """The columns of cells are cut across too, but only along their next axis, to keep their order."""
     flat = [column for own in columns.values() for column in own]
     if len(flat[0].shape) > 1 and not flat[0].names:
@@ -232,13 +252,14 @@ def _cut_arrays(columns: Columns, splits_cells: bool) -> "list[list[Delayed]]":
         )
         return {name: list(itertools.islice(found, count)) for name, count in counts.items()}
 
-    return [
+    grid = [
         [
             _task(assemble, cells.start, *(own[place % len(own)] for own in row))
             for place, cells in enumerate(strips)
         ]
         for row in zip(*map(blocks, flat), strict=True)
     ]
+    return Blocks(grid, heights, [range(each.start * inner, each.stop * inner) for each in strips if widths])
 
 
 def _slices(sizes: Sequence[int]) -> list[slice]:

@@ -25,6 +25,14 @@ class Axis(NamedTuple):
     labels: np.ndarray
 
 
+class Blocks(NamedTuple):
+    """Frames, or Dask tasks that give them: a list for each chunk of rows, with one for each strip of cells."""
+
+    frames: Sequence[Sequence[UserData]]
+    heights: Sequence[int]
+    strips: Sequence[range]  # none if each frame has all the cells
+
+
 def changed() -> ValueError:
     return ValueError(
         "the data has changed since it was fitted, so results for its rows cannot be given; fit it again"
@@ -134,6 +142,10 @@ class Source:
     ) -> list[Outcome]:
         """The merged outcome of all chunks, for each block of responses that is read on its own."""
         return [merge(self.map(work))]
+
+    def blocks(self) -> Blocks | None:
+        """If its rows are lazy, and their number is known."""
+        return None
 
     def loaded(self) -> "Source":
         """The selected columns in memory, for work that needs all rows at once."""

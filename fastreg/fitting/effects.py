@@ -72,8 +72,8 @@ class Effects:
         every_cell = np.arange(len(self.group_of))
         states = None
         for chunk in chunks:
-            cells = Grouping(chunk.design.rows, len(every_cell), codes=self.cells_of(chunk, chunk.codes)[0])
-            more = States.of(chunk.design, cells)
+            (codes,) = self.cells_of(chunk, chunk.codes)
+            more = States.of(chunk.design, Grouping(chunk.design.rows, len(every_cell), codes=codes))
             if states is None:
                 states = more
             else:

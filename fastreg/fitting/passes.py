@@ -104,11 +104,16 @@ def _read_again(
     for chunk, digest in source.read(with_digest):
         if digest != next(expected, None):
             raise changed()
-        if labels is not None and chunk.labels is not None:
-            chunk = chunk._replace(positions=labels.find(chunk.labels))
-        yield chunk
+        yield placed_in(labels, chunk)
     if next(expected, None) is not None:
         raise changed()
+
+
+def placed_in(labels: Labels | None, chunk: Chunk) -> Chunk:
+    """The chunk with its groups' positions among these."""
+    if labels is None or chunk.labels is None:
+        return chunk
+    return chunk._replace(positions=labels.find(chunk.labels))
 
 
 def of_group(rows: Rows, position: int) -> Rows:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg.data.adapters import UserData
-from fastreg.data.cube import Coordinates
+from fastreg.data.coordinates import Coordinates
 from fastreg.data.layout import AxisLike
 from fastreg.data.source import Axis
 from fastreg.data.time_units import time_unit_of
@@ -37,7 +37,7 @@ class Responses(NamedTuple):
 
     name: str = "y"  # of the only one, or of the array that holds them
     axes: tuple[Axis, ...] = ()
-    coords: Coordinates | None = None  # xarray's, other than the axes
+    coords: Coordinates | None = None  # for xarray input
 
 
 def column_names(option: str, value: UserData, several: bool = False) -> list[str]:

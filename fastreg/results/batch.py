@@ -8,7 +8,7 @@ import numpy as np
 
 from fastreg.data.adapters import UserData, is_instance
 from fastreg.data.alignment import only_counts
-from fastreg.data.cube import Coordinates
+from fastreg.data.coordinates import Coordinates
 from fastreg.data.frame import PANDAS
 from fastreg.data.source import Axis
 from fastreg.errors import unknown
@@ -26,7 +26,7 @@ class Batch:
     leading: Groups = Groups()
     response: str = "y"  # the name of the only one, or of the array that holds them
     axes: tuple[Axis, ...] = ()
-    coords: Coordinates | None = None  # xarray's, other than the axes
+    coords: Coordinates | None = None  # for xarray input
     library: str = PANDAS  # in which tables come
     chosen: tuple[str, ...] = ()  # the selections that led here, in words
 
@@ -68,8 +68,14 @@ class Batch:
 
         places = np.unravel_index(responses, self.response_shape) if self.axes else ()
         return {
-            axis.name: pa.array(axis.labels).take(own) for axis, own in zip(self.axes, places, strict=True)
+            name: pa.array(labels).take(own)
+            for axis, own in zip(self.axes, places, strict=True)
+            for name, labels in self.levels_of(axis).items()
         }
+
+    def levels_of(self, axis: Axis) -> dict[str, np.ndarray]:
+        """An axis's labels, or those of each level if it is stacked."""
+        return (self.coords and self.coords.levels_of(axis.name)) or {axis.name: axis.labels}
 
     def columns(self, fits: np.ndarray) -> "list[tuple[str, np.ndarray | pa.Array]]":
         """All that names some fits."""
@@ -148,10 +154,7 @@ class Batch:
         own = axis - len(self.leading.shape)
         name, labels = self.axes[own]
         axes = (*self.axes[:own], self.axes[own]._replace(labels=labels[places]), *self.axes[own + 1 :])
-        coords = {
-            key: (dims, values.take(places, dims.index(name)) if name in dims else values)
-            for key, (dims, values) in (self.coords or {}).items()
-        }
+        coords = self.coords and self.coords.take(name, places)
         responses = np.arange(self.n_responses).reshape(self.response_shape).take(places, own)
         return replace(self, axes=axes, coords=coords), responses.ravel()
 
@@ -160,13 +163,7 @@ class Batch:
         own = axis - len(self.leading.shape)
         batch, responses = self.take_responses(axis, np.array([place]))
         name, (label,) = batch.axes[own]
-        coords = {
-            key: (
-                tuple(each for each in dims if each != name),
-                values.take(0, dims.index(name)) if name in dims else values,
-            )
-            for key, (dims, values) in (batch.coords or {}).items()
-        }
+        coords = self.coords and self.coords.take(name, int(place))
         batch = replace(batch, axes=self.axes[:own] + self.axes[own + 1 :], coords=coords)
         if name != "response":
             return replace(batch, chosen=(*self.chosen, f"{name} = {label}")), responses

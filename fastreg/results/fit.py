@@ -15,13 +15,13 @@ from fastreg.results import (
     agreement,
     archive,
     breaks,
-    by_row,
+    datasets,
     effects,
     hypothesis,
     latest,
     migration,
     nesting,
-    prediction,
+    row_arrays,
     scoring,
     selection,
     spelling,
@@ -46,7 +46,8 @@ Floats = NDArray[np.float64]
 class Fit:
     """The result of `ols`, `rlm`, `rolling` or `Accumulator.fit`.
 
-    Statistics have the batch's `shape`, with a last axis of terms where they have one.
+    Statistics have the batch's `shape`, with a last axis of terms where they have one. For xarray
+    input, residuals, fitted values and predictions are `DataArray`s, which are lazy if the input is.
     """
 
     __slots__ = ("__weakref__", "_result", "_shaped")
@@ -235,12 +236,12 @@ class Fit:
     @property
     def resid(self) -> Floats:
         """Residuals in the input's order, with NaN at dropped rows. This rereads the input."""
-        return by_row.rows_first(self._result, by_row.own_rows(self._result, ["resid"]).values["resid"])
+        return row_arrays.of_own_rows(self._result, "resid")
 
     @property
     def fittedvalues(self) -> Floats:
         """Fitted values in the input's order, with NaN at dropped rows. This rereads the input."""
-        return by_row.rows_first(self._result, by_row.own_rows(self._result, ["fitted"]).values["fitted"])
+        return row_arrays.of_own_rows(self._result, "fitted")
 
     def predict(self, new: UserData = None, *, by: UserData = None, on: UserData = None) -> Floats:
         """Predict new rows, or the fitted ones, each from its own group's model.
@@ -248,7 +249,7 @@ class Fit:
         Columns are matched by name. For a model made from arrays, pass the keys in `by` and any times in
         `on`. A rolling fit predicts each row from the latest window that ends before it.
         """
-        return prediction.predict(self._result, new, by, on)
+        return row_arrays.predict(self._result, new, by, on)
 
     def predict_interval(
         self,
@@ -264,7 +265,7 @@ class Fit:
 
         A weighted model takes the new observations' weights from its column of them, or else from `weights`.
         """
-        return prediction.predict_interval(self._result, new, kind, alpha, weights, by, on)
+        return row_arrays.predict_interval(self._result, new, kind, alpha, weights, by, on)
 
     def t_test(
         self, term: UserData, value: ArrayLike = 0, alternative: str = "two-sided", alpha: float = 0.05
@@ -348,9 +349,9 @@ class Fit:
         """
         return breaks.table(self._result, trim)
 
-    def to_xarray(self) -> "xr.Dataset":
-        """The estimates and statistics as a labelled `xarray.Dataset`."""
-        return tables.to_xarray(self._result)
+    def to_xarray(self, adjust: str | None = None) -> "xr.Dataset":
+        """The estimates and statistics as a labelled `xarray.Dataset`. `adjust` is as for `tidy`."""
+        return datasets.of_fit(self._result, adjust)
 
     def summary(self) -> Text:
         """R's summary for one fit; for a batch, an overview with the flagged fits."""

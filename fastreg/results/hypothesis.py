@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,11 +10,14 @@ from numpy.typing import ArrayLike
 from fastreg.data.adapters import UserData
 from fastreg.inference import classical, distributions, wald
 from fastreg.inference.wald import Combination
-from fastreg.results import formatting, restrictions, tables
+from fastreg.results import datasets, formatting, restrictions, tables
 from fastreg.results.batch import Batch
 from fastreg.results.formatting import Text, number, printable
 from fastreg.results.result import Result
 from fastreg.results.summary import formula_of
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 _COLUMNS = {
     "estimate": "estimate", "statistic": "statistic", "df_num": "df_num", "df": "df", "pvalue": "p_value",
@@ -55,14 +59,21 @@ class Test:
     def _fields(self) -> tuple[str, ...]:
         return _T_FIELDS if self.df_num is None else _F_FIELDS
 
+    def _columns(self, adjust: str | None) -> dict[str, np.ndarray]:
+        columns = {name: np.array(getattr(self, name)).ravel() for name in self._fields}
+        if adjust is not None:
+            adjusted = distributions.adjust_pvalues(columns["pvalue"][:, None], str(adjust).lower())
+            columns["p_adjusted"] = adjusted.ravel()
+        return columns
+
     def tidy(self, adjust: str | None = None) -> tables.Table:
         """A row for each test. `adjust` ("bh", "holm", "bonferroni") adds `p_adjusted`."""
-        columns = {_COLUMNS[name]: np.array(getattr(self, name)) for name in self._fields}
-        if adjust is not None:
-            columns["p_adjusted"] = distributions.adjust_pvalues(
-                np.reshape(self.pvalue, (-1, 1)), str(adjust).lower()
-            )
+        columns = {_COLUMNS.get(name, name): values for name, values in self._columns(adjust).items()}
         return tables.per_fit(self._batch, columns)
+
+    def to_xarray(self, adjust: str | None = None) -> "xr.Dataset":
+        """The statistics as a labelled `xarray.Dataset`. `adjust` is as for `tidy`."""
+        return datasets.of_batch(self._batch, self._columns(adjust))
 
     def __repr__(self) -> str:
         lines = ["", f"\t{self.method}", "", f"data:  {printable(self.subject, 200)}"]

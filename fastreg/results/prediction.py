@@ -65,19 +65,24 @@ class Predictor:
         self._failures: list[int] = []  # lists, since chunks are predicted on several threads
         self._fills: list[Mark] = []
 
-    def predict(self, new: UserData, by: UserData, on: UserData) -> RowValues:
-        if new is None:
-            if (
-                by is not None
-                or on is not None
-                or self._weights_column not in (None, self._result.model.weights)
-            ):
-                raise TypeError("by=, on= and a column of weights describe new rows; give those too")
-            return joined(map(self._of_own_rows, self._result.rows()))
-        source, keys = self._bind(new, by, on)
-        return joined(source.read(lambda frame: self._of_frame(frame, keys)))
+    def check_own_rows(self, by: UserData, on: UserData) -> None:
+        names_column = self._weights_column not in (None, self._result.model.weights)
+        if by is not None or on is not None or names_column:
+            raise TypeError("by=, on= and a column of weights describe new rows; give those too")
 
-    def _bind(
+    def of_own_rows(self) -> RowValues:
+        return joined(map(self.of_own_chunk, self._result.rows()))
+
+    def of_source(self, source: Source, keys: Sequence[str]) -> RowValues:
+        return joined(source.read(lambda frame: self.of_frame(frame, keys)))
+
+    def finished(self, rows: RowValues) -> Sequence[np.ndarray]:
+        """The predictions, or else the fields of an `Interval`, after any warning."""
+        arrays = self.intervals(rows) if self._kind else [rows_first(self._result, rows.values["fitted"])]
+        self.warn()
+        return arrays
+
+    def bind(
         self,
         new: UserData,
         by: UserData,
@@ -108,7 +113,7 @@ class Predictor:
             )
         return source, [*model.by, *(name for name in keys if name in source.roles)]
 
-    def _of_own_rows(self, chunk: Chunk) -> RowValues:
+    def of_own_chunk(self, chunk: Chunk) -> RowValues:
         weights = chunk.design.weights if self._weights_column else None
         codes, lost = self._result.batch.leading.route_own(chunk)
         rows = self.at(chunk._replace(design=chunk.design.without_responses(), unseen=0), codes, lost)
@@ -116,7 +121,7 @@ class Predictor:
             rows.values["weight"] = np.atleast_2d(weights.floats().T)
         return rows
 
-    def _of_frame(self, frame: Frame, keys: Sequence[str]) -> RowValues:
+    def of_frame(self, frame: Frame, keys: Sequence[str]) -> RowValues:
         result = self._result
         leading = result.batch.leading
         chunk = new_chunk(result.model, frame, keys)
@@ -188,12 +193,12 @@ class Predictor:
         result = self._result
         if not result.model.named:
             raise TypeError("this model was made from arrays, so it has no column names to find in a file")
-        source, keys = self._bind(files, None, None, keep)
+        source, keys = self.bind(files, None, None, keep)
         responses = result.batch.n_responses
         prefixes = [f"{name}_" for name in Batch(axes=result.batch.axes).names(np.arange(responses))]
 
         def table_of(frame: Frame) -> "pa.Table":
-            rows = self._of_frame(frame, keys)
+            rows = self.of_frame(frame, keys)
             fields = self.intervals(rows)._asdict() if self._kind else {"fit": rows.values["fitted"].T}
             columns = {
                 prefix + name: values.reshape(frame.rows, responses)[:, place]
@@ -213,7 +218,7 @@ def _checked(name: str, weights: np.ndarray) -> np.ndarray:
     return weights
 
 
-def _predict_few(result: Result, new: UserData) -> np.ndarray | None:
+def predict_few(result: Result, new: UserData) -> np.ndarray | None:
     """The short way for a few plain rows and one fit. It declines whatever might need a warning."""
     model = result.model
     if result.batch.shape or result.batch.chosen or model.na_values is not NO_CODES:
@@ -228,21 +233,3 @@ def _predict_few(result: Result, new: UserData) -> np.ndarray | None:
         return None
     values, failed = evaluate(Design(len(matrix), [Block(matrix)]), None, result.solution, ["fitted"])
     return None if failed else values["fitted"][0]
-
-
-def predict(result: Result, new: UserData, by: UserData, on: UserData) -> np.ndarray:
-    if by is on is None and (fitted := _predict_few(result, new)) is not None:
-        return fitted
-    predictor = Predictor(result)
-    rows = predictor.predict(new, by, on)
-    predictor.warn()
-    return rows_first(result, rows.values["fitted"])
-
-
-def predict_interval(
-    result: Result, new: UserData, kind: str, alpha: float, weights: UserData, by: UserData, on: UserData
-) -> Interval:
-    predictor = Predictor(result, str(kind), alpha, weights)
-    interval = predictor.intervals(predictor.predict(new, by, on))
-    predictor.warn()
-    return interval

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from fastreg.data.adapters import UserData
+from fastreg.data.frame import Frame
 from fastreg.engine.solution import Solution, frozen
 from fastreg.errors import unknown
 from fastreg.fitting.effects import Effects
@@ -20,6 +22,10 @@ from fastreg.results import baselines
 from fastreg.results.batch import Batch
 from fastreg.results.spelling import bare
 from fastreg.results.status import Status
+
+BlockWork = Callable[
+    ["Result", Frame], Sequence[np.ndarray]
+]  # from some responses' fits, arrays (row, response)
 
 
 @dataclass(eq=False)
@@ -37,6 +43,8 @@ class Result:
     effects: Effects | None = None
     forgetting: Forgetting | None = None
     resistant: str | None = None  # the method, for a fit from `rlm`
+    # For a lazy cube: so many quantities from work on its blocks, as a Dask array (quantity, row, response)
+    lazily: Callable[[BlockWork, int], UserData] | None = None
 
     def need_least_squares(self, purpose: str) -> None:
         if self.resistant:

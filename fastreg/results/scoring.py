@@ -71,16 +71,16 @@ class _Scorer(Predictor):
         model = _model_of_responses(self._result)
         needed = [*model.response_columns, *filter(None, [weights])]
         weights = weights or self._result.model.weights
-        source, keys = self._bind(new, by, on, numbers=needed, if_present=[weights] if weights else [])
+        source, keys = self.bind(new, by, on, numbers=needed, if_present=[weights] if weights else [])
         model = replace(model, weights=weights if weights in source.roles else None)
         return source.read(
-            lambda frame: _scored(model, fitting_chunk(model, frame), self._of_frame(frame, keys))
+            lambda frame: _scored(model, fitting_chunk(model, frame), self.of_frame(frame, keys))
         )
 
     def of_values(self, new: UserData, y: UserData, by: UserData, on: UserData, weights: UserData) -> _Scored:
         """Where the responses are given apart."""
         result = self._result
-        predicted = self.predict(new, by, on)
+        predicted = self.of_source(*self.bind(new, by, on))
         rows = predicted.values["fitted"].shape[1]
         if predicted.row_labels is not None:
             common_index({"new": predicted.row_labels.to_series(), "y": y})

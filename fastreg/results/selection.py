@@ -49,7 +49,7 @@ def take_positions(result: Result, positions: np.ndarray, leading: Groups) -> Re
 
     Its positions are the listed ones, in order. Windows of different groups may become plain groups.
     """
-    part = _of_fits(result, positions, np.arange(result.batch.n_responses))
+    part = of_fits(result, positions, np.arange(result.batch.n_responses))
     part.batch = replace(result.batch, leading=leading)
     part.model = _of_groups(result.model, positions)
     part.count_rows = result.sizes[positions].copy
@@ -107,6 +107,8 @@ def _places_of(batch: Batch, axis: int, key: UserData) -> np.ndarray:
 
 def _take(result: Result, axis: int, places: np.ndarray) -> Result:
     batch = result.batch
+    if np.array_equal(places, np.arange(batch.shape[axis])):
+        return result
     if axis < len(batch.leading.shape):
         return take_positions(result, places, batch.leading.take(places))
     return _of_responses(result, *batch.take_responses(axis, places))
@@ -117,7 +119,7 @@ def _at(result: Result, axis: int, place: int) -> Result:
     batch = result.batch
     if axis >= len(batch.leading.shape):
         return _of_responses(result, *batch.at_response(axis, place))
-    part = _of_fits(result, np.array([place]), np.arange(batch.n_responses))
+    part = of_fits(result, np.array([place]), np.arange(batch.n_responses))
     part.batch = batch.at_position(place)
     part.model = result.model.of_group(place)
     part.count_rows = result.sizes[[place]].copy
@@ -127,14 +129,16 @@ def _at(result: Result, axis: int, place: int) -> Result:
 
 
 def _of_responses(result: Result, batch: Batch, responses: np.ndarray) -> Result:
-    part = _of_fits(result, np.arange(len(result.sizes)), responses)
+    part = of_fits(result, np.arange(len(result.sizes)), responses)
     part.batch = batch
     part.model = result.model.of_responses(responses)
     part.rows = passes.of_responses(result.rows, responses)
+    if lazily := result.lazily:
+        part.lazily = lambda work, quantities: lazily(work, quantities)[:, :, responses]
     return part
 
 
-def _of_fits(result: Result, positions: np.ndarray, responses: np.ndarray) -> Result:
+def of_fits(result: Result, positions: np.ndarray, responses: np.ndarray) -> Result:
     """A copy in which all that has an entry for each fit is cut down."""
     fits = (positions[:, None] * result.batch.n_responses + responses).ravel()
     find = result.forgetting and not result.solution.has_states and result.forgetting.states_at
@@ -145,6 +149,7 @@ def _of_fits(result: Result, positions: np.ndarray, responses: np.ndarray) -> Re
         robust=result.robust and result.robust.take(fits),
         filled=None if result.filled is None else result.filled[fits],
         effects=result.effects and result.effects.take(positions, responses),
+        lazily=None,
     )
     part.rebased = [(coefficients, mask[fits]) for coefficients, mask in result.rebased]
     return part

@@ -23,6 +23,7 @@ from fastreg.fitting.totals import Totals
 from fastreg.formula.model import Model
 from fastreg.inference.covariance import Robust
 from fastreg.na_values import NaValues
+from fastreg.results import saved_coordinates
 from fastreg.results.axes import Groups, Windows
 from fastreg.results.batch import Batch
 from fastreg.results.result import Result
@@ -119,9 +120,7 @@ def pack_batch(packed: Packed, batch: Batch) -> Json:
         "only": packed.put_labels("only", leading.only),
         "response": batch.response,
         "axes": {axis.name: packed.put("axis", axis.labels) for axis in batch.axes},
-        "coords": {
-            name: [dims, packed.put("coord", values)] for name, (dims, values) in (batch.coords or {}).items()
-        },
+        **saved_coordinates.pack(packed, batch.coords),
         "library": batch.library,
         "chosen": batch.chosen,
     }
@@ -145,7 +144,7 @@ def unpack_batch(packed: Packed, entry: Json) -> Batch:
             **entry["windows"],
         )
     axes = tuple(Axis(name, packed.arrays[array]) for name, array in entry["axes"].items())
-    coords = {name: (tuple(dims), packed.arrays[array]) for name, (dims, array) in entry["coords"].items()}
+    coords = saved_coordinates.unpack(packed, entry)
     is_absent = entry["library"] == POLARS and not importlib.util.find_spec(POLARS)
     return Batch(
         leading,

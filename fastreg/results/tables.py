@@ -7,7 +7,6 @@ import numpy as np
 
 from fastreg.data.frame import PANDAS, POLARS
 from fastreg.data.labels import Labels
-from fastreg.errors import optional
 from fastreg.inference import anova
 from fastreg.inference.distributions import adjust_pvalues
 from fastreg.results import by_row, checks
@@ -20,7 +19,6 @@ from fastreg.results.status import Status, word_for
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
-    import xarray as xr
 
 Table = Any  # a pandas, polars or Arrow table, as the input was
 _WORDS = [word_for(status) for status in range(1 << len(Status))]
@@ -163,36 +161,3 @@ def matrices(library: str, groups: Labels | None, names: Sequence[str], values: 
     keys = make_table(library, labels, {})
     index = keys.set_index(list(keys.columns)).index.set_names([*keys.columns[:-1], None])
     return pd.DataFrame(stacked, index, list(names), copy=False)
-
-
-def to_xarray(result: Result) -> "xr.Dataset":
-    xr = optional("xarray", "to_xarray()")
-    batch = result.batch
-    by_term = {
-        "params": result.params,
-        "bse": result.bse,
-        "tvalues": result.tvalues,
-        "pvalues": result.pvalues,
-    }
-    by_fit = {"nobs": result.nobs, "n_dropped": result.n_dropped, "status": result.status} | result.scalars()
-
-    def free(name: str) -> str:
-        return f"{name}_" if name in ("term", *by_term, *by_fit) else name
-
-    dims = [free(axis.name) for axis in batch.axes]
-    coords: dict[str, object] = {"term": result.model.terms}
-    coords |= {free(axis.name): axis.labels for axis in batch.axes}
-    coords |= {
-        free(name): (tuple(map(free, own)), values) for name, (own, values) in (batch.coords or {}).items()
-    }
-    if batch.leading.shape:
-        dims.insert(0, free(batch.leading.dimension))
-        labels = batch.leading.columns(np.arange(batch.shape[0]))
-        coords |= {free(name): (dims[0], np.asarray(values)) for name, values in labels.items()}
-    variables = {name: ([*dims, "term"], np.array(batch.shaped(values))) for name, values in by_term.items()}
-    variables |= {name: (dims, np.array(batch.shaped(values))) for name, values in by_fit.items()}
-    attrs = {"time_unit": result.model.time_unit_name} if result.model.uses_time else {}
-    dataset = xr.Dataset(variables, coords, attrs)
-    dataset["status"].attrs["flag_masks"] = [flag.value for flag in Status]
-    dataset["status"].attrs["flag_meanings"] = " ".join(str(flag.name) for flag in Status)
-    return dataset

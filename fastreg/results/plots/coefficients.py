@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastreg.data.column import DURATION, TIME
+from fastreg.data.source import Axis
 from fastreg.data.time_units import UNIT_NAMES
 from fastreg.results.axes import Groups, Windows
 from fastreg.results.batch import Batch
@@ -46,8 +47,8 @@ def across_batch(result: Result, term: str | int | None, alpha: float, group: ob
     label = f"{name}, with {level}"
     if isinstance(batch.leading, Windows):
         return _over_time(batch, batch.leading, values, group, label, title_of(result))
-    if not batch.leading.shape and len(batch.axes) == 2:
-        return _map(batch, values[0], name, title_of(result))
+    if directions := _directions_of_map(batch):
+        return _map(directions, values[0], name, title_of(result))
     if values.shape[1] <= _MOST_LABELS:
         return _labelled(values, _names(result, np.arange(values.shape[1])), label, title_of(result))
     return _ranked(result, values, label, title_of(result))
@@ -184,29 +185,48 @@ def _over_time(
     return finished(figure)
 
 
-def _map(batch: Batch, estimates: np.ndarray, term: str, title: str) -> "Figure":
+def _directions_of_map(batch: Batch) -> list[Axis] | None:
+    """Each fit's two coordinates, if just two remain without the dimensions of one place, and unstacked."""
+    if batch.leading.shape not in ((), (1,)) or not batch.axes:
+        return None
+    places = np.unravel_index(np.arange(batch.size), batch.response_shape)
+    found = []
+    for axis, own in zip(batch.axes, places, strict=True):
+        if len(axis.labels) > 1 or len(batch.axes) == 2:
+            levels = batch.levels_of(axis).items()
+            found += [Axis(_captioned(batch, name), _as_numbers(labels)[own]) for name, labels in levels]
+    return found if len(found) == 2 else None
+
+
+def _captioned(batch: Batch, name: str) -> str:
+    known = batch.coords and batch.coords.variables.get(name)
+    return f"{name} ({known.attrs['units']})" if known and "units" in known.attrs else name
+
+
+def _as_numbers(labels: np.ndarray) -> np.ndarray:
+    """Other labels count in the order in which they first come."""
+    if labels.dtype.kind in "fiu":
+        return labels
+    _, firsts, kinds = np.unique(labels, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[kinds]
+
+
+def _map(directions: list[Axis], estimates: np.ndarray, term: str, title: str) -> "Figure":
     figure, axes = new_figure(1, 1, (8, 5))
-    up, across = (
-        axis.labels if axis.labels.dtype.kind in "fiu" else np.arange(len(axis.labels)) for axis in batch.axes
-    )
+    (up, rows), (across, columns) = (np.unique(each.labels, return_inverse=True) for each in directions)
+    grid = np.full((len(up), len(across)), np.nan)
+    grid[rows, columns] = estimates
     low, high = np.nanquantile(estimates, [0.01, 0.99]) if np.isfinite(estimates).any() else (0, 1)
     scale = (
         {"cmap": "RdBu_r", "vmin": min(low, -high), "vmax": max(high, -low)}
         if low < 0 < high
         else {"vmin": low, "vmax": high}
     )
-    rows, columns = np.argsort(up), np.argsort(across)
-    mesh = axes.pcolormesh(
-        across[columns],
-        up[rows],
-        estimates.reshape(batch.shape)[np.ix_(rows, columns)],
-        rasterized=True,
-        **scale,
-    )
+    mesh = axes.pcolormesh(across, up, grid, rasterized=True, **scale)
     figure.colorbar(mesh, label=plain(term), extend="both")
     axes.set(
-        xlabel=plain(batch.axes[1].name),
-        ylabel=plain(batch.axes[0].name),
+        xlabel=plain(directions[1].name),
+        ylabel=plain(directions[0].name),
         title=plain(title),
         facecolor="#bbbbbb",
     )
