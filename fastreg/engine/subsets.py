@@ -45,8 +45,8 @@ def _check_size(widths: list[int], most: int) -> None:
 
     if too_large := next((size for size in range(1, most + 1) if not is_allowed(size)), None):
         raise ValueError(
-            f"best_subsets may have to try every subset, and {len(widths):,} terms of {sum(widths):,} columns have "
-            f"too many; pass max_terms={too_large - 1}, or fit fewer terms"
+            f"best_subsets may have to try every subset, and {len(widths):,} terms "
+            f"of {sum(widths):,} columns have too many; pass max_terms={too_large - 1}, or fit fewer terms"
         )
 
 

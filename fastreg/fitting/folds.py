@@ -5,24 +5,25 @@ A cell is one group's rows in one fold. Folds that a column labels are the model
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
-from fastreg.data.column import Column
+from fastreg.data.column import TEXT, Column
 from fastreg.data.frame import Frame
 from fastreg.data.labels import Labels
 from fastreg.data.source import Source
-from fastreg.engine.design import Block, Design
+from fastreg.engine.design import Block, Design, OwnColumn, Predictor, side_by_side
 from fastreg.engine.evaluate import evaluate
 from fastreg.engine.grouping import Grouping, Segments, positions_in
+from fastreg.engine.solution import Solution
 from fastreg.engine.states import States
-from fastreg.files import Role
 from fastreg.fitting.totals import Totals, merged_apart
 from fastreg.formula.chunk import Chunk, fitting_chunk, groups_of
-from fastreg.formula.learning import learn
+from fastreg.formula.learn_transforms import learn_transforms
 from fastreg.formula.model import Model
 
-_BLOCK, _WEIGHTS = "(block)", "(weights)"
+_BLOCK = "(block)"
 
 
 class Blocks:
@@ -88,35 +89,44 @@ def _group_sizes(model: Model, source: Source) -> tuple[Labels | None, np.ndarra
 
 def _on_common_rows(chunks: list[Chunk]) -> list[Chunk]:
     """A row that one model must drop gets a weight of NaN in the others."""
-    needed = [_needed_by(chunk.design) for chunk in chunks]
-    blocks = {key: block for own in needed for key, block in own.items()}
-    gaps = {key: _gaps(block) for key, block in blocks.items() if any(key not in own for own in needed)}
+    needed = list(map(_needed_by, chunks))
+    columns = {key: column for own in needed for key, column in own.items()}
+    gaps = {key: _gaps(each) for key, each in columns.items() if any(key not in own for own in needed)}
     common = []
     for chunk, own in zip(chunks, needed, strict=True):
-        others = [each for key, each in gaps.items() if key not in own and each.any()]
-        design = _without_rows(chunk.design, np.logical_or.reduce(others)) if others else chunk.design
-        common.append(chunk._replace(design=design))
+        if others := [each for key, each in gaps.items() if key not in own and each.any()]:
+            weights = _without_rows(chunk.design.weights, reduce(np.logical_or, others))
+            chunk = chunk._replace(design=_reweighted(chunk.design, weights))
+        common.append(chunk)
     return common
 
 
-def _needed_by(design: Design) -> dict[Hashable, Block]:
-    """The blocks that every fit reads, by where they lie. Each of several responses has its own gaps."""
-    columns = (*design.predictors, *(design.responses if design.n_responses == 1 else ()))
-    return {
-        (block.values.ctypes.data, block.values.shape, block.values.strides, id(block.multiplier)): block
-        for each in columns
-        for block in each.blocks
-    }
+def _needed_by(chunk: Chunk) -> dict[Hashable, Predictor]:
+    """The columns whose gaps may differ by model, by where they lie. Several responses do not."""
+    design = chunk.design
+    columns = [*design.predictors, *(design.responses if design.n_responses == 1 else ())]
+    return {tuple(map(_place_of, each.blocks)): each for each in filter(None, [*columns, chunk.offset])}
 
 
-def _gaps(block: Block) -> np.ndarray:
-    missing = block.missing()
-    return missing if missing.ndim == 1 else np.asarray(missing.any(axis=1))
+def _place_of(block: Block) -> Hashable:
+    return block.values.ctypes.data, block.values.shape, block.values.strides, id(block.multiplier)
 
 
-def _without_rows(design: Design, mask: np.ndarray) -> Design:
-    weights = design.weights.floats() if design.weights else np.float32(1)
-    return Design(design.rows, design.predictors, design.responses, Block(np.where(mask, np.nan, weights)))
+def _gaps(column: Predictor) -> np.ndarray:
+    """Shaped (row, response), or (row, 1) for a column that the responses share."""
+    missing = side_by_side([column.missing()])
+    if isinstance(column, OwnColumn) or missing.shape[1] == 1:
+        return missing
+    return np.asarray(missing.any(axis=1, keepdims=True))
+
+
+def _without_rows(weights: Predictor | None, gaps: np.ndarray) -> Predictor:
+    values = np.where(gaps, np.nan, side_by_side([weights.floats()]) if weights else np.float32(1))
+    return Block(values[:, 0]) if values.shape[1] == 1 else OwnColumn([Block(values)])
+
+
+def _reweighted(design: Design, weights: Predictor) -> Design:
+    return Design(design.rows, design.predictors, design.responses, weights)
 
 
 class FoldedRows:
@@ -162,29 +172,50 @@ class FoldedRows:
         return [each.take(cells, labels.take(cells)) for each in totals]
 
 
-def refitted_predictions(model: Model, source: Source, chunk: Chunk) -> np.ndarray:
-    """Shaped (response, row): each fold's, from a model that learns and is fitted on the other folds alone.
+def _some_rows(source: Source, rows: np.ndarray) -> Source:
+    """Of a source in memory."""
 
-    The model has learned nothing yet. `chunk` has all the source's rows, by cell.
+    def taken(column: Column) -> Column:
+        values = column.values
+        if isinstance(values, np.ndarray):
+            return column._replace(values=values[rows])
+        # Arrow cannot take from polars' views of strings.
+        values = values.cast("large_string") if column.kind == TEXT else values
+        return column._replace(values=values.take(rows))
+
+    frame = source.sample()
+    columns = {name: list(map(taken, frame.take([name]))) for name in source.roles if frame.stores(name)}
+    part = Source(Frame.of(columns, len(rows)))
+    part.select(source.roles)
+    part.text_keys = source.text_keys
+    return part
+
+
+def refitted_predictions(model: Model, source: Source, chunk: Chunk) -> np.ndarray:
+    """Shaped (response, row): each fold's, from transforms and fits that have seen the other folds alone.
+
+    `chunk` has all the source's rows, by cell.
     """
     assert chunk.labels is not None
     design = chunk.design
-    frame = source.sample()
-    columns = {name: frame.take([name]) for name in source.roles if frame.stores(name)}
     folds = chunk.labels.only(chunk.labels.names[-1:]).sorted()[1]
     codes = chunk.grouping.recoded(folds.codes)
-    unusable = np.logical_or.reduce([_gaps(block) for block in _needed_by(design).values()], initial=False)
+    gaps = reduce(np.logical_or, map(_gaps, _needed_by(chunk).values()))
+    is_usable = (side_by_side([_without_rows(design.weights, gaps).floats()]) > 0).any(axis=1)
     predicted = np.full((design.n_responses, design.rows), np.nan)
     for fold in range(folds.count):
-        weights = _without_rows(design, unusable | (codes == fold)).weights
-        assert isinstance(weights, Block)
-        others = Source(Frame.of(columns | {_WEIGHTS: [Column(_WEIGHTS, weights.values)]}, frame.rows))
-        others.select({**source.roles, _WEIGHTS: Role.NUMBER})
-        others.text_keys = source.text_keys
-        learned = learn(replace(model, weights=_WEIGHTS), others)
-        own = fitting_chunk(learned, others.sample())
-        solution = States.of(own.design, own.grouping).solve(learned.intercept)
-        rows = np.flatnonzero(codes == fold)
-        held_out = own.design.without_responses().take(rows)
-        predicted[:, rows] = evaluate(held_out, own.grouping.codes[rows], solution, ["fitted"])[0]["fitted"]
+        is_held = codes == fold
+        training = _some_rows(source, np.flatnonzero(is_usable & ~is_held))
+        own = fitting_chunk(learn_transforms(replace(model, learned={}), training), source.sample())
+        weights = _without_rows(design.weights, gaps | is_held[:, None])
+        solution = States.of(_reweighted(own.design, weights), own.grouping).solve(model.intercept)
+        rows = np.flatnonzero(is_held)
+        predicted[:, rows] = predictions(own.take(rows), own.grouping.codes[rows], solution)
     return predicted
+
+
+def predictions(chunk: Chunk, codes: np.ndarray, solution: Solution) -> np.ndarray:
+    """For rows that the fits have not seen, shaped (response, row)."""
+    fitted = evaluate(chunk.design.without_responses(), codes, solution, ["fitted"])[0]["fitted"]
+    chunk.add_offset(fitted)
+    return fitted

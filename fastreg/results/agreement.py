@@ -17,7 +17,8 @@ from fastreg.results.tables import Table, per_fit
 def agreement(result: Result, variance_ratio: float, alpha: float) -> Table:
     result.need_least_squares("agreement")
     model = result.model
-    if len(model.predictors) != 1 or model.factors or model.effects or not model.intercept:
+    is_line = len(model.predictors) == 1 and model.codings[0][0].levels is None
+    if not (is_line and model.intercept) or model.offset:
         raise ValueError(
             "agreement needs a line with an intercept, as in 'sensor ~ reference', "
             f"not {formula_of(result)}; for the errors of a calibration, use score or cross_validate"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg.data.adapters import UserData
+from fastreg.data.adapters import UserData, is_instance
 from fastreg.data.alignment import common_index
 from fastreg.data.column import Column
 from fastreg.data.frame import RESPONSES, Frame
@@ -39,8 +39,9 @@ class _Scored(NamedTuple):
 
 
 def observed_in(chunk: Chunk) -> np.ndarray:
-    """The responses, shaped (response, row)."""
-    return side_by_side([block.floats() for block in chunk.design.responses]).T
+    """The responses with any offset back in, shaped (response, row)."""
+    observed = side_by_side([block.floats() for block in chunk.design.responses]).T
+    return observed + chunk.offset.floats().T if chunk.offset else observed
 
 
 def _scored(model: Model, chunk: Chunk, predicted: RowValues) -> _Scored:
@@ -57,7 +58,8 @@ def _model_of_responses(result: Result) -> Model:
     """The left side, with nothing that would leave rows out."""
     model = result.model
     formula = spelling.formula_of(model, result.batch).rstrip().removesuffix(model.right_side) + "1"
-    kept = ("dot", "by", "time_unit", "na_values", "kinds", "zoned", "zones", "learned", "groups")
+    kept = ["dot", "by", "time_unit", "na_values", "kinds", "zoned", "zones", "learned", "groups"]
+    kept += ["own", "each", "n_cells", "copies"]
     return Model(formula, **{name: getattr(model, name) for name in kept})
 
 
@@ -72,7 +74,9 @@ class _Scorer(Predictor):
         needed = [*model.response_columns, *filter(None, [weights])]
         weights = weights or self._result.model.weights
         source, keys = self._bind(new, by, on, numbers=needed, if_present=[weights] if weights else [])
-        model = replace(model, weights=weights if weights in source.roles else None)
+        model = replace(
+            model, weights=weights if weights and model.members(weights)[0] in source.roles else None
+        )
         return source.read(
             lambda frame: _scored(model, fitting_chunk(model, frame), self._of_frame(frame, keys))
         )
@@ -106,6 +110,10 @@ def _codes_of(result: Result) -> NaValues:
 def _responses_in(result: Result, new: UserData) -> UserData:
     """For a model of arrays, whose responses may have had names that a frame of new rows has too."""
     batch = result.batch
+    if result.model.names is None and is_instance(
+        new, "xarray", "DataArray"
+    ):  # its coordinates are the terms
+        return new.transpose(..., *(axis.name for axis in batch.axes))
     names = [batch.response] if batch.response_names is None else batch.response_names.tolist()
     if (
         result.model.named

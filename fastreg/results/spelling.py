@@ -10,12 +10,18 @@ from fastreg.results.batch import Batch
 
 
 def quoted(name: str) -> str:
-    return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"
+    return name if re.fullmatch(r"(?:[^\W\d]|\{)[\w.{}]*", name) else f"`{name}`"
+
+
+def _name_of(column: str) -> str:
+    """A calendar part is a call."""
+    found = split_part(column)
+    return f"{found[0]}({quoted(found[1])})" if found else quoted(column)
 
 
 def bare(term: str) -> str:
     """What all spellings of a term's name have in common."""
-    return "".join(term.split()).replace("`", "").replace("**", "^")
+    return "".join(term.split()).replace("`", "").replace("**", "^").replace("'", '"')
 
 
 def _written(model: Model, variable: Expression) -> str:
@@ -33,20 +39,41 @@ def terms_of(model: Model) -> list[str]:
     return [":".join(_written(model, coding.variable) for coding in term) for term in model.codings]
 
 
-def _response_labels(batch: Batch) -> list[str]:
+def _response_labels(model: Model, batch: Batch) -> list[str]:
+    """Those that the formula names, each of which has all the cells of any placeholder."""
+    if model.each and len(batch.axes) > 1:
+        return batch.axes[0].labels.tolist()
     return [batch.response] if batch.response_names is None else batch.response_names.tolist()
 
 
 def responses_of(model: Model, batch: Batch) -> list[str]:
-    """One for each of the batch's responses, or one for them all if they have no names of their own."""
-    computed = {each.label: _written(model, each) for each in model.computed_responses}
-    return [computed.get(label) or quoted(label) for label in _response_labels(batch)]
+    """One for each of the batch's responses, or one for all those that have no names of their own."""
+    written = {each.label: _written(model, each) for each in model.parsed.named_responses}
+    return [written.get(label) or quoted(label) for label in _response_labels(model, batch)]
+
+
+def for_each_cell(model: Model, texts: list[str]) -> list[list[str]]:
+    """Parts of a formula, with the columns that its placeholder stands for in each cell."""
+    if not model.each:
+        return [texts]
+    names = sorted(map(re.escape, model.own), key=len, reverse=True)
+    split = [re.split(rf"`?(?<![\w.])({'|'.join(names)})`?", text) for text in texts]
+
+    def spelled(pieces: list[str], cell: int) -> str:
+        return "".join(
+            _name_of(model.members(piece)[cell]) if place % 2 else piece for place, piece in enumerate(pieces)
+        )
+
+    return [[spelled(pieces, cell) for pieces in split] for cell in range(model.n_cells)]
 
 
 def formula_of(model: Model, batch: Batch) -> str:
     """As it was given, unless that was for arrays or for other responses."""
     if model.names is None:
-        if RESPONSES not in model.response_columns and _response_labels(batch) == model.response_labels:
+        if (
+            RESPONSES not in model.response_columns
+            and _response_labels(model, batch) == model.response_labels
+        ):
             return model.formula
         right_side = model.right_side
     else:
@@ -55,10 +82,10 @@ def formula_of(model: Model, batch: Batch) -> str:
 
 
 def offsets_of(model: Model) -> list[str]:
-    return []
+    return [_written(model, each) for each in model.parsed.offsets]
 
 
 def effects_of(model: Model) -> str:
     """What follows the terms, if anything does."""
-    effects = [":".join(key if split_part(key) else quoted(key) for key in keys) for keys in model.effects]
+    effects = [":".join(map(_name_of, keys)) for keys in model.effects]
     return f" | {' + '.join(effects)}" if effects else ""

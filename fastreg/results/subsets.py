@@ -10,7 +10,7 @@ from fastreg.errors import whole_number
 from fastreg.formula.model import Model
 from fastreg.inference import classical
 from fastreg.results import spelling
-from fastreg.results.margins import has_margin, margins_of, terms_of
+from fastreg.results.margins import has_margin, margins_of
 from fastreg.results.result import Result
 from fastreg.results.tables import Table, make_table
 
@@ -20,10 +20,9 @@ if TYPE_CHECKING:
 
 def _check_codings(model: Model) -> None:
     """A level that is left out for the sake of another term would come back in a formula without that."""
-    for term, codings, (label, _) in zip(terms_of(model), model.codings, model.spans, strict=False):
-        for variable, names, levels in codings:
-            is_contrasted = levels is not None and len(names) < len(model.levels[variable.columns[0]])
-            if is_contrasted and not has_margin(model, term, variable):
+    for term, codings, (label, _) in zip(model.expanded_terms, model.codings, model.spans, strict=False):
+        for variable, _, levels in codings:
+            if levels and levels[0] and not has_margin(model, term, variable):
                 cure = f"the term without {variable.label}" if len(term) > 1 else "an intercept"
                 raise ValueError(
                     f"the columns of {label!r} depend on which other terms are in, so the sums do not hold "
@@ -60,20 +59,24 @@ def _formulas(result: Result, chosen: np.ndarray, is_solved: np.ndarray) -> "pa.
     chosen = chosen.reshape(fits * sizes, chosen.shape[-1])
     has_constant = model.intercept or bool(model.effects)
     words = ["1" if has_constant else "0", *spelling.terms_of(model), *spelling.offsets_of(model)]
+    responses = spelling.responses_of(model, result.batch)
+    by_cell = spelling.for_each_cell(model, [*words, *responses])
+    vocabulary = pa.array([text for texts in by_cell for text in texts], pa.large_string())
+    response, cell = np.divmod(np.arange(fits).repeat(sizes), len(by_cell))
+    starts = cell * (len(words) + len(responses))
+    left_sides = vocabulary.take(
+        pa.array(starts + len(words) + response % len(responses), mask=~is_solved.repeat(sizes))
+    )
     written = np.ones((len(chosen), len(words)), bool)
     written[:, 1 : 1 + chosen.shape[1]] = chosen
     written[:, 0] = ~chosen.any(axis=1) | (not has_constant)
-    lists = pa.LargeListArray.from_arrays(
-        np.append(0, written.sum(axis=1).cumsum()),
-        pa.array(words, pa.large_string()).take(written.nonzero()[1]),
-    )
-    responses = spelling.responses_of(model, result.batch)
-    picks = pa.array(np.arange(fits).repeat(sizes) % len(responses), mask=~is_solved.repeat(sizes))
+    rows, places = written.nonzero()
+    ends = written.sum(axis=1).cumsum()
+    right_sides = pa.LargeListArray.from_arrays(np.append(0, ends), vocabulary.take(starts[rows] + places))
     plus, tilde, effects, nothing = (
         pa.scalar(text, pa.large_string()) for text in (" + ", " ~ ", spelling.effects_of(model), "")
     )
-    left_sides = pa.array(responses, pa.large_string()).take(picks)
-    return pc.binary_join_element_wise(left_sides, tilde, pc.binary_join(lists, plus), effects, nothing)
+    return pc.binary_join_element_wise(left_sides, tilde, pc.binary_join(right_sides, plus), effects, nothing)
 
 
 def best_subsets(result: Result, max_terms: int | None) -> Table:

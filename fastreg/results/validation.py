@@ -6,19 +6,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastreg.data.labels import Labels
-from fastreg.engine.evaluate import evaluate
+from fastreg.data.source import Source
 from fastreg.engine.grouping import Grouping, fits_of
 from fastreg.engine.held_out import HeldOutErrors, complements, held_out_errors
 from fastreg.engine.solution import NONFINITE, Solution
 from fastreg.engine.states import States
-from fastreg.fitting.folds import FoldedRows, refitted_predictions
+from fastreg.fitting.folds import FoldedRows, predictions, refitted_predictions
+from fastreg.formula.binding import responses_of
+from fastreg.formula.expressions import Expression
+from fastreg.formula.learning import learn
 from fastreg.formula.model import Model
 from fastreg.formula.transforms import Orthogonal
 from fastreg.inference.classical import directions
 from fastreg.inference.scores import Scores, error_states, scores_of_errors, scores_of_folds
 from fastreg.lazy import lazy
-from fastreg.results.margins import has_margin, terms_of
+from fastreg.results import solving
+from fastreg.results.axes import Groups
+from fastreg.results.batch import Batch
+from fastreg.results.margins import has_margin
 from fastreg.results.scoring import observed_in
+from fastreg.results.status import warn_of_flags
 
 _MOST_INFLATION = (
     300  # of a coefficient's standard error by leaving out a fold; the loss goes as a power of it
@@ -28,15 +35,19 @@ _MOST_INFLATION = (
 def learns_only_a_basis(model: Model) -> bool:
     """Whether what its terms learn from the rows changes their columns, and never a prediction.
 
-    That holds for `poly`, `center` and `scale` beside their margins, which absorb any change of origin.
+    That holds beside their margins for `poly`, `center`, `scale`, and B-splines with given knots.
     """
-    return all(
-        isinstance(variable.transform, Orthogonal)
-        and not any(part.passes for part in variable.walk()[:-1])
-        and has_margin(model, term, variable)
-        for term in terms_of(model)
-        for variable in term
-        if variable in model.parsed.learning
+
+    def is_a_basis(variable: Expression) -> bool:
+        transform = variable.transform
+        is_linear = isinstance(transform, Orthogonal) or bool(transform and transform.spans_unlearned)
+        return is_linear and not any(part.passes for part in variable.walk()[:-1])
+
+    learning = set(model.parsed.learning)
+    return learning.isdisjoint(model.parsed.offsets) and all(
+        is_a_basis(variable) and has_margin(model, term, variable)
+        for term in model.expanded_terms
+        for variable in learning.intersection(term)
     )
 
 
@@ -92,7 +103,7 @@ class Candidate:
     def has_lost_its_basis(self, cells: Cells) -> bool:
         """A spike in one fold can leave a basis that all the rows taught few digits for the other folds."""
         model = self.model
-        learns = [any(each in model.parsed.learning for each in term) for term in terms_of(model)]
+        learns = [any(each in model.parsed.learning for each in term) for term in model.expanded_terms]
         if not any(learns):
             return False
         learned = np.repeat([False, *learns], [model.intercept, *(width for _, width in model.spans)])
@@ -101,12 +112,42 @@ class Candidate:
         is_lost = ~(own <= _MOST_INFLATION * overall) & ~np.isnan(overall)
         return bool(is_lost[self.solution.df_resid > 0].any())
 
-    def scores(self, cells: Cells) -> Scores:
-        return scores_of_folds(self.errors, cells.firsts, self.whole)
+
+def held_out_scores(
+    models: Sequence[Model], source: Source, blocks: int | None
+) -> tuple[Labels | None, list[Scores]]:
+    """The groups, and each model's scores. The models have learned nothing yet."""
+    refitted = [not learns_only_a_basis(model) for model in models]
+    source = source.loaded() if any(refitted) else source
+    rows = FoldedRows([learn(model, source) for model in models], source, blocks)
+    totals = rows.totals()
+    assert totals[0].labels is not None
+    cells = Cells(totals[0].labels, models[0].by)
+    candidates = []
+    causes: list[str] = []
+    for model, own in zip(rows.models, totals, strict=True):
+        filled, advice = solving.touched_by_fills(own, Batch(Groups(), *responses_of(model)))
+        causes += [each for each in advice if each not in causes]
+        candidates.append(Candidate.of(model, solving.usable_states(own, filled), cells))
+    refitted = [
+        known or each.has_lost_its_basis(cells) for known, each in zip(refitted, candidates, strict=True)
+    ]
+    if any(refitted):
+        rows = FoldedRows(rows.models, source.loaded(), blocks)
+    # With an offset, the sums are not those of the observed values.
+    if any(refitted) or any(each.may_lose_rows or each.model.offset for each in candidates):
+        scores = _scores_from_rows(candidates, cells, rows, refitted)
+    else:
+        scores = [scores_of_folds(each.errors, cells.firsts, each.whole) for each in candidates]
+    _warn(candidates, scores, max(each.undefined for each in totals), causes)
+    if not (len(cells.labels) or models[0].by):  # there are no rows, but there is one group
+        count = totals[0].states.n_responses
+        scores = [{name: np.full(count, 0 if name == "nobs" else np.nan) for name in own} for own in scores]
+    return cells.group_labels, scores
 
 
-def scores_from_rows(
-    candidates: Sequence[Candidate], cells: Cells, rows: FoldedRows, refitted: Sequence[Model | None]
+def _scores_from_rows(
+    candidates: Sequence[Candidate], cells: Cells, rows: FoldedRows, refitted: Sequence[bool]
 ) -> list[Scores]:
     """Over the rows that all can predict. Those that are `refitted` learn anew for each fold."""
     groups = len(cells.firsts)
@@ -119,24 +160,25 @@ def scores_from_rows(
         )
         codes = first.grouping.recoded(places)
         grouping = Grouping(len(codes), groups, codes=first.grouping.recoded(cells.groups[places]))
-        predictions = [
-            evaluate(chunk.design.without_responses(), codes, candidate.solution, ["fitted"])[0]["fitted"]
-            if model is None
-            else refitted_predictions(model, rows.source, chunk)
-            for candidate, chunk, model in zip(candidates, chunks, refitted, strict=True)
+        found = [
+            refitted_predictions(candidate.model, rows.source, chunk)
+            if is_refitted
+            else predictions(chunk, codes, candidate.solution)
+            for candidate, chunk, is_refitted in zip(candidates, chunks, refitted, strict=True)
         ]
         # A model that is broken in a group has no score there, and takes no rows from the others.
         lost = np.logical_or.reduce(
             [
-                np.isnan(predicted) & ~candidate.is_broken.reshape(groups, -1).T[:, grouping.codes]
-                for candidate, predicted in zip(candidates, predictions, strict=True)
+                np.isnan(predicted)
+                & ~candidate.is_broken.reshape(groups, len(predicted)).T[:, grouping.codes]
+                for candidate, predicted in zip(candidates, found, strict=True)
             ]
         )
         parts = [
             error_states(
                 np.where(lost, np.nan, predicted), observed_in(chunk), chunk.design.weights, grouping
             )
-            for chunk, predicted in zip(chunks, predictions, strict=True)
+            for chunk, predicted in zip(chunks, found, strict=True)
         ]
         for total, part in zip(totals, parts, strict=False):
             total.absorb(np.arange(groups), part)
@@ -150,3 +192,19 @@ def _unless_broken(candidate: Candidate, scores: Scores) -> Scores:
     broken = candidate.is_broken
     values = {name: np.where(broken, np.nan, scores[name]) for name in ("rmse", "bias", "rsquared")}
     return {"nobs": np.where(broken, candidate.whole.counts, scores["nobs"])} | values
+
+
+def _warn(candidates: list[Candidate], scores: list[Scores], undefined: int, causes: list[str]) -> None:
+    notes = []
+    if lacking := sum(np.count_nonzero(np.isnan(each["rmse"])) for each in scores):
+        notes.append(
+            f"{lacking:,} scores are NaN, as a group needs usable rows in two folds, "
+            "and no infinity or fill value"
+        )
+    pairs = zip(candidates, scores, strict=True)
+    if lost := max(int((candidate.whole.counts - own["nobs"]).sum()) for candidate, own in pairs):
+        notes.append(
+            f"{lost:,} rows are not scored, as the other folds cannot predict them for some formula; "
+            "a level that only one fold has is the usual cause"
+        )
+    warn_of_flags(np.zeros(0, np.int32), undefined, [*notes, *causes])

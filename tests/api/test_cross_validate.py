@@ -72,7 +72,18 @@ def test_files_are_read_once(data, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "right_side",
-    ["poly(a, 3) + b", "I(scale(a)^2) + b", "0 + center(a)", "center(a):b", "poly(abs(center(a)), 2)"],
+    [
+        "poly(a, 3) + b",
+        "I(scale(a)^2) + b",
+        "0 + center(a)",
+        "center(a):b",
+        "poly(abs(center(a)), 2)",
+        "ns(a, df=3)",
+        "bs(a, df=5) + b",
+        "ns(a, knots=c(49, 52))",
+        "bs(a, knots=c(49, 52))",
+        "a + offset(center(a)^2)",
+    ],
 )
 @pytest.mark.parametrize("spike", [0, 1e3, 1e4, 1e7])
 def test_nothing_is_learned_from_a_held_out_fold(data, right_side, spike):
@@ -142,9 +153,10 @@ def test_broken_groups_leave_the_others_alone(other):
 
 
 @pytest.mark.parametrize("folds", ["c", 3])
-def test_no_rows(data, folds):
-    assert not len(fr.cross_validate("y ~ a", data[:0], folds=folds, by="g"))
-    assert fr.cross_validate("y ~ a", data[:0], folds=folds).nobs.tolist() == [0]
+@pytest.mark.parametrize("formula", ["y ~ a", "y ~ ns(a, df=2)"])
+def test_no_rows(data, formula, folds):
+    assert not len(fr.cross_validate(formula, data[:0], folds=folds, by="g"))
+    assert fr.cross_validate(formula, data[:0], folds=folds).nobs.tolist() == [0]
 
 
 def test_a_dot_leaves_out_the_folds(data):
@@ -161,6 +173,7 @@ def test_a_dot_leaves_out_the_folds(data):
         ("y ~ a", {"folds": np.arange(600)}, "a name"),
         ("y ~ a", {"folds": "C"}, "did you mean 'c'"),
         ("y ~ a", {"folds": "g", "by": "g"}, "leave it out"),
+        ("y ~ a", {"time_unit": "h"}, "no effect"),
         ("y ~ a | g", {}, "as factors"),
         ("scale(y) ~ a", {}, "fixed numbers"),
         (["y + z ~ a", "y ~ a"], {}, "same ones"),
@@ -175,3 +188,32 @@ def test_blank_lines_are_no_group(data, tmp_path):
     path = tmp_path / "padded.csv"
     path.write_text(data[["g", "c", "a", "y"]].to_csv(index=False) + ",,,\n" * 3)
     close(*(fr.cross_validate("y ~ a", each, folds="c", by="g")[SCORES] for each in (path, data)), 1e-9)
+
+
+@pytest.mark.parametrize("source", ["pandas", "csv"])
+@pytest.mark.parametrize("other", ["y ~ b + offset(2 * a)", "y ~ ns(a, df=3)", "y ~ a + C(site, ref='r')"])
+def test_subsets_offsets_and_splines(data, other, source, tmp_path):
+    formulas = ["y ~ a + b", other]
+    given = SOURCES[source](data.assign(y=data.y.mask(data.w > 2.5, -999)), tmp_path)
+    table = fr.cross_validate(formulas, given, folds="c", by="g", subset="w <= 2.5")
+    close(table[SCORES][2:4], refitted(formulas, data.query("w <= 2.5 and g == 's1'").dropna(), "c"), 1e-8)
+
+
+@pytest.mark.parametrize("other", ["y ~ x_{s} + r_{s}", "y ~ ns(x_{s}, df=2) + offset(r_{s} / 9)"])
+def test_a_placeholder(data, other):
+    wide = data.assign(x_p=data.a, r_p=data.b, x_q=data.a + data.z / 50, r_q=data.w.mask(data.w > 2.7, -5))
+    if "ns" in other:  # knots come from the rows that any of the fits uses
+        wide = wide.assign(x_q=wide.x_q.mask(wide.r_q < 0), r_p=wide.r_p.fillna(0)).dropna(subset="y")
+    formulas = ["y ~ x_{s}", other]
+    table = fr.cross_validate(formulas, wide, folds="c", na_values={"r_{s}": [-5]})
+    assert list(table.s) == [*"ppqq"]
+    own = wide[wide.r_q > 0].dropna(subset="y")
+    want = refitted([each.replace("{s}", "q") for each in formulas], own, "c")
+    close(table[SCORES][2:], want, 1e-8)
+    with pytest.raises(ValueError, match="same ones"):
+        fr.cross_validate(["y ~ a", other], wide)
+
+
+def test_a_unit_of_time_may_serve_just_one_formula(data):
+    formulas = ["y ~ a", "y ~ a + t"]
+    close(*(fr.cross_validate(formulas, data, time_unit=unit)[SCORES] for unit in "hD"), 1e-9)

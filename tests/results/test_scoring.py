@@ -43,6 +43,7 @@ def test_score_of_parts_effects_and_windows(data):
         (fr.ols(". ~ a", data[["a", "z", "y"]])["y"], own[["a", "y"]]),
         (fr.ols("y ~ a | g", data, cov_type="cluster", cluster="c"), own[["a", "y", "g"]]),
         (fr.ols(data.y, data[["a"]]), own),
+        (fr.ols("y ~ ns(a, df=2) + offset(-b)", data, subset="c < 5"), own[["a", "b", "y"]]),
         (accumulated("y ~ a", data).fit(), own),
     ]:
         close(fit.score(new)[SCORES], [scores(fit.predict(own), own.y)])
@@ -61,6 +62,7 @@ def test_score_of_arrays(data):
     fit, later = fr.ols(cube[:30], "time"), cube[30:]
     new = {"time": later.time.values}
     close(fit.score(new, later)[SCORES].iloc[1], scores(fit.predict(new)[:, 0, 1], later.values[:, 0, 1]))
+    close(fit.score(later.transpose("lon", "time", "lat"))[SCORES], fit.score(new, later)[SCORES], 0)
     with pytest.raises(ValueError, match="labels of y"):
         fit.score(new, later.transpose("time", "lon", "lat"))
     with pytest.raises(ValueError, match="shape"):
@@ -125,7 +127,9 @@ def test_agreement_of_degenerate_fits():
     close(stuck[["bias", "rmse", "deming_slope", "deming_high"]], [0.5, table.rmse[1], np.nan, np.nan])
 
 
-@pytest.mark.parametrize("formula", ["y ~ a + b", "y ~ 0 + a", "y ~ late", "y ~ a | g"])
+@pytest.mark.parametrize(
+    "formula", ["y ~ a + b", "y ~ 0 + a", "y ~ late", "y ~ a | g", "y ~ I(a > 50)", "y ~ a + offset(b)"]
+)
 def test_agreement_needs_a_line(data, formula):
     with pytest.raises(ValueError, match="sensor ~ reference"):
         fr.ols(formula, data.assign(late=data.c > 5)).agreement()
@@ -147,3 +151,27 @@ def test_a_fit_that_forgets_is_a_weighted_one(data):
     subsets = got.best_subsets()
     close(subsets.rsquared_adj[1], got.rsquared_adj)
     assert subsets.aic.isna().all()
+
+
+def test_predictors_of_a_fits_own(data):
+    old, new = (each.assign(x_p=each.a, x_q=each.z, w_p=each.w, w_q=1 / each.w) for each in (data, NEW))
+    for formula in ("y ~ x_{s}", "x_{s} ~ y", "b + y ~ x_{s}"):
+        fit = fr.ols(formula, old, weights="w_{s}")
+        alone = fr.ols(formula.replace("{s}", "q").removeprefix("b + "), old, weights="w_q")
+        close(fit.score(new)[SCORES][-1:], alone.score(new))
+        close(fit.agreement().iloc[-1:, -8:], alone.agreement())
+        close((fit["y", "q"] if "b" in formula else fit["q"]).score(new), alone.score(new))
+    x, y = np.random.default_rng(0).normal(size=(2, 50, 3))
+    fit = fr.ols(y[:30], x[:30, :, None], axis=0)
+    close(
+        fit.score(x[30:, :, None], y[30:])[SCORES][2:],
+        fr.ols(y[:30, 2], x[:30, 2]).score(x[30:, 2], y[30:, 2]),
+    )
+
+
+def test_a_dataset_holds_its_response():
+    x, y = np.random.default_rng(0).normal(size=(2, 50, 3))
+    cubes = xr.Dataset({"y": (("time", "cell"), y), "x": (("time", "cell"), x)}, {"time": np.arange(50.0)})
+    for formula, own in [("y ~ x", x[:, 2]), ("y ~ time", cubes.time.values)]:
+        got = fr.ols(formula, cubes.isel(time=slice(30)), axis="time").score(cubes.isel(time=slice(30, None)))
+        close(got[SCORES][2:], fr.ols(y[:30, 2], own[:30]).score(own[30:], y[30:, 2]))

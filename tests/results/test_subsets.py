@@ -119,3 +119,19 @@ def test_bounds_cut_off_no_best_subset(fits):
     for size in range(1, 10):
         designs = (np.c_[np.ones(30), x[:, some]] for some in itertools.combinations(range(9), size))
         close(sse[:, size], np.min([np.linalg.lstsq(each, y)[1] for each in designs], axis=0), 1e-9)
+
+
+def test_offsets_conditions_and_baselines_stay_in_the_formulas(data):
+    data = data.rename(columns={"y": "my y", "b": "my b"})
+    terms = ["I(w > 1 & c != 3)", "C(g, ref='s2')", "np.log(a)", "hour(t)"]
+    template = "`my y` ~ {} + offset(-`my b`)"
+    check(fr.ols(template.format(" + ".join(terms)), data).best_subsets(), data, terms, template)
+
+
+def test_each_cell_has_its_own_columns_in_the_formulas(data):
+    wide = data.assign(**{"x_p": data.a, "r_p": data.w, "x_q-2": data.w, "r_q-2": data.a}).dropna()
+    fit = fr.ols("z + y ~ x_{s} + log(r_{s}) + b", wide)
+    table = fit.best_subsets()
+    assert list(table.formula[9::4]) == ["y ~ x_p", "y ~ log(`r_q-2`)"]
+    close(table.sse, [fr.ols(formula, wide).sums.sse for formula in table.formula])
+    assert list(fit["y", "q-2"].best_subsets().formula) == list(table.formula[12:])
