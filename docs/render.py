@@ -59,7 +59,7 @@ def run_page(page: Path, folder: Path) -> list[tuple[re.Match[str], str]]:
                     if block["kind"] == "python":
                         above = "\n" * text.count("\n", 0, block.start("code"))  # keeps the line numbers
                         exec(compile(above + block["code"], page, "exec"), names)
-                    elif block["kind"] == "console" and page.name == "cli.md":
+                    elif block["kind"] == "console" and page.name in ("cli.md", "service.md"):
                         _run_commands(block["code"])
                     else:
                         continue

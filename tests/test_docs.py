@@ -49,7 +49,7 @@ def test_reference_has_every_public_name():
     assert not {*fr.__all__, *members, *fr.Sums._fields, *fr.Interval._fields} - set(words)
 
 
-@pytest.mark.parametrize("command", ["demo", "fit", "predict", "cor"])
+@pytest.mark.parametrize("command", ["demo", "fit", "update", "show", "predict", "cor"])
 def test_command_line_page_has_every_option(command, capsys):
     with pytest.raises(SystemExit):
         build_parser().parse_args([command, "--help"])

@@ -1,6 +1,6 @@
 """Predictions: sending each new row to its fit, and the intervals around what that gives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -87,7 +87,7 @@ class Predictor:
         new: UserData,
         by: UserData,
         on: UserData,
-        kept: Sequence[str] = (),
+        kept: Mapping[str, Role] | None = None,
         numbers: Sequence[str] = (),
         if_present: Sequence[str] = (),
     ) -> tuple[Source, list[str]]:
@@ -96,9 +96,7 @@ class Predictor:
         if on is not None and not leading.on:
             raise TypeError("on= is for a rolling fit that was made with on=")
         given = {str(name): values for name, values in [("by", by), (leading.on, on)] if values is not None}
-        needed = dict.fromkeys(kept, Role.KEY) | dict.fromkeys(
-            [*filter(None, [leading.on]), *numbers], Role.NUMBER
-        )
+        needed = dict(kept or {}) | dict.fromkeys([*filter(None, [leading.on]), *numbers], Role.NUMBER)
         # A selected fit checks its keys only if the new rows have them.
         keys = leading.only.names if leading.only else []
         weights = self._weights_column
@@ -188,7 +186,11 @@ class Predictor:
         if notes:
             warn(". Also, ".join(notes))
 
-    def tables(self, files: UserData, keep: Sequence[str]) -> "Iterator[pa.Table]":
+    def keys_in(self, files: UserData, keep: Sequence[str]) -> list[str]:
+        """The keys that `tables` starts with."""
+        return self._bind(files, None, None, dict.fromkeys(keep, Role.KEY))[1]
+
+    def tables(self, files: UserData, keep: Mapping[str, Role]) -> "Iterator[pa.Table]":
         """A table for each chunk of some files: the keys, the kept columns and the predictions."""
         result = self._result
         if not result.model.named:
