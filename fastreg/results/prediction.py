@@ -1,6 +1,6 @@
 """Predictions: sending each new row to its fit, and the intervals around what that gives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -65,24 +65,29 @@ class Predictor:
         self._failures: list[int] = []  # lists, since chunks are predicted on several threads
         self._fills: list[Mark] = []
 
-    def predict(self, new: UserData, by: UserData, on: UserData) -> RowValues:
-        if new is None:
-            if (
-                by is not None
-                or on is not None
-                or self._weights_column not in (None, self._result.model.weights)
-            ):
-                raise TypeError("by=, on= and a column of weights describe new rows; give those too")
-            return joined(map(self._of_own_rows, self._result.rows()))
-        source, keys = self._bind(new, by, on)
-        return joined(source.read(lambda frame: self._of_frame(frame, keys)))
+    def check_own_rows(self, by: UserData, on: UserData) -> None:
+        names_column = self._weights_column not in (None, self._result.model.weights)
+        if by is not None or on is not None or names_column:
+            raise TypeError("by=, on= and a column of weights describe new rows; give those too")
 
-    def _bind(
+    def of_own_rows(self) -> RowValues:
+        return joined(map(self.of_own_chunk, self._result.rows()))
+
+    def of_source(self, source: Source, keys: Sequence[str]) -> RowValues:
+        return joined(source.read(lambda frame: self.of_frame(frame, keys)))
+
+    def finished(self, rows: RowValues) -> Sequence[np.ndarray]:
+        """The predictions, or else the fields of an `Interval`, after any warning."""
+        arrays = self.intervals(rows) if self._kind else [rows_first(self._result, rows.values["fitted"])]
+        self.warn()
+        return arrays
+
+    def bind(
         self,
         new: UserData,
         by: UserData,
         on: UserData,
-        kept: Sequence[str] = (),
+        kept: Mapping[str, Role] | None = None,
         numbers: Sequence[str] = (),
         if_present: Sequence[str] = (),
     ) -> tuple[Source, list[str]]:
@@ -91,9 +96,7 @@ class Predictor:
         if on is not None and not leading.on:
             raise TypeError("on= is for a rolling fit that was made with on=")
         given = {str(name): values for name, values in [("by", by), (leading.on, on)] if values is not None}
-        needed = dict.fromkeys(kept, Role.KEY) | dict.fromkeys(
-            [*filter(None, [leading.on]), *numbers], Role.NUMBER
-        )
+        needed = dict(kept or {}) | dict.fromkeys([*filter(None, [leading.on]), *numbers], Role.NUMBER)
         # A selected fit checks its keys only if the new rows have them.
         keys = leading.only.names if leading.only else []
         weights = self._weights_column
@@ -108,7 +111,7 @@ class Predictor:
             )
         return source, [*model.by, *(name for name in keys if name in source.roles)]
 
-    def _of_own_rows(self, chunk: Chunk) -> RowValues:
+    def of_own_chunk(self, chunk: Chunk) -> RowValues:
         weights = chunk.design.weights if self._weights_column else None
         codes, lost = self._result.batch.leading.route_own(chunk)
         rows = self.at(chunk._replace(design=chunk.design.without_responses(), unseen=0), codes, lost)
@@ -116,7 +119,7 @@ class Predictor:
             rows.values["weight"] = np.atleast_2d(weights.floats().T)
         return rows
 
-    def _of_frame(self, frame: Frame, keys: Sequence[str]) -> RowValues:
+    def of_frame(self, frame: Frame, keys: Sequence[str]) -> RowValues:
         result = self._result
         leading = result.batch.leading
         chunk = new_chunk(result.model, frame, keys)
@@ -183,17 +186,21 @@ class Predictor:
         if notes:
             warn(". Also, ".join(notes))
 
-    def tables(self, files: UserData, keep: Sequence[str]) -> "Iterator[pa.Table]":
+    def keys_in(self, files: UserData, keep: Sequence[str]) -> list[str]:
+        """The keys that `tables` starts with."""
+        return self._bind(files, None, None, dict.fromkeys(keep, Role.KEY))[1]
+
+    def tables(self, files: UserData, keep: Mapping[str, Role]) -> "Iterator[pa.Table]":
         """A table for each chunk of some files: the keys, the kept columns and the predictions."""
         result = self._result
         if not result.model.named:
             raise TypeError("this model was made from arrays, so it has no column names to find in a file")
-        source, keys = self._bind(files, None, None, keep)
+        source, keys = self.bind(files, None, None, keep)
         responses = result.batch.n_responses
         prefixes = [f"{name}_" for name in Batch(axes=result.batch.axes).names(np.arange(responses))]
 
         def table_of(frame: Frame) -> "pa.Table":
-            rows = self._of_frame(frame, keys)
+            rows = self.of_frame(frame, keys)
             fields = self.intervals(rows)._asdict() if self._kind else {"fit": rows.values["fitted"].T}
             columns = {
                 prefix + name: values.reshape(frame.rows, responses)[:, place]
@@ -213,7 +220,7 @@ def _checked(name: str, weights: np.ndarray) -> np.ndarray:
     return weights
 
 
-def _predict_few(result: Result, new: UserData) -> np.ndarray | None:
+def predict_few(result: Result, new: UserData) -> np.ndarray | None:
     """The short way for a few plain rows and one fit. It declines whatever might need a warning."""
     model = result.model
     if result.batch.shape or result.batch.chosen or model.na_values is not NO_CODES:
@@ -228,21 +235,3 @@ def _predict_few(result: Result, new: UserData) -> np.ndarray | None:
         return None
     values, failed = evaluate(Design(len(matrix), [Block(matrix)]), None, result.solution, ["fitted"])
     return None if failed else values["fitted"][0]
-
-
-def predict(result: Result, new: UserData, by: UserData, on: UserData) -> np.ndarray:
-    if by is on is None and (fitted := _predict_few(result, new)) is not None:
-        return fitted
-    predictor = Predictor(result)
-    rows = predictor.predict(new, by, on)
-    predictor.warn()
-    return rows_first(result, rows.values["fitted"])
-
-
-def predict_interval(
-    result: Result, new: UserData, kind: str, alpha: float, weights: UserData, by: UserData, on: UserData
-) -> Interval:
-    predictor = Predictor(result, str(kind), alpha, weights)
-    interval = predictor.intervals(predictor.predict(new, by, on))
-    predictor.warn()
-    return interval
