@@ -82,7 +82,7 @@ WINDOW_WORK_A_TASK = 1 << 20  # in cubed columns
 # Scans along series, with a fit after every row. Work is in rows times cubed columns, with two more of those.
 PIECE_WORK = 1 << 20
 FEWEST_ROWS_A_PIECE = 16
-PIECE_WORK_A_TASK = 1 << 20  # for each lane
+PIECE_WORK_A_TASK = 1 << 19  # for each lane
 
 # Passes that apply fits to rows
 EVALUATED_VALUES_A_TASK = 1 << 20

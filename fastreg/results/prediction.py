@@ -188,7 +188,7 @@ class Predictor:
 
     def keys_in(self, files: UserData, keep: Sequence[str]) -> list[str]:
         """The keys that `tables` starts with."""
-        return self._bind(files, None, None, dict.fromkeys(keep, Role.KEY))[1]
+        return self.bind(files, None, None, dict.fromkeys(keep, Role.KEY))[1]
 
     def tables(self, files: UserData, keep: Mapping[str, Role]) -> "Iterator[pa.Table]":
         """A table for each chunk of some files: the keys, the kept columns and the predictions."""
