@@ -39,6 +39,17 @@ def stored_name(holder: "xr.Dataset | xr.DataArray", name: str) -> str:
     return found[1] if found and name not in (*holder.coords, *getattr(holder, "data_vars", ())) else name
 
 
+def lists_variables(holder: "xr.Dataset | xr.DataArray", value: UserData) -> bool:
+    """Whether this is a list of variables or their names, and not one of labels for the rows."""
+    if not (isinstance(value, list | tuple) and value):
+        return False
+    names = {*holder.coords, *getattr(holder, "data_vars", ())}
+    return all(
+        is_cube(each) or (isinstance(each, str) and (each.partition(".")[0] in names or split_part(each)))
+        for each in value
+    )
+
+
 def _calendar_part(name: str, part: str, variable: "xr.DataArray") -> "xr.DataArray":
     if variable.ndim != 1:
         raise ValueError(f"{name} needs times along one dimension, but they have {variable.dims}")
@@ -109,7 +120,7 @@ class Cube:
 
         A plain array counts as labelled if it has the axes that the responses came with.
         """
-        if isinstance(value, list | tuple) and value and all(map(self._is_variable, value)):
+        if lists_variables(self._holder, value):
             return [self.arranged(each) for each in value]
         if is_instance(value, "xarray", "Dataset"):
             value = dict(value.data_vars)
@@ -147,12 +158,6 @@ class Cube:
                     f"{variable.name or 'an argument'!r} and the responses differ along {name!r}; "
                     "align them first, as xarray.align does"
                 )
-
-    def _is_variable(self, value: object) -> bool:
-        names = [*self._holder.coords, *getattr(self._holder, "data_vars", ())]
-        if not isinstance(value, str):
-            return is_cube(value)
-        return value.partition(".")[0] in names or split_part(value) is not None
 
 
 def plain_labels(coordinate: "xr.DataArray") -> np.ndarray:

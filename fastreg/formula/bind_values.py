@@ -8,7 +8,7 @@ import numpy as np
 from fastreg.data.adapters import UserData, is_instance
 from fastreg.data.arrays import Arrays, name_of
 from fastreg.data.column import FLAG
-from fastreg.data.cube import Cube, is_cube, stored_name, variable_of
+from fastreg.data.cube import Cube, is_cube, lists_variables, stored_name, variable_of
 from fastreg.data.frame import RESPONSES
 from fastreg.data.layout import Layout
 from fastreg.data.opening import has_columns
@@ -89,13 +89,10 @@ def bind_cube(y: UserData, x: UserData, options: Options) -> _Bound:
     return _bind_variables(formula, holder, options._replace(intercept=True), name_of(y) or "y")
 
 
-def _keys(options: Options) -> list[UserData]:
+def _keys(options: Options, holder: "xr.Dataset | xr.DataArray") -> list[UserData]:
     """What must run along the rows."""
-    lists = [each if isinstance(each, list | tuple) else [each] for each in (options.by, options.cluster)]
-    keys = [
-        key for each in lists for key in each[:20] if isinstance(key, str) and len(each) < 20 or is_cube(key)
-    ]
-    return [*keys, options.on]
+    given = (options.by, options.cluster, options.on)
+    return [key for each in given for key in (each if lists_variables(holder, each) else [each])]
 
 
 def _arranged(options: Options, cube: Cube) -> Options:
@@ -117,7 +114,7 @@ def _bind_cubes(y: "xr.DataArray", x: UserData, options: Options) -> _Bound:
     given = list(filter(is_cube, x.values() if is_table else [x]))
     further: set[Hashable] = set() if is_table or not given else set(x.dims) - set(y.dims)
     cube = Cube(
-        y, y, [each.dims for each in given], options.axis, _keys(options), given * (len(further) != 1)
+        y, y, [each.dims for each in given], options.axis, _keys(options, y), given * (len(further) != 1)
     )
     x = cube.arranged(x, lists_predictors=True)
     if is_cube(x) and len(further) != 1 and cube.cell_dims and x.dims == cube.responses.dims:
@@ -131,7 +128,7 @@ def _bind_variables(formula: str, holder: "xr.Dataset", options: Options, shown:
     condition = options.subset if isinstance(options.subset, str) else None
     options = options._replace(subset=None) if condition is not None else options
     model = formula_model(formula, Options(intercept=options.intercept, subset=condition))
-    named = [each for each in (*_keys(options), options.weights) if isinstance(each, str)]
+    named = [each for each in (*_keys(options, holder), options.weights) if isinstance(each, str)]
     if model.parsed.has_dot:
         model = _with_dot(model, holder, named)
     variables = {
@@ -152,7 +149,7 @@ def _bind_variables(formula: str, holder: "xr.Dataset", options: Options, shown:
     )
     dims = [{each for name in names for each in variables[name].dims} for names in reads]
     read = [variables[name] for name in model.open_roles]
-    cube = Cube(max(left, key=np.ndim), holder, dims, options.axis, _keys(options), read)
+    cube = Cube(max(left, key=np.ndim), holder, dims, options.axis, _keys(options, holder), read)
 
     arrays = Arrays(options.na_values, looked_up=named)
     count = len(cube.row_dims)

@@ -8,7 +8,7 @@ import numpy as np
 from fastreg.data.column import Column
 from fastreg.data.frame import PREDICTORS, Frame
 from fastreg.data.labels import Labels
-from fastreg.engine.design import Block, Design, Predictor, columns_of
+from fastreg.engine.design import Block, Design, OwnColumn, Predictor, columns_of, side_by_side
 from fastreg.engine.grouping import Grouping
 from fastreg.formula.builder import Builder
 from fastreg.formula.inputs import Inputs, as_weights, groups_of
@@ -38,6 +38,7 @@ class Chunk(NamedTuple):
     is_whole: bool = False  # it has all the rows, and is no part of a stream
     effects: Sequence[tuple[Labels, Grouping]] = ()  # the levels of each fixed effect
     offset: Predictor | None = None  # which the design's responses lack, and fitted values must get back
+    left_out: np.ndarray | None = None  # by `subset`, for each row or for each row and cell
     clocks: Sequence[Column] = ()  # the model's `time_columns`, with all the rows of the frame
     taken: tuple[np.ndarray, int] | None = None  # if it has just some rows of its frame: which, of how many
 
@@ -85,6 +86,10 @@ class Chunk(NamedTuple):
             offset=self.offset and narrowed(self.offset),
         )
 
+    def in_subset(self, blocks: Sequence[Block]) -> Sequence[Block]:
+        """The same columns, with gaps in the rows that are left out."""
+        return _in_subset(blocks, self.left_out)
+
     def add_offset(self, fitted: np.ndarray) -> None:
         """To the design's fitted values, which are shaped (response, row)."""
         if self.offset:
@@ -103,12 +108,12 @@ def fitting_chunk(model: Model, frame: Frame) -> Chunk:
         times = [
             columns_of(predictors, [model.plain_predictors[name]])[0].blocks[0] for name in model.time_columns
         ]
-    weights = inputs.weights(left_out)
     hidden = [inputs.column(name, checked=name != model.weights) for name in model.hidden_columns]
-    if left_out is not None and weights and model.weights in model.hidden_columns:
-        hidden[model.hidden_columns.index(model.weights)] = weights  # a row that is left out may have any
+    for place, column in enumerate(hidden if left_out is not None else ()):
+        blocks = _in_subset(column.blocks, left_out)
+        hidden[place] = OwnColumn(blocks) if isinstance(column, OwnColumn) else blocks[0]
     return Chunk(
-        Design(frame.rows, predictors, responses, weights),
+        Design(frame.rows, predictors, responses, inputs.weights(left_out)),
         inputs.grouping,
         inputs.labels,
         None,
@@ -121,8 +126,19 @@ def fitting_chunk(model: Model, frame: Frame) -> Chunk:
         builder.undefined,
         effects=_effects_of(model, frame),
         offset=builder.offset(),
+        left_out=left_out,
         clocks=[_column_named(frame, name) for name in model.time_columns],
     )
+
+
+def _in_subset(blocks: Sequence[Block], left_out: np.ndarray | None) -> Sequence[Block]:
+    if left_out is None:
+        return blocks
+    values = side_by_side([block.floats() for block in blocks])
+    gaps = side_by_side([left_out])
+    if values.shape[1] == 1:
+        return [Block(np.where(gaps.all(axis=1), np.nan, values[:, 0]))]
+    return [Block(np.where(np.tile(gaps, values.shape[1] // gaps.shape[1]), np.nan, values))]
 
 
 def _column_named(frame: Frame, name: str) -> Column:

@@ -6,7 +6,17 @@ from functools import partial
 import numpy as np
 
 from fastreg.formula.column_tests import ColumnTest
-from fastreg.formula.functions import COMPARING, COS, LOGICAL, SIN, Function
+from fastreg.formula.functions import (
+    COMPARING,
+    COS,
+    FALSE_IF_UNKNOWN,
+    LOGICAL,
+    SIN,
+    Function,
+    both,
+    either,
+    negation,
+)
 from fastreg.formula.operands import Operands
 from fastreg.formula.transforms import Argument, Transform
 from fastreg.lazy import lazy
@@ -109,8 +119,23 @@ class Expression:
             return np.asarray(self.number)
         if self.function is np.subtract and not self.arguments[1].arguments:
             return self.arguments[0].evaluate(operands, self.arguments[1].evaluate(operands))
+        return self.function(*self._argument_values(operands))
+
+    def _argument_values(self, operands: Operands) -> list[np.ndarray]:
         values = [argument.evaluate(operands) for argument in self.arguments]
         if self.function in COMPARING and any(map(operands.is_float32, (a.column for a in self.arguments))):
             # As in NumPy, a reading of 0.1 in float32 equals the 0.1 of the formula.
-            values = [each if np.ndim(each) else np.float32(each).astype(float) for each in values]
-        return self.function(*values)
+            return [each if np.ndim(each) else np.asarray(np.float32(each), float) for each in values]
+        return values
+
+    def is_certainly(self, truth: bool, operands: Operands) -> np.ndarray:
+        """Where it is known to be true, or else false. Booleans are far quicker than values with NaN."""
+        if self.function is negation:
+            return self.arguments[0].is_certainly(not truth, operands)
+        if self.function in (both, either):
+            left, right = (each.is_certainly(truth, operands) for each in self.arguments)
+            return left & right if (self.function is both) == truth else left | right
+        if truth and self.function in FALSE_IF_UNKNOWN:
+            return FALSE_IF_UNKNOWN[self.function](*self._argument_values(operands))
+        values = self.evaluate(operands)
+        return np.abs(values) > 0 if truth else values == 0

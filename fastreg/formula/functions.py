@@ -136,5 +136,6 @@ RELATIONS = {
     ">=": np.greater_equal,
 }  # fmt: skip
 COMPARISONS = {symbol: _comparison(function) for symbol, function in RELATIONS.items()}
+FALSE_IF_UNKNOWN = {COMPARISONS[symbol]: function for symbol, function in RELATIONS.items() if symbol != "!="}
 COMPARING = {*COMPARISONS.values(), among}
 LOGICAL = {*COMPARING, both, either, negation, is_missing, _is_finite}

@@ -19,6 +19,8 @@ from fastreg.formula.expressions import Expression
 from fastreg.formula.model import Model
 from fastreg.formula.operands import Operands, compute
 
+_WEIGHTS = "weights"
+
 
 def groups_of(model: Model, frame: Frame, keys: Sequence[str]) -> tuple[Labels | None, Grouping]:
     """The first step with any frame, after which its calendar parts are in the model's zones."""
@@ -136,12 +138,15 @@ class Inputs:
             return None
         # Its conversions are not kept, since its columns may be of any kind.
         blocks = Inputs(self.model, self.frame).operand_blocks([condition], checked=False)
-        truth = compute(condition.evaluate, self.operands(blocks))[0][..., 0]
-        if not condition.is_logical and ((truth != 0) & (np.abs(truth - 1) > 0)).any():
-            raise ValueError(
-                f"subset names {condition.column!r}, which holds no booleans; compare it with a value"
-            )
-        return np.asarray(truth != 1)
+        for values in (block.floats() for block in blocks.values() if not condition.is_logical):
+            if ((values != 0) & (np.abs(values - 1) > 0)).any():
+                raise ValueError(
+                    f"subset names {condition.column!r}, which holds no booleans; compare it with a value"
+                )
+        left_out, _ = compute(
+            lambda piece: ~condition.is_certainly(True, piece), self.operands(blocks), dtype=bool
+        )
+        return left_out[..., 0]
 
     def given_weights(self, name: str) -> Predictor:
         if name not in self.model.own:
@@ -156,16 +161,30 @@ class Inputs:
         for key in (*model.clusters, *model.effect_keys):
             labels, grouping = self.frame.encoded(key)
             gaps += [grouping.codes == grouping.count - 1] if labels.null_count else []
-        gaps = [gap for gap in gaps if gap.any()]
-        if left_out is not None and (left_out.ndim > 1 or left_out.any()):
+        if left_out is not None:
             gaps.append(left_out)
-        if not gaps:
+        # Weights that differ by cell must do so in every chunk.
+        if not gaps or not (gaps := [gap for gap in gaps if gap.ndim > 1 or gap.any()]):
             return weights
-        if not isinstance(weights, OwnColumn) and gaps[-1].ndim == 1:
-            return Block(np.where(reduce(np.logical_or, gaps), np.nan, weights.values if weights else 1.0))
-        gap = reduce(np.logical_or, (each if each.ndim > 1 else each[:, None] for each in gaps))
-        own = weights.blocks[: len(weights.blocks) // model.copies or 1] if weights else ()
-        return self.as_own([Block(np.where(gap, np.nan, _as_matrix(own).values if own else np.float32(1)))])
+        blocks = {f"gap {place}": Block(gap) for place, gap in enumerate(gaps)}
+        if weights:
+            blocks[_WEIGHTS] = (
+                weights
+                if isinstance(weights, Block)
+                else _as_matrix(weights.blocks[: len(weights.blocks) // model.copies])
+            )
+        values = compute(_with_gaps, self.operands(blocks), dtype=np.float64 if weights else np.float32)[0][
+            ..., 0
+        ]
+        return self.as_own([Block(values)]) if values.ndim > 1 else Block(values)
+
+
+def _with_gaps(piece: Operands) -> np.ndarray:
+    gaps = [piece.spread(block.values) for name, block in piece.blocks.items() if name != _WEIGHTS]
+    kept = (~reduce(np.logical_or, gaps)).astype(np.float32)
+    with np.errstate(invalid="ignore"):
+        ones = kept / kept  # NaN at the gaps, several times as quickly as by `where`
+    return ones * piece.column(_WEIGHTS) if _WEIGHTS in piece.blocks else ones
 
 
 def _as_matrix(blocks: Sequence[Block]) -> Block:

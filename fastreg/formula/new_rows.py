@@ -36,6 +36,8 @@ def bind_new_rows(
     Besides the model's own columns it has the `needed` ones, and the `optional` ones that are there.
     For a model of arrays, `given` may have the values of "by" and of the needed ones.
     """
+    if model.each and not model.n_cells:
+        raise ValueError("this selection holds no fit, so there is nothing to predict")
     roles = of_members(model, needed) | model.new_roles
     optional = of_members(model, optional)
     layout = Layout(cells=())

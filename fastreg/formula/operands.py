@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -31,7 +30,8 @@ class Operands(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(each.stop - each.start for each in (self.rows, self.cells) if each)
+        rows = self.rows.stop - self.rows.start
+        return (rows, self.cells.stop - self.cells.start) if self.cells else (rows,)
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """This piece's part of values by row, or by row and cell."""
@@ -42,7 +42,9 @@ class Operands(NamedTuple):
 
     def column(self, name: str, less: np.ndarray | None = None) -> np.ndarray:
         block = self.blocks[name]
-        return replace(block, values=self.spread(block.values)).floats(less)
+        return Block(self.spread(block.values), block.rounding, block.tick, block.unit, block.levels).floats(
+            less
+        )
 
     def is_float32(self, name: str | None) -> bool:
         block = self.blocks.get(name or "")
@@ -94,22 +96,24 @@ def compute(
     whole: Operands,
     width: int = 1,
     left_out: np.ndarray | None = None,
+    dtype: type = np.float64,
 ) -> tuple[np.ndarray, int]:
     """`width` columns, and in how many complete rows they are undefined, as the log of a negative is.
 
     The columns run along the last axis. Rows that are `left_out` are not counted.
     """
+    columns: np.ndarray
     if whole.order == "F":
-        columns = np.empty((*whole.shape, width), order="F")
+        columns = np.empty((*whole.shape, width), dtype, order="F")
     else:
-        columns = np.moveaxis(np.empty((width, *whole.shape)), 0, -1)
+        columns = np.moveaxis(np.empty((width, *whole.shape), dtype), 0, -1)
 
     def fill(piece: Operands) -> int:
         invalid = []
         with np.errstate(all="ignore", invalid="call", call=lambda *_: invalid.append(True)):
             values = np.reshape(function(piece), (-1, width))
         undefined = 0
-        if invalid:
+        if invalid and values.dtype.kind == "f":
             values = np.array(np.broadcast_to(values, (math.prod(piece.shape), width)))
             undefined = _count_undefined(values, piece, left_out)
         if piece.cells is None:

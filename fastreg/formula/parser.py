@@ -148,7 +148,11 @@ def _without_effects(items: list[_Item]) -> tuple[list[_Item], list[tuple[str, .
         raise problem
     effects: dict[frozenset[str], tuple[str, ...]] = {}
     for sign, own in _summands(after):
-        keys = [each.column for each in own[::2] if isinstance(each, Expression) and each.column]
+        keys = [
+            each.column
+            for each in own[::2]
+            if isinstance(each, Expression) and each.column and not each.leading
+        ]
         if sign == "-" or 2 * len(keys) != len(own) + 1 or not set(own[1::2]) <= {":", "^"}:
             raise problem
         effects.setdefault(frozenset(keys), tuple(dict.fromkeys(keys)))

@@ -146,11 +146,15 @@ class _Reader:
             relation = relation.translate(str.maketrans("<>", "><"))
         if (text := self._text(right)) is not None:
             return self._tested(left, relation, (text,))
+        if relation in ("==", "!=") and _is_long(number := self._literal(right)):
+            return self._tested(left, relation, (str(number),))
         return Expression.of_call(COMPARISONS[relation], self.read(left), self.read(right))
 
     def _among(self, left: ast.AST, right: ast.AST) -> Expression:
         option = self._literal(right)
         listed = option if isinstance(option, tuple) else (option,)
+        if any(map(_is_long, listed)):
+            listed = tuple(map(str, listed))
         if texts := tuple(each for each in listed if isinstance(each, str)):
             if len(texts) == len(listed):
                 return self._tested(left, AMONG, texts)
@@ -252,7 +256,7 @@ class _Reader:
                 text = self._text(tree)
                 return self._token(name).text if text is None else text
             case ast.Constant(value=int() | float() as number):
-                return number if abs(number) < 2**63 else float(str(number))
+                return number if abs(number) < 10**38 else float(str(number))
             case ast.UnaryOp(op=ast.USub(), operand=ast.Constant() as operand):
                 size = self._option(operand)
                 return -size if isinstance(size, int | float) else None
@@ -261,6 +265,11 @@ class _Reader:
                 if set(arguments) <= {0}:
                     return {"ref": self._option(arguments[0])} if arguments else {}
         return None
+
+
+def _is_long(option: Option) -> bool:
+    """A whole number that float64 would round, as it would some serial numbers, is compared as a label."""
+    return isinstance(option, int) and abs(option) >= 2**53
 
 
 def _transformed(transform: Transform, argument: Expression) -> Expression:

@@ -1,6 +1,7 @@
 """Baselines, conditions, offsets, nesting, splines and subsets."""
 
 import json
+import operator
 import random
 import traceback
 import warnings
@@ -123,6 +124,13 @@ def test_rows_left_out_take_no_part():
         fr.Accumulator("y ~ a", subset="flag") + fr.Accumulator("y ~ a")
 
 
+@pytest.mark.parametrize("formula", ["a ~ y", "y ~ a", "y ~ abs(a)"])
+@pytest.mark.parametrize("spike", [7000, 1e6])
+def test_a_spike_that_is_left_out_hides_no_fill_value(formula, spike):
+    data = DATA.assign(a=DATA.a.mask(DATA.b == 1, spike).mask(DATA.index == 3, 9999))
+    assert fr.ols(formula, data, subset="b > 1").status == fr.Status.FILL_VALUE
+
+
 @pytest.mark.parametrize(
     ("subset", "count"),
     [
@@ -135,6 +143,8 @@ def test_rows_left_out_take_no_part():
         ("grade > 'lo'", 80),
         ("code == '007'", 40),
         ("n == '10'", 40),
+        ("serial == 1152921504606846981", 40),
+        ("serial %in% c(1152921504606846976, 3)", 40),
         ("tenth == 0.1", 17),
         ("tenth > 0.1", 103),
     ],
@@ -144,9 +154,35 @@ def test_conditions_on_other_kinds(subset, count):
         clock=pd.to_timedelta(np.arange(120) % 24, "h"),
         grade=pd.Categorical(DATA.f, ["lo", "mid", "hi"], ordered=True),
         code=DATA.n.map({0: "007", 5: "7", 10: "07"}),
+        serial=DATA.n + 2**60,
         tenth=(DATA.b / 10).astype("f4"),
     )
     assert fr.ols("y ~ a", data, subset=subset).nobs == count
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_conditions_follow_three_valued_logic(seed):
+    generator = random.Random(seed)
+    gappy = DATA.assign(a=DATA.a.mask(DATA.b == 2))
+    known = gappy.convert_dtypes()
+
+    def condition(depth):
+        if not depth:
+            name, relation = generator.choice("abm"), generator.choice(["<", ">=", "!=", "=="])
+            compare = {"<": operator.lt, ">=": operator.ge, "!=": operator.ne, "==": operator.eq}[relation]
+            return f"{name} {relation} 0.5", compare(known[name], 0.5)
+        (left, one), (right, other) = condition(depth - 1), condition(depth - 1)
+        return generator.choice(
+            [(f"({left} & {right})", one & other), (f"({left} | {right})", one | other), (f"(!{left})", ~one)]
+        )
+
+    text, truth = condition(3)
+    close(fr.ols("y ~ 1", gappy, subset=text).nobs, truth.sum())
+    close(
+        fr.ols(f"I({text}) ~ 1", gappy).resid + truth.mean(),
+        truth.astype("Float64").fillna(np.nan),
+        atol=1e-14,
+    )
 
 
 def test_an_offset_is_in_all_results_by_row():

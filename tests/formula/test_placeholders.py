@@ -132,7 +132,9 @@ def test_columns_of_a_wide_frame_are_read_in_place():
 def test_a_fill_value_flags_only_its_own_fit():
     data = WIDE.assign(rh_RT17=WIDE.rh_RT17.mask(WIDE.index < 9, -999))
     for right in ("rh_{s}", "abs(rh_{s})"):
-        assert np.flatnonzero(fr.ols(f"ref ~ {right}", data).status).tolist() == [1]
+        with pytest.warns(fr.FitWarning, match="'rh_RT17' holds -999"):
+            assert np.flatnonzero(fr.ols(f"ref ~ {right}", data).status).tolist() == [1]
+        assert not fr.ols(f"ref ~ {right}", data, subset="rh_{s} > 0").status.any()
         assert not fr.ols(f"ref ~ {right}", data, na_values={"rh_{s}": []}).status.any()
 
 
