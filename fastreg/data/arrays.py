@@ -69,6 +69,8 @@ class Arrays:
             from fastreg.data.dask_source import dask_column
 
             return dask_column(values, name)
+        if len(self.layout.row_axes) > 1:
+            values = self.layout.flat_labels(values, default)
         column = as_column(values, name, () if self._na_values is NO_CODES else self._na_values.words(name))
         if getattr(column.values, "ndim", 1) == 0:
             raise ValueError(f"{default} must be an array with a value for each row, not one value")

@@ -57,6 +57,16 @@ class Layout:
         moved = np.moveaxis(values, self.row_axes, tuple(range(count)))
         return moved.reshape(math.prod(moved.shape[:count]), *moved.shape[count:]) if count > 1 else moved
 
+    def flat_labels(self, values: UserData, argument: str) -> UserData:
+        """Text and other objects along several axes of rows, as the one column that can hold them."""
+        if (
+            getattr(values, "ndim", 0) != len(self.row_axes)
+            or getattr(values, "dtype", np.dtype(float)).kind not in "OUST"
+        ):
+            return values
+        array = np.asanyarray(values)
+        return self._broadcast(array, self.rows or array.shape, argument).reshape(-1)
+
     def arranged(self, column: Column, argument: str, brings_cells: bool = False) -> Column:
         """One variable: a value for each row, or for each row and cell, which makes it each cell's own."""
         shape = column.shape

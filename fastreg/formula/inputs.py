@@ -91,10 +91,10 @@ class Inputs:
 
     def for_each_cell(self, blocks: list[Block]) -> list[Block]:
         """A lone column serves all cells, without a copy."""
-        if len(blocks) != 1 or blocks[0].values.ndim > 1:
+        if len(blocks) != 1 or blocks[0].width != 1:
             return blocks
         shape = self.frame.rows, len(self.cells)
-        return [replace(blocks[0], values=np.broadcast_to(blocks[0].values[:, None], shape))]
+        return [replace(blocks[0], values=np.broadcast_to(blocks[0].values.reshape(-1, 1), shape))]
 
     def as_own(self, blocks: list[Block]) -> OwnColumn:
         return OwnColumn(blocks * self.model.copies)

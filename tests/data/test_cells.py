@@ -182,6 +182,24 @@ def test_along_several_dimensions(lazy):
     same(pooled, fr.ols("sst ~ wind", DATA.assign(area=area).to_dataframe(), weights="area", by="year(time)"))
 
 
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize("kind", [str, object])
+def test_labels_along_several_dimensions(kind, lazy):
+    data = DATA.assign(
+        region=("lat", np.array([*"nns"], kind)),
+        soil=(["lon", "lat"], np.array([*"abbabaaabbab"], kind).reshape(4, 3)),
+    ).assign_coords(time=DATA.indexes["time"].tz_localize("Asia/Tokyo"))
+    formula, options = (
+        "sst ~ wind + soil + C(weekday(time))",
+        {"by": ["region", "year(time)"], "subset": "soil == 'a' | wet"},
+    )
+    fit = fr.ols(formula, data.chunk(lat=2) if lazy else data, axis=["lat", "lon", "time"], **options)
+    frame = data.to_dataframe(["lat", "lon", "time"])
+    want = fr.ols(formula, frame, **options)
+    same(fit, want)
+    close(np.ravel(fit.predict(data)), want.predict(frame))
+
+
 @pytest.mark.parametrize(
     ("calendar", "days"), [("360_day", 360), ("noleap", 365), ("all_leap", 366), ("standard", 365.25)]
 )

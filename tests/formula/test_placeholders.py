@@ -23,6 +23,7 @@ WIDE = WIDE.assign(g=np.array([*"abc"])[np.arange(90) % 3], t=pd.date_range("202
 
 
 def alone(formula, s, data=WIDE, fitter=fr.ols, **options):
+    options.pop("each", None)
     own = {
         name: value.replace("{s}", s) if isinstance(value, str) else value for name, value in options.items()
     }
@@ -34,6 +35,7 @@ def alone(formula, s, data=WIDE, fitter=fr.ols, **options):
     [
         ("ref ~ pm_{s} + t + rh_{s}", {"cov_type": "HAC", "maxlags": 2}),
         ("y_{s} ~ ref", {}),
+        ("log(ref) ~ pm_{s} + offset(w_RT01)", {"each": {"s": NAMES}}),
         ("ref ~ t", {"weights": "w_{s}"}),
         ("log(y_{s}) ~ log(pm_{s}) * g + I(rh_{s} > 5)", {"weights": "w_{s}", "cov_type": "HC3"}),
         ("ref ~ poly(pm_{s}, 2) + scale(rh_{s}):t", {"by": "g", "weights": "w_{s}"}),
@@ -54,7 +56,7 @@ def test_each_fit_is_as_it_would_be_alone(formula, options, tiny, request):
         same(one, want, 1e-9)
         close(one.fittedvalues, want.fittedvalues, 1e-9)
         close(pickle.loads(pickle.dumps(fit)).predict(WIDE)[:, place], want.predict(WIDE), 1e-9)
-        own = WIDE.filter(regex=f"{s}|^(g|t|ref)$")
+        own = WIDE.filter(regex=f"{s}|^(g|t|ref|w_RT01)$")
         got = pickle.loads(pickle.dumps(one)).predict_interval(own, "prediction")
         close(got, want.predict_interval(own, "prediction"), 1e-9)
         close(fit.predict_interval(WIDE, "prediction").se[:, place], got.se, 1e-9)
