@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 UserData = Any  # an array, column, frame, cube or path of any library, as a user hands it over
+ZONE = "(zone)"  # the attribute of a DataArray that holds a zone's times in UTC
 
 
 def is_instance(value: UserData, library: str, *classes: str) -> bool:
@@ -47,6 +48,10 @@ def as_column(values: UserData, name: str, missing_words: Sequence[str] = ()) ->
             return _from_pandas(values, name, missing_words)
         if is_instance(values, "xarray", "DataArray") and not isinstance(values.dtype, np.dtype):
             return _from_pandas(values.to_index(), name, missing_words)  # times with a zone
+        if is_instance(values, "xarray", "DataArray") and ZONE in values.attrs:
+            import pyarrow as pa
+
+            return Column(name, values.values, zone=pa.timestamp("s", values.attrs[ZONE]).tz)
         if is_instance(values, "pyarrow", "Array", "ChunkedArray"):
             return from_arrow(values, name)
         values = _from_sequence(values, name)

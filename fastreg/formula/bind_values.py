@@ -161,7 +161,10 @@ def _bind_variables(formula: str, holder: "xr.Dataset", options: Options, shown:
     )
     dated = [name for name in named if stored_name(holder, name) != name]  # the model keeps their zones
     for name in dict.fromkeys(stored_name(holder, name) for name in (*names, *dated)):
-        arrays.add_as(name, cube.arranged(name), shown if shown and name == RESPONSES else name)
+        variable = variable_of(holder, name)
+        if variable.chunks and variable.dtype.kind in "OUST":  # only its values show what kind it is
+            variable = variable.compute()
+        arrays.add_as(name, cube.arranged(variable), shown if shown and name == RESPONSES else name)
     arrays.own += [
         name for name in names if name not in arrays.columns and stored_name(holder, name) in arrays.own
     ]

@@ -157,6 +157,8 @@ class Inputs:
         """They are NaN in rows that are `left_out`, or lack a cluster, an effect's level or a time."""
         model = self.model
         weights = self.given_weights(model.weights) if model.weights else None
+        if left_out is None and not (model.on or model.cluster or model.effects):
+            return weights
         gaps = [self.frame[model.on].block().missing()] if model.on else []
         for key in (*model.clusters, *model.effect_keys):
             labels, grouping = self.frame.encoded(key)
