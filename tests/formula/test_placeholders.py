@@ -23,6 +23,7 @@ WIDE = WIDE.assign(g=np.array([*"abc"])[np.arange(90) % 3], t=pd.date_range("202
 
 
 def alone(formula, s, data=WIDE, fitter=fr.ols, **options):
+    options.pop("each", None)
     own = {
         name: value.replace("{s}", s) if isinstance(value, str) else value for name, value in options.items()
     }
@@ -34,6 +35,7 @@ def alone(formula, s, data=WIDE, fitter=fr.ols, **options):
     [
         ("ref ~ pm_{s} + t + rh_{s}", {"cov_type": "HAC", "maxlags": 2}),
         ("y_{s} ~ ref", {}),
+        ("log(ref) ~ pm_{s} + offset(w_RT01)", {"each": {"s": NAMES}}),
         ("ref ~ t", {"weights": "w_{s}"}),
         ("log(y_{s}) ~ log(pm_{s}) * g + I(rh_{s} > 5)", {"weights": "w_{s}", "cov_type": "HC3"}),
         ("ref ~ poly(pm_{s}, 2) + scale(rh_{s}):t", {"by": "g", "weights": "w_{s}"}),
@@ -54,7 +56,7 @@ def test_each_fit_is_as_it_would_be_alone(formula, options, tiny, request):
         same(one, want, 1e-9)
         close(one.fittedvalues, want.fittedvalues, 1e-9)
         close(pickle.loads(pickle.dumps(fit)).predict(WIDE)[:, place], want.predict(WIDE), 1e-9)
-        own = WIDE.filter(regex=f"{s}|^(g|t|ref)$")
+        own = WIDE.filter(regex=f"{s}|^(g|t|ref|w_RT01)$")
         got = pickle.loads(pickle.dumps(one)).predict_interval(own, "prediction")
         close(got, want.predict_interval(own, "prediction"), 1e-9)
         close(fit.predict_interval(WIDE, "prediction").se[:, place], got.se, 1e-9)
@@ -132,7 +134,9 @@ def test_columns_of_a_wide_frame_are_read_in_place():
 def test_a_fill_value_flags_only_its_own_fit():
     data = WIDE.assign(rh_RT17=WIDE.rh_RT17.mask(WIDE.index < 9, -999))
     for right in ("rh_{s}", "abs(rh_{s})"):
-        assert np.flatnonzero(fr.ols(f"ref ~ {right}", data).status).tolist() == [1]
+        with pytest.warns(fr.FitWarning, match="'rh_RT17' holds -999"):
+            assert np.flatnonzero(fr.ols(f"ref ~ {right}", data).status).tolist() == [1]
+        assert not fr.ols(f"ref ~ {right}", data, subset="rh_{s} > 0").status.any()
         assert not fr.ols(f"ref ~ {right}", data, na_values={"rh_{s}": []}).status.any()
 
 
