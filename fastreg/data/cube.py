@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastreg.data import model_calendars
-from fastreg.data.adapters import UserData, as_column, is_instance
+from fastreg.data.adapters import ZONE, UserData, as_column, is_instance
 from fastreg.data.calendar_parts import calendar_part, split_part
 from fastreg.data.coordinates import Coordinates
 from fastreg.data.layout import AxisLike
@@ -65,6 +65,8 @@ def spread(variable: "xr.DataArray", rows: Sizes, cells: Sizes) -> "xr.DataArray
     """With the rows' dimensions first, then all the cells' if it has any, then any other, as a view."""
     wanted = {**rows, **cells} if cells.keys() & set(variable.dims) else rows
     if lacking := {name: size for name, size in wanted.items() if name not in variable.dims}:
+        if zone := getattr(variable.dtype, "tz", None):  # which only a variable of one dimension can have
+            variable = variable.copy(data=variable.to_index().tz_convert(None)).assign_attrs({ZONE: zone})
         variable = variable.drop_vars(list(lacking), errors="ignore").expand_dims(lacking)
     return variable.transpose(*wanted, ...)
 

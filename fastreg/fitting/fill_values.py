@@ -140,7 +140,7 @@ def sightings_in(model: Model, chunk: Chunk, states: States, ranges: Ranges) -> 
     response_ends = np.where(_open_to_doubt(model, chunk), response_ends, np.nan)
     found = {
         (RESPONSES, code): Sighting(None, *counts)
-        for code, *counts in _codes_in(chunk.design.responses, response_ends)
+        for code, *counts in _codes_in(chunk.in_subset(chunk.design.responses), response_ends)
     }
     for name, place, column in _other_columns(model, chunk):
         if place is None or place in states.own:
@@ -148,7 +148,7 @@ def sightings_in(model: Model, chunk: Chunk, states: States, ranges: Ranges) -> 
         else:
             ends = predictor_ends[:, place, None]
         reads_it = _responses_reading(model, name, states.n_responses)
-        for code, occurrences, near in _codes_in(column.blocks, ends):
+        for code, occurrences, near in _codes_in(chunk.in_subset(column.blocks), ends):
             found[name, code] = Sighting(place, occurrences * reads_it, near | ~reads_it)
     return found
 

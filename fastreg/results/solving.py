@@ -45,8 +45,20 @@ def touched_by_fills(
         if name == RESPONSES and batch.response_names is not None:
             named += [(str(each), code) for each in batch.response_names[touched.any(axis=0)]]
         else:
-            named.append((batch.response if name == RESPONSES else name, code))
+            shown = batch.response if name == RESPONSES else name
+            named += [(each, code) for each in _columns_behind(shown, batch, touched.any(axis=0))]
     return (None, []) if filled is None else (filled.ravel(), [fill_values.advice(named)])
+
+
+def _columns_behind(name: str, batch: Batch, responses: np.ndarray) -> list[str]:
+    """Those that a name stands for in the marked responses, if it has a placeholder."""
+    if not batch.axes or (placeholder := f"{{{batch.axes[-1].name}}}") not in name:
+        return [name]
+    labels = batch.axes[-1].labels
+    return [
+        name.replace(placeholder, str(each))
+        for each in labels[responses.reshape(-1, len(labels)).any(axis=0)]
+    ]
 
 
 def usable_states(totals: Totals, filled: np.ndarray | None) -> States:

@@ -183,6 +183,8 @@ def unpack_totals(packed: Packed) -> tuple[Model, Batch, Totals]:
     batch = unpack_batch(packed, header["batch"])
     groups = math.prod(batch.leading.shape)
     responses = batch.n_responses
+    if model.copies > max(responses, 1):
+        raise ValueError("the model's own columns do not match its responses")
     states = States.from_arrays(packed.arrays, groups, len(model.predictors), responses)
     totals = Totals(batch.leading.labels, states, packed.get("sizes", (groups,), np.int64))
     totals.ranges = {name: packed.arrays[array] for name, array in header["ranges"].items()}
