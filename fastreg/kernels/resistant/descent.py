@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from fastreg.kernels.jit import inner
+from fastreg.kernels.resistant.dual import compile_small
 from fastreg.kernels.resistant.layout import (
     BOLD,
     CANDIDATES,
@@ -59,6 +60,7 @@ _SAME_SCALE = 1e-9
 
 @inner
 def _copy(work: np.ndarray, source: int, target: int) -> None:
+    compile_small()
     for term in range(work.shape[1]):
         work[target, term] = work[source, term]
 
@@ -68,6 +70,7 @@ def _descend(
     rows: Rows, work: np.ndarray, goal: int, rank: int, scale: float, most: int
 ) -> tuple[float, bool]:
     """Move CURRENT down its loss, in at most so many steps. Returns the scale, and whether they arrived."""
+    compile_small()
     is_bisquare = _RULES[goal] == BISQUARE
     tolerance = _START_TOLERANCE if goal == _TO_START else _TOLERANCE * math.sqrt(rows.length)
     set_residuals(rows, work, CURRENT, RESIDUAL)
@@ -107,6 +110,7 @@ def _find_s_estimate(
     The last start is the minimum of a convex loss over all the rows. It needs no luck, so it serves models
     with many terms, and levels that the sample barely holds.
     """
+    compile_small()
     try_subsets(sample, work, rank, subsets)
     best = previous = np.inf
     has_converged = False
@@ -139,6 +143,7 @@ def estimate(
 
     This leaves the coefficients in CURRENT, and what their errors need in the matrices.
     """
+    compile_small()
     take_sample(rows, sample, 0, rows.length)
     prepare(sample, work, DISCOUNTED_HUBER if subsets else HUBER)
     standardise(rows, work)

@@ -17,7 +17,7 @@ from numba.core.typing.templates import Signature, make_concrete_template
 from numba.extending import lower_builtin, typeof_impl
 
 from fastreg.kernels.jit import COMPILING, Linked
-from fastreg.kernels.simd.staging import Function
+from fastreg.kernels.simd.staging import Emitter, Function, expose
 
 
 class _Compiled(NamedTuple):
@@ -75,3 +75,17 @@ def dual(result: types.Type, *arguments: types.Type) -> Callable[[Function], Fun
         return cast(Function, Dual(function, result(*arguments)))
 
     return decorate
+
+
+def compile_small() -> None:
+    """Keep LLVM from unrolling the calling kernel's loops. Short ones gain nothing, and compile slowly.
+
+    In Python this does nothing.
+    """
+
+
+def _mark_as_small() -> None:
+    Emitter.builder.function.attributes.add("optsize")
+
+
+expose(compile_small, _mark_as_small, lambda: types.none)

@@ -17,6 +17,7 @@ from fastreg.kernels.load.tile import (
     tile_size,
 )
 from fastreg.kernels.resistant.descent import estimate
+from fastreg.kernels.resistant.dual import compile_small
 from fastreg.kernels.resistant.layout import RESPONSE, ROWS, SHIFT, WORK, Rows, column, vector
 from fastreg.kernels.simd import doubles, lane, span, splat, sqrt, vecs
 from fastreg.kernels.workspace import Size, workspace
@@ -34,6 +35,7 @@ def copy_workspace(columns: int) -> dict[str, Size]:
 def _copy_rows(
     table: np.ndarray, order: np.ndarray, job: np.ndarray, work: np.ndarray, rows: Rows, scratch: np.ndarray
 ) -> int:
+    compile_small()
     terms = rows.terms
     weighted = table[0, KIND] != ABSENT
     tile = copy_workspace(scratch, terms + 1).tile
@@ -93,6 +95,7 @@ def fit_each(
     scratch: np.ndarray,
 ) -> None:
     """Fit each job. `rows` has room for the longest, and `sample` has the length of a full sample."""
+    compile_small()
     terms = rows.terms
     start_tile(copy_workspace(scratch, terms + 1).tile, terms + 1)
     for index in range(len(jobs)):

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastreg.kernels.jit import INT, inner
 from fastreg.kernels.load.tile import steps_for
-from fastreg.kernels.resistant.dual import dual
+from fastreg.kernels.resistant.dual import compile_small, dual
 from fastreg.kernels.resistant.layout import (
     FIRST_WEIGHT,
     FLOAT,
@@ -79,6 +79,7 @@ def set_residuals(rows: Rows, work: np.ndarray, coefficients: int, target: int) 
 @dual(NOTHING, ROWS, WORK)
 def standardise(rows: Rows, work: np.ndarray) -> None:
     """Centre, scale and mix the loaded columns, and note each row's discount."""
+    compile_small()
     terms = rows.terms
     ones, discounts = column(rows, 0), column(rows, terms + SPARE)
     for index in range(terms, -1, -1):  # the ones are last, since the others need them as loaded
@@ -149,6 +150,7 @@ def _add_products(tile: Span[Vec], rows: Rows, weights: Span[Vec], steps: int, s
 @dual(NOTHING, ROWS, WORK, INT, FLOAT, INT)
 def sum_products(rows: Rows, work: np.ndarray, rule: int, cutoff: float, count: int) -> None:
     """Fill GRAM and, if `count` is 2, HESSIAN."""
+    compile_small()
     terms = rows.terms
     size = (terms + 1) * (terms + 1)
     for slot in range(count * size):

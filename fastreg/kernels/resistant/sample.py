@@ -9,7 +9,7 @@ import numpy as np
 
 from fastreg.kernels.jit import BOOL, INT, inner
 from fastreg.kernels.load.tile import steps_for
-from fastreg.kernels.resistant.dual import dual
+from fastreg.kernels.resistant.dual import compile_small, dual
 from fastreg.kernels.resistant.layout import (
     BOLD_FACTOR,
     CANDIDATES,
@@ -72,6 +72,7 @@ def _draw(counter: int, count: int) -> int:
 @dual(NOTHING, ROWS, ROWS, INT, INT)
 def take_sample(rows: Rows, sample: Rows, before: int, length: int) -> None:
     """Draw a row from each of equal stretches of a fit's `length` rows, of which `before` precede these."""
+    compile_small()
     for index in range(sample.terms + RESPONSE + 1):
         if not before:
             column(sample, index)[sample.length // LANES] = splat(0.0)
@@ -88,6 +89,7 @@ def take_sample(rows: Rows, sample: Rows, before: int, length: int) -> None:
 @inner
 def _note_median_and_gain(sample: Rows, work: np.ndarray, index: int, is_centred: bool) -> None:
     """The spread is the median deviation of the values that deviate at all, so ties cannot make it zero."""
+    compile_small()
     values = column(sample, index if index < sample.terms else sample.terms + RESPONSE)
     ones, sizes = column(sample, 0), column(sample, sample.terms + RESIDUAL)
     slack = sample.length // 16
@@ -113,6 +115,7 @@ def prepare(sample: Rows, work: np.ndarray, rule: int) -> None:
 
     Terms are mixed only where they must be, since mixing would spread a spike in one to the others.
     """
+    compile_small()
     terms = sample.terms
     width = terms + 1
     gains = vector(work, GAIN)
@@ -142,6 +145,7 @@ def _fit_subset(sample: Rows, work: np.ndarray, counter: int) -> int:
 
     A row that adds no direction is passed over, so ties and rare levels never make a subset singular.
     """
+    compile_small()
     terms = sample.terms
     width = terms + 1
     coefficients = vector(work, CURRENT)
@@ -188,6 +192,7 @@ def _fit_subset(sample: Rows, work: np.ndarray, counter: int) -> int:
 @dual(NOTHING, ROWS, WORK, INT, INT)
 def try_subsets(sample: Rows, work: np.ndarray, rank: int, subsets: int) -> None:
     """Fit subsets, improve each by one reweighting, and keep those with the least M-scales in CANDIDATES."""
+    compile_small()
     terms = sample.terms
     for place in range(KEPT):
         vector(work, CANDIDATES + place)[terms] = np.inf
@@ -216,6 +221,7 @@ def try_subsets(sample: Rows, work: np.ndarray, rank: int, subsets: int) -> None
 @dual(BOOL, ROWS, WORK, FLOAT)
 def is_stuck(sample: Rows, work: np.ndarray, cutoff: float) -> bool:
     """Whether most of the rows that keep some weight have one response, by Boyer and Moore's vote."""
+    compile_small()
     set_residuals(sample, work, CURRENT, RESIDUAL)
     residuals = doubles(column(sample, sample.terms + RESIDUAL))
     ones, responses = doubles(column(sample, 0)), doubles(column(sample, sample.terms + RESPONSE))

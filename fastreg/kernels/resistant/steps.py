@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from fastreg.kernels.jit import BOOL, INT, inner
-from fastreg.kernels.resistant.dual import dual
+from fastreg.kernels.resistant.dual import compile_small, dual
 from fastreg.kernels.resistant.layout import (
     BOLD,
     BOLD_FACTOR,
@@ -38,6 +38,7 @@ def factorise(work: np.ndarray, blend: float, target: int) -> None:
 
     The last row keeps GRAM's sums of the terms times the residuals, which are the gradient.
     """
+    compile_small()
     width = work.shape[1]
     gram, hessian, factor = matrix(work, GRAM), matrix(work, HESSIAN), matrix(work, target)
     for row in range(width):
@@ -62,6 +63,7 @@ def factorise(work: np.ndarray, blend: float, target: int) -> None:
 @inner
 def regress(factor: Span[float], width: int, row: int, coefficients: Span[float]) -> float:
     """The coefficients of one of the factor's columns on those before it, and the squares they explain."""
+    compile_small()
     explained = 0.0
     for index in range(row - 1, -1, -1):
         value = factor[row * width + index]
@@ -75,6 +77,7 @@ def regress(factor: Span[float], width: int, row: int, coefficients: Span[float]
 @dual(FLOAT, WORK, BOOL, FLOAT)
 def find_steps(work: np.ndarray, has_hessian: bool, cutoff: float) -> float:
     """Fill SAFE and BOLD. Returns about how far, beyond rounding, BOLD moves the fitted values' vector."""
+    compile_small()
     width = work.shape[1]
     terms = width - 1
     factor, bold_factor = matrix(work, FACTOR), matrix(work, BOLD_FACTOR)
