@@ -18,8 +18,15 @@ from fastreg.results.fit import Fit
 from fastreg.results.result import Result
 from fastreg.results.status import Status
 
-_OF_MOST_ROWS = Status.PERFECT | Status.CONSTANT_Y
-_STUCK = "in rlm, PERFECT and CONSTANT_Y describe most of the rows, as where a sensor was stuck"
+_NOTES = {
+    Status.PERFECT | Status.CONSTANT_Y: (
+        "in rlm, PERFECT and CONSTANT_Y describe most of the rows, as where a sensor was stuck"
+    ),
+    Status.STUCK: (
+        "STUCK means that rows in which a column repeats one value have moved the fit; "
+        "if a sensor was stuck there, leave those rows out"
+    ),
+}
 
 
 def rlm(
@@ -74,8 +81,8 @@ def rlm(
     result = Result(
         model, batch, solution, totals.row_counter, rows, errors, filled, ranges, resistant=method
     )
-    if (solution.status & ~ordinary.status & _OF_MOST_ROWS.value).any():
-        causes = [*causes, _STUCK]
+    new_flags = solution.status & ~ordinary.status
+    causes += [note for flags, note in _NOTES.items() if (new_flags & flags.value).any()]
     row_arrays.keep_lazy(result, source)
     solving.warn_of(result, totals.undefined, causes)
     return Fit(result)

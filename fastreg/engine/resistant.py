@@ -10,15 +10,16 @@ import numpy as np
 
 from fastreg.engine import reweighting
 from fastreg.engine.design import Design
-from fastreg.engine.grouping import Grouping
+from fastreg.engine.grouping import Grouping, Segments
 from fastreg.engine.resistant_search import Found, search
 from fastreg.engine.solution import CONSTANT_Y, NO_DF, NONFINITE, NOT_CONVERGED, PERFECT, Solution
 from fastreg.kernels.resistant.passes import HUBER_TUNING, MM_TUNING
 from fastreg.kernels.solve.estimates import FVALUE, NOBS, RSQUARED, SCALARS, SIGMA, STATUS
 from fastreg.kernels.solve.geometry import CENTRE
 
-__all__ = ["HUBER_TUNING", "MM_TUNING", "Restated", "resistant_solution"]
+__all__ = ["HUBER_TUNING", "MM_TUNING", "STUCK", "Restated", "in_batch_order", "resistant_solution"]
 
+STUCK = 512  # a flag that no kernel sets
 # Renaud and Victoria-Feser's: the factor by which bisquare weights shrink the mean square of normal errors.
 _RSQUARED_CORRECTION = 1.207617
 _AGREEMENT = 0.01  # standard errors
@@ -60,8 +61,7 @@ def resistant_solution(
     grouping's groups, or -1. Fits that have no rows to spare, or are void, stay as they are.
     """
     is_searched = ordinary.df_resid > 0
-    by_position = np.flatnonzero(groups >= 0)[np.argsort(groups[groups >= 0])]
-    found = search(design, grouping.segments.part(by_position), ordinary, np.flatnonzero(is_searched), is_mm)
+    found = search(design, in_batch_order(grouping, groups), ordinary, np.flatnonzero(is_searched), is_mm)
     is_bisquare = found.is_exact | is_mm
     rules = np.where(is_bisquare, reweighting.BISQUARE_WEIGHTS, reweighting.HUBER_WEIGHTS)
     rules[~found.has_converged] = reweighting.KEEP_ALL
@@ -85,6 +85,10 @@ def resistant_solution(
     rsquared = solution.rsquared / (1 + (1 - solution.rsquared) * (_RSQUARED_CORRECTION - 1))
     restated = Restated(ordinary.nobs, status, sigma, rsquared if is_mm else np.full(len(sigma), np.nan))
     return restated.imposed_on(solution), found.covariance
+
+
+def in_batch_order(grouping: Grouping, groups: np.ndarray) -> Segments:
+    return grouping.segments.part(np.flatnonzero(groups >= 0)[np.argsort(groups[groups >= 0])])
 
 
 def _response_units(solution: Solution) -> np.ndarray:

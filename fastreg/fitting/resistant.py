@@ -7,11 +7,11 @@ import numpy as np
 
 from fastreg import limits
 from fastreg.data.source import Source, changed
-from fastreg.engine.resistant import resistant_solution
+from fastreg.engine.resistant import STUCK, Restated, in_batch_order, resistant_solution
 from fastreg.engine.solution import Solution
 from fastreg.engine.states import States
 from fastreg.errors import unknown
-from fastreg.fitting import passes
+from fastreg.fitting import passes, stuck
 from fastreg.fitting.passes import Rows
 from fastreg.fitting.time_order import placed
 from fastreg.fitting.totals import Totals
@@ -56,7 +56,13 @@ def held_chunk(model: Model, source: Source, totals: Totals, rows: Rows) -> Chun
 
 def solve(method: str, chunk: Chunk, ordinary: Solution) -> tuple[Solution, Robust]:
     """The resistant fits of some rows, from their least-squares fits."""
-    solution, relative = resistant_solution(*placed(chunk), ordinary, method == MM)
+    design, grouping, groups = placed(chunk)
+    solution, relative = resistant_solution(design, grouping, groups, ordinary, method == MM)
+    is_stuck = stuck.find(design, in_batch_order(grouping, groups), solution, method == MM)
+    if is_stuck.any():
+        solution = (
+            Restated.of(solution)._replace(status=solution.status | STUCK * is_stuck).imposed_on(solution)
+        )
     relative[solution.sigma == 0] = np.eye(relative.shape[1])
     relative[np.isnan(solution.sigma)] = np.nan
     fits, unused = np.nonzero(~solution.estimable)

@@ -61,7 +61,7 @@ def test_a_stuck_response_is_ignored_or_flagged(rows, share, noise_size):
     y += (noise_size - 1) * noise
     y[: int(400 * share)] = 90.5
     fit = fr.rlm(y, x)
-    assert fit.status == Status.CONSTANT_Y or (fit.status == 0 and abs(fit.params[1] - 0.7) < 3 * fit.bse[1])
+    assert fit.status in (Status.CONSTANT_Y, Status.STUCK) or abs(fit.params[1] - 0.7) < 3 * fit.bse[1]
     assert (fit.status == 0) if share < 0.4 else (share < 0.5 or fit.status)
 
 
