@@ -61,16 +61,16 @@ MOST_FEW_ROWS = 16  # in an update or a prediction that is handled as Python num
 MOST_PENDING_VALUES = 1 << 13  # that an accumulator holds before it sums them
 
 # Fixed effects, and factors that are summed by level
-POOLED_CELLS_A_TASK = 2048
+POOLED_STRATA_A_TASK = 2048
 FEWEST_LINKS_A_TASK = 1 << 16
-LINKS_A_CELL_A_TASK = 64  # enough to repay a task's own totals for the cells
+LINKS_A_STRATUM_A_TASK = 64  # enough to repay a task's own totals for the strata
 QUICK_ITERATIONS = 20  # over the rows; after them, the links are merged into a sparse matrix
 MOST_ITERATIONS = 20_000
 MOST_LINKED_PAIRS = 1 << 25  # that are formed to eliminate the largest effect
 MOST_BAND_PRODUCTS = 1 << 35  # to factor what that leaves
 MOST_BAND_VALUES = 1 << 26
 PRODUCTS_A_STEP_BY_LEVEL = 100  # what summing by level costs, against indicator columns
-CELL_VALUES_A_PASS = 1 << 24  # in the states of the factors' combinations
+STRATUM_VALUES_A_PASS = 1 << 24  # in the states of the factors' combinations
 
 # Windows
 MOST_SCANNED_COLUMNS = 10  # wider windows, or those further apart, are quicker from their shared cores

@@ -146,8 +146,8 @@ class DaskSource(Source):
                 raise changed()
             return frame
 
-        unknown: list[list[int | None]] = [[None] * len(row) for row in self._grid]
-        checksums = self._checksums or unknown
+        unknown = [[None] * len(row) for row in self._grid]
+        checksums: Sequence[Sequence[int | None]] = self._checksums or unknown
         frames = [
             [_task(checked, *each) for each in zip(*row, strict=True)]
             for row in zip(self._grid, checksums, strict=True)

@@ -26,7 +26,7 @@ class Axis(NamedTuple):
 
 
 class Blocks(NamedTuple):
-    """Frames, or Dask tasks that give them: a list for each chunk of rows, with one for each strip of cells."""
+    """Frames, or Dask tasks that give them: for each chunk of rows, one for each strip of cells."""
 
     frames: Sequence[Sequence[UserData]]
     heights: Sequence[int]

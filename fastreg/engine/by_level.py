@@ -1,7 +1,8 @@
 """Summing factors by level, so that a row costs the same however many levels they have.
 
-Within a cell, where each factor has one level, an indicator is the ones or nothing, and an indicator with a
-multiplier is that number or nothing. So the cells' states need only the numbers, and they add up to the rest.
+Within a stratum, where each factor has one level, an indicator is the ones or nothing, and an indicator with
+a multiplier is that number or nothing. So the strata's states need only the numbers, and they add up to the
+rest.
 """
 
 import math
@@ -16,7 +17,7 @@ from fastreg.engine.crossing import crossed
 from fastreg.engine.design import Block, Design, Predictor
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.threads import run, scratch, slices
-from fastreg.kernels.sums.by_level import spread_cells, spreading_workspace
+from fastreg.kernels.sums.by_level import spread_strata, spreading_workspace
 from fastreg.kernels.sums.state import COUNT, HIGH, LOW, state_size
 
 if TYPE_CHECKING:
@@ -29,12 +30,12 @@ def _indicators(design: Design) -> list[Block]:
     return [each for each in design.predictors if isinstance(each, Block) and each.levels is not None]
 
 
-def _most_cells(design: Design, grouping: Grouping) -> int:
+def _most_strata(design: Design, grouping: Grouping) -> int:
     levels = {id(block.values): block.width + 1 for block in _indicators(design)}
     return min(design.rows, grouping.count * math.prod(levels.values()))
 
 
-def _cell_columns(design: Design) -> int:
+def _stratum_columns(design: Design) -> int:
     """At most."""
     return design.columns - sum(block.width - (block.multiplier is not None) for block in _indicators(design))
 
@@ -48,9 +49,9 @@ def repays_levels(design: Design, grouping: Grouping) -> bool:
     responses = design.n_responses
     heads = responses if design.own else 1
     dense = design.rows * columns * ((columns / 2 + 8) * heads + responses)
-    narrow = _cell_columns(design)
+    narrow = _stratum_columns(design)
     steps = 10_000 + design.rows * (len(indicators) / 2 + responses * narrow / 8)
-    steps += responses * _most_cells(design, grouping) * (narrow + len(indicators)) ** 2 / 6
+    steps += responses * _most_strata(design, grouping) * (narrow + len(indicators)) ** 2 / 6
     steps += responses * grouping.count * columns**2 / 16
     return steps * thresholds.PRODUCTS_A_STEP_BY_LEVEL < dense and _has_each_row_once(grouping)
 
@@ -64,15 +65,17 @@ def _has_each_row_once(grouping: Grouping) -> bool:
     return is_whole and len(order) in (0, grouping.rows)
 
 
-def sum_by_level(design: Design, grouping: Grouping, sum_cells: _Sum) -> Accumulated:
-    most = max(thresholds.CELL_VALUES_A_PASS // (state_size(_cell_columns(design)) * design.n_responses), 1)
-    if _most_cells(design, grouping) <= most:
-        return _summed(design, grouping, sum_cells)
+def sum_by_level(design: Design, grouping: Grouping, sum_strata: _Sum) -> Accumulated:
+    most = max(
+        thresholds.STRATUM_VALUES_A_PASS // (state_size(_stratum_columns(design)) * design.n_responses), 1
+    )
+    if _most_strata(design, grouping) <= most:
+        return _summed(design, grouping, sum_strata)
     first, *others = slices(design.rows, most)
 
     def of_rows(rows: slice) -> Accumulated:
         some = Grouping(rows.stop - rows.start, grouping.count, codes=grouping.codes[rows])
-        return _summed(design.take(rows), some, sum_cells)
+        return _summed(design.take(rows), some, sum_strata)
 
     states, digest, may_hold_fill = of_rows(first)
     seen = [(digest, may_hold_fill)]
@@ -92,8 +95,8 @@ def _levels_of(codes: np.ndarray) -> Grouping:
     return Grouping(len(codes), int(missing) + 1, codes=levels)
 
 
-def _cells_of(design: Design, grouping: Grouping) -> tuple[Grouping, np.ndarray, dict[int, np.ndarray]]:
-    """The cells, the group of each or -1 if it lacks a level, and its level of each array of codes."""
+def _strata_of(design: Design, grouping: Grouping) -> tuple[Grouping, np.ndarray, dict[int, np.ndarray]]:
+    """The strata, the group of each or -1 if it lacks a level, and its level of each array of codes."""
     groups = np.arange(grouping.count)
     levels: dict[int, np.ndarray] = {}
     for key, codes in {id(block.values): block.values for block in _indicators(design)}.items():
@@ -104,19 +107,19 @@ def _cells_of(design: Design, grouping: Grouping) -> tuple[Grouping, np.ndarray,
     return grouping, groups, levels
 
 
-def _summed(design: Design, grouping: Grouping, sum_cells: _Sum) -> Accumulated:
-    cells, groups, levels = _cells_of(design, grouping)
+def _summed(design: Design, grouping: Grouping, sum_strata: _Sum) -> Accumulated:
+    strata, groups, levels = _strata_of(design, grouping)
     numbers: list[Predictor] = [each for each in design.predictors if each.levels is None]
     first_multiplier = 1 + sum(each.width for each in numbers)
     multipliers = {id(each.multiplier): each.multiplier for each in _indicators(design)}
     multipliers.pop(id(None), None)
     numbers += [Block(values) for values in multipliers.values() if values is not None]
-    summed = sum_cells(Design(design.rows, numbers, design.responses, design.weights), cells)
+    summed = sum_strata(Design(design.rows, numbers, design.responses, design.weights), strata)
 
-    # For each column of the design, that of the cells which it is made from; 0 for a bare indicator.
+    # For each column of the design, that of the strata which it is made from; 0 for a bare indicator.
     origins = [0]
     sources = [0]
-    targets = [np.zeros(cells.count, np.int64)]
+    targets = [np.zeros(strata.count, np.int64)]
     numeric = iter([*range(1, first_multiplier), summed.columns - 1])
     for each in (*design.predictors, None):
         if isinstance(each, Block) and each.levels is not None:
@@ -131,7 +134,7 @@ def _summed(design: Design, grouping: Grouping, sum_cells: _Sum) -> Accumulated:
             origins += sources[-1:] * each.width
             continue
         for _ in range(1 if each is None else each.width):
-            targets.append(np.full(cells.count, len(origins)))
+            targets.append(np.full(strata.count, len(origins)))
             sources.append(next(numeric))
             origins.append(sources[-1])
 
@@ -148,9 +151,9 @@ def _summed(design: Design, grouping: Grouping, sum_cells: _Sum) -> Accumulated:
     def spread(part: slice) -> None:
         own = slice(bounds[part.start], bounds[part.stop])
         memory = scratch(spreading_workspace.size(summed.columns))
-        spread_cells(values, rows[own], fits[own], *inputs, states, memory)
+        spread_strata(values, rows[own], fits[own], *inputs, states, memory)
 
-    run(spread, batches(np.diff(bounds), thresholds.POOLED_CELLS_A_TASK))
+    run(spread, batches(np.diff(bounds), thresholds.POOLED_STRATA_A_TASK))
     states[states[:, COUNT] == 0] = 0.0
     return after_merging(states, (summed.digest, summed.may_hold_fill), design.columns)
 
@@ -158,7 +161,7 @@ def _summed(design: Design, grouping: Grouping, sum_cells: _Sum) -> Accumulated:
 def _ranges_of(
     values: np.ndarray, rows: np.ndarray, fits: np.ndarray, n_fits: int, columns: int
 ) -> np.ndarray:
-    """Over some rows of the cells' states, shaped (fit, column, 2)."""
+    """Over some rows of the strata's states, shaped (fit, column, 2)."""
     ranges = np.empty((n_fits, columns, 2))
     for column in range(columns):
         for end, extreme, start in ((LOW, np.minimum, np.inf), (HIGH, np.maximum, -np.inf)):

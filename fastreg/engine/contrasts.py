@@ -81,7 +81,7 @@ def _response_units(solution: Solution) -> np.ndarray:
 def centred_effects(solution: Solution) -> np.ndarray:
     """The coordinates of the response less its centre, of which only the ones' differs."""
     geometry = solution.geometry
-    effects = solution.raw_effects.copy()
+    effects = solution.raw_projections.copy()
     intercepts = -geometry[:, -1, 0] / _response_units(solution)
     of_ones = np.where(solution.estimable, geometry[:, BASIS:-1, 0], 0.0)
     rest = np.einsum("fc,fc->f", of_ones[:, 1:], effects[:, 1:])

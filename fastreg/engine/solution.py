@@ -226,14 +226,21 @@ class Solution:
         return frozen(2 * self.geometry[:, SLACK, -1])
 
     @property
-    def raw_effects(self) -> np.ndarray:
+    def raw_projections(self) -> np.ndarray:
         """The response's coordinates. Their squares are the sequential sums of squares."""
         return self.geometry[:, EFFECT, :-1]
 
     @property
-    def effects(self) -> np.ndarray:
-        """As `raw_effects`, with zero for those of an exact fit that are rounding."""
-        return frozen(np.where(np.abs(self.raw_effects) < self.noise_floor[:, None], 0.0, self.raw_effects))
+    def projections(self) -> np.ndarray:
+        """As `raw_projections`, with zero for those of an exact fit that are rounding."""
+        return frozen(
+            np.where(np.abs(self.raw_projections) < self.noise_floor[:, None], 0.0, self.raw_projections)
+        )
+
+    @property
+    def explained_norm(self) -> np.ndarray:
+        """The root of the sum of squares that the predictors explain."""
+        return np.hypot.reduce(self.projections[:, 1:], axis=1, initial=0.0)
 
     @property
     def residual_norm(self) -> np.ndarray:
@@ -242,7 +249,7 @@ class Solution:
     @property
     @np.errstate(all="ignore")
     def loadings(self) -> np.ndarray:
-        """Shaped (fit, coordinate, term), such that the coefficients are `effects @ loadings`."""
+        """Shaped (fit, coordinate, term), such that the coefficients are `projections @ loadings`."""
         matrix = np.where(self.estimable[:, :, None], self._basis_about_zero(), 0.0)
         matrix[:, :, 1:] *= self.units[: self.n_predictors]
         return frozen(matrix[:, :, 1 - self.intercept :])

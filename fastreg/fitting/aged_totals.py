@@ -24,8 +24,8 @@ from fastreg.engine.ageing import (
 )
 from fastreg.engine.grouping import Grouping
 from fastreg.fitting import fill_values, passes
-from fastreg.fitting.cells import part_of
 from fastreg.fitting.forgetting import Halflife
+from fastreg.fitting.strata import part_of
 from fastreg.fitting.totals import INFINITE, Totals
 from fastreg.formula.chunk import Chunk, fitting_chunk
 from fastreg.formula.model import Model

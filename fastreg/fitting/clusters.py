@@ -83,17 +83,17 @@ def _nested(model: Model, solution: Solution, effects: Effects, rows: Rows) -> n
                 break
             some = chunk.take(np.arange(*part.indices(chunk.design.rows)))
             own_codes = None if codes is None else codes[part]
-            cells = effects.cells_of(some, own_codes)
+            strata = effects.strata_of(some, own_codes)
             used = ~np.isnan(evaluate(some.design, own_codes, solution, ["weight"])[0]["weight"])
             response, row = np.nonzero(used)
             for effect, key in np.argwhere(possible.any(axis=2)):
                 clusters, numbers = found[key]
                 cluster = numbers[clusters.codes[part][row]]
-                places = key, response, cells[effect, row]
+                places = key, response, strata[effect, row]
                 earlier = cluster_of[places]
                 cluster_of[places] = np.where(earlier < 0, cluster, earlier)
                 differs = cluster_of[places] != cluster
-                fits = effects.group_of[cells[effect, row[differs]]] * responses + response[differs]
+                fits = effects.group_of[strata[effect, row[differs]]] * responses + response[differs]
                 possible[effect, key, fits] = False
         if not possible.any():
             break

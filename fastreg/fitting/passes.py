@@ -11,7 +11,7 @@ from fastreg.data.source import Source, changed
 from fastreg.engine.design import Pin
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.states import States
-from fastreg.fitting.cells import as_summed, groups_in
+from fastreg.fitting.strata import as_summed, groups_in
 from fastreg.fitting.totals import Totals, merged, side_by_side
 from fastreg.formula.chunk import Chunk, fitting_chunk
 from fastreg.formula.model import Model

@@ -58,7 +58,7 @@ def _weighted_by_leverage(chunk: Chunk, solution: Solution, effects: Effects, po
     codes = chunk.codes
     design = chunk.design
     of_terms, weights = evaluate(design, codes, solution, ["leverage", "weight"])[0].values()
-    of_level = effects.leverage_of(effects.cells_of(chunk, codes)) * weights
+    of_level = effects.leverage_of(effects.strata_of(chunk, codes)) * weights
     leverage = of_terms * weights + of_level
     room = np.where(leverage < FULL_LEVERAGE, 1 - leverage, 0.0)
     corrected = np.where(of_level < FULL_LEVERAGE, weights / room ** (power / 2), 0.0)

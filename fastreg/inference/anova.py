@@ -36,7 +36,7 @@ def _with_residuals(solution: Solution, norms: np.ndarray, counts: np.ndarray) -
 def sequential(solution: Solution, widths: list[int]) -> Columns:
     """Each term after those before it."""
     starts = np.cumsum([1, *widths])[:-1]
-    norms = np.abs(np.hypot.reduceat(solution.effects, starts, axis=1))
+    norms = np.abs(np.hypot.reduceat(solution.projections, starts, axis=1))
     return _with_residuals(solution, norms, np.add.reduceat(solution.estimable.astype(float), starts, axis=1))
 
 
@@ -55,7 +55,7 @@ def marginal(solution: Solution, widths: list[int], margins: np.ndarray) -> Colu
             continue
         before = np.flatnonzero(~margins[owners, term] & (owners != term))
         last = solution.states.with_predictors([*before, *own]).solve(solution.intercept)
-        norms[:, term] = np.abs(np.hypot.reduce(last.effects[:, -width:], axis=1))
+        norms[:, term] = np.abs(np.hypot.reduce(last.projections[:, -width:], axis=1))
         counts[:, term] = last.estimable[:, -width:].sum(axis=1)
     return _with_residuals(solution, np.where(norms < solution.noise_floor[:, None], 0.0, norms), counts)
 
@@ -109,7 +109,7 @@ def nested(small: Solution, large: Solution) -> Columns:
     gain = _root_of_difference(small.residual_norm, large.residual_norm)
     # Where the models explain little, that sum is the smaller, and loses fewer digits.
     if small.intercept and large.intercept:
-        less, more = (np.hypot.reduce(each.effects[:, 1:], axis=1, initial=0.0) for each in (small, large))
+        less, more = (each.explained_norm for each in (small, large))
         gain = np.where(more < small.residual_norm, _root_of_difference(more, less), gain)
     columns = _tested(gain, small.df_resid - large.df_resid, large.sigma, large.df_resid)
     return columns | {"df_resid": large.df_resid, "sse": large.residual_norm**2}

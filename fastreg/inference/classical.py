@@ -37,7 +37,7 @@ def rsquared_adj(solution: Solution) -> np.ndarray:
 @quietly
 def rsquared_within(solution: Solution) -> np.ndarray:
     """The share that the terms explain of what the fixed effects leave."""
-    explained = np.hypot.reduce(solution.effects[:, 1:], axis=1, initial=0.0)
+    explained = solution.explained_norm
     return (explained / np.hypot(explained, solution.residual_norm)) ** 2
 
 
@@ -68,7 +68,7 @@ def rounding_noise(solution: Solution) -> np.ndarray:
     noise = np.zeros(solution.params.shape, bool)
     if (exact := solution.sigma == 0).any():
         fits, some = solution.of_groups_with(exact)
-        parts = np.einsum("fct,fc->ft", directions(some)[0], some.raw_effects)
+        parts = np.einsum("fct,fc->ft", directions(some)[0], some.raw_projections)
         noise[fits] = np.abs(parts) < some.noise_floor[:, None]
     return noise
 
@@ -87,7 +87,7 @@ def vif(solution: Solution) -> np.ndarray:
 def sums(solution: Solution, pooled: Solution) -> Sums:
     sse = solution.residual_norm**2
     unusable = np.isnan(sse)
-    ssr = np.where(unusable, np.nan, (solution.effects[:, 1:] ** 2).sum(axis=1))
+    ssr = np.where(unusable, np.nan, (solution.projections[:, 1:] ** 2).sum(axis=1))
     means = np.where(unusable[:, None], np.nan, pooled.means)
     cross = np.where(unusable[:, None, None], np.nan, solution.cross_products)
     return Sums(

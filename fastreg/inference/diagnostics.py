@@ -30,7 +30,7 @@ def check_assumptions(
     The arguments after the first are what `sums_with_regressions` gives.
     """
     added = linearity.estimable[:, -2:].sum(axis=1)
-    reset = (linearity.effects[:, -2:] ** 2).sum(axis=1) / added / linearity.sigma**2
+    reset = (linearity.projections[:, -2:] ** 2).sum(axis=1) / added / linearity.sigma**2
     breusch_pagan = np.where(variance.rank > 1, solution.nobs * variance.rsquared, np.nan)
     skewness, kurtosis = shape_of(solution.nobs, sums.powers)
     jarque_bera = solution.nobs / 6 * (skewness**2 + (kurtosis - 3) ** 2 / 4)

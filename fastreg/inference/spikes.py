@@ -109,7 +109,7 @@ def _compared(ordinary: Solution, cleaned: Solution) -> Spikes:
     move = np.hypot.reduce(change, axis=1, initial=0.0)
     distance = np.where(count > 0, move / cleaned.sigma, 0.0)
     tilt = np.hypot.reduce(change[:, cleaned.intercept :], axis=1, initial=0.0)
-    explained = np.hypot.reduce(cleaned.effects[:, 1:], axis=1, initial=0.0)
+    explained = cleaned.explained_norm
     shift = distance / np.sqrt(cleaned.nobs)
     # Where most responses are one value, as rainfall's are, the rest are the signal.
     is_judged = (cleaned.df_model == ordinary.df_model) & (cleaned.status & CONSTANT_Y == 0)

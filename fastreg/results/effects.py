@@ -25,7 +25,7 @@ def names_of(result: Result) -> list[str]:
 
 @quietly
 def _estimates(result: Result, effects: Effects) -> np.ndarray:
-    """Shaped (response, cell). An aliased term counts as zero, as in R."""
+    """Shaped (response, stratum). An aliased term counts as zero, as in R."""
     solution = result.solution
     terms = solution.n_predictors
     means = effects.within.means.rounded
@@ -43,10 +43,10 @@ def table(result: Result) -> tables.Table:
 
     effects = effects_of(result, "effects()")
     responses = result.batch.n_responses
-    cells = np.concatenate([np.arange(span.start, span.stop) for span in effects.spans])
+    strata = np.concatenate([np.arange(span.start, span.stop) for span in effects.spans])
     effect_of = np.repeat(np.arange(len(effects.spans)), [span.stop - span.start for span in effects.spans])
-    response, place = np.nonzero(effects.within.means.weights[:, cells] > 0)
-    fits = effects.group_of[cells[place]] * responses + response
+    response, place = np.nonzero(effects.within.means.weights[:, strata] > 0)
+    fits = effects.group_of[strata[place]] * responses + response
     order = np.argsort(fits, kind="stable")
     response, place, fits = response[order], place[order], fits[order]
 
@@ -57,8 +57,8 @@ def table(result: Result) -> tables.Table:
     levels = pa.chunked_array([chunk for each in columns for chunk in each.chunks], columns[0].type)
     values = {
         "effect": tables.words(names_of(result), effect_of[place]),
-        "level": levels.take(firsts[effect_of[place]] + effects.level_of[cells[place]]),
-        "estimate": _estimates(result, effects)[response, cells[place]],
+        "level": levels.take(firsts[effect_of[place]] + effects.level_of[strata[place]]),
+        "estimate": _estimates(result, effects)[response, strata[place]],
     }
     return tables.make_table(result.batch.library, result.batch.columns(fits), values)
 

@@ -34,7 +34,7 @@ def _spanned(small: Result, large: Result) -> np.ndarray | None:
         solution = merged(regressions()).states.solve(large.model.intercept)
     except (ValueError, OSError):  # the rows are gone, come in other chunks, or differ by response
         return None
-    explained = np.hypot.reduce(solution.effects[:, 1:], axis=1, initial=0.0)
+    explained = solution.explained_norm
     left_over = solution.residual_norm > 1e-10 * explained
     return ~np.asarray(left_over.reshape(-1, len(small.model.terms)).any(axis=0))
 

@@ -9,7 +9,7 @@ import numpy as np
 from fastreg.data.frame import RESPONSES
 from fastreg.engine.effects.one_effect import sum_by_group
 from fastreg.engine.states import States
-from fastreg.fitting import cells, fill_values
+from fastreg.fitting import fill_values, strata
 from fastreg.fitting.effects import Effects
 from fastreg.fitting.fill_values import Mark
 from fastreg.fitting.passes import Rows, no_rows
@@ -77,16 +77,16 @@ def solved(
 
     The batch gets its groups here. Several fixed effects need the `rows`, in one chunk.
     """
-    labels, owners = cells.groups_in(model, totals.labels)
+    labels, owners = strata.groups_in(model, totals.labels)
     batch = replace(batch, leading=Groups(labels))
     ranges = ranges_of_readings(totals)
     if not model.effects:
         solution = states.solve(model.intercept)
         return Result(model, batch, solution, totals.row_counter, filled=filled, ranges=ranges), rows
     count_rows = totals.row_counter
-    if cells.is_summed_by_cell(model):
+    if strata.is_summed_by_stratum(model):
         assert totals.labels is not None
-        effects = Effects.of_cells(model, totals.labels, states)
+        effects = Effects.of_strata(model, totals.labels, states)
         groups = effects.within.states.n_groups
         count_rows = partial(_sum_by_owner, count_rows, owners, groups)
         if filled is not None:
@@ -101,8 +101,8 @@ def solved(
     return result, within_rows
 
 
-def _sum_by_owner(by_cell: Callable[[], np.ndarray], owners: np.ndarray, groups: int) -> np.ndarray:
-    return sum_by_group(by_cell(), np.searchsorted(owners, np.arange(groups + 1)))
+def _sum_by_owner(by_stratum: Callable[[], np.ndarray], owners: np.ndarray, groups: int) -> np.ndarray:
+    return sum_by_group(by_stratum(), np.searchsorted(owners, np.arange(groups + 1)))
 
 
 def ranges_of_readings(totals: Totals) -> Mapping[str, np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 from fastreg.data.frame import PANDAS, POLARS
 from fastreg.data.labels import Labels
 from fastreg.data.source import Axis
-from fastreg.engine.effects.means import CellMeans
+from fastreg.engine.effects.means import StratumMeans
 from fastreg.engine.effects.within import Within
 from fastreg.engine.resistant import Restated
 from fastreg.engine.states import States
@@ -203,28 +203,28 @@ def unpack_totals(packed: Packed) -> tuple[Model, Batch, Totals]:
 def _pack_effects(packed: Packed, effects: Effects) -> None:
     within = effects.within
     packed.header["effects"] = [
-        {"levels": packed.put_labels("effect_levels", levels), "cells": [span.start, span.stop]}
+        {"levels": packed.put_labels("effect_levels", levels), "strata": [span.start, span.stop]}
         for levels, span in zip(effects.levels, effects.spans, strict=True)
     ]
     packed.arrays.update({_OVERALL + name: values for name, values in within.overall.to_arrays().items()})
     packed.arrays.update(
-        cell_groups=effects.group_of, cell_levels=effects.level_of, cell_means=within.means.values
+        stratum_groups=effects.group_of, stratum_levels=effects.level_of, stratum_means=within.means.values
     )
     packed.arrays.update(estimable_levels=within.levels, converged=within.converged)
-    packed.put("cell_leeway", within.means.leeway)
+    packed.put("stratum_leeway", within.means.leeway)
 
 
 def _unpack_effects(packed: Packed, states: States) -> Effects:
     arrays = packed.arrays
-    cells = len(arrays["cell_groups"])
+    strata = len(arrays["stratum_groups"])
     responses = states.n_responses
     fits = states.n_groups * responses
     own = {
         name.removeprefix(_OVERALL): values for name, values in arrays.items() if name.startswith(_OVERALL)
     }
-    means = CellMeans(
-        packed.get("cell_means", (responses, cells, 2 * states.columns - 1)),
-        packed.get("cell_leeway", (responses, cells)) if "cell_leeway" in arrays else None,
+    means = StratumMeans(
+        packed.get("stratum_means", (responses, strata, 2 * states.columns - 1)),
+        packed.get("stratum_leeway", (responses, strata)) if "stratum_leeway" in arrays else None,
     )
     within = Within(
         states,
@@ -235,8 +235,10 @@ def _unpack_effects(packed: Packed, states: States) -> Effects:
     )
     entries = packed.header["effects"]
     levels = [labels for entry in entries if (labels := packed.get_labels(entry["levels"])) is not None]
-    spans = [slice(*slice(*entry["cells"]).indices(cells)[:2]) for entry in entries]
-    group_of, level_of = (packed.get(name, (cells,), np.int64) for name in ("cell_groups", "cell_levels"))
+    spans = [slice(*slice(*entry["strata"]).indices(strata)[:2]) for entry in entries]
+    group_of, level_of = (
+        packed.get(name, (strata,), np.int64) for name in ("stratum_groups", "stratum_levels")
+    )
     return Effects(levels, spans, group_of, level_of, within)
 
 

@@ -53,7 +53,7 @@ def exact_wald(params, matrix, terms, values):
 
 def robust_of(kind, solution, rows, clusters=CLUSTERS):
     if kind == "cluster":
-        return covariance.clustered(solution, with_clusters(rows, clusters), "c")
+        return covariance.clustered(solution, [with_clusters(rows, clusters)], solution.rank, "by c")
     if kind == "HAC":
         return covariance.newey_west(solution, rows, LAGS)
     return covariance.heteroscedastic(kind, solution, rows)

@@ -1,4 +1,4 @@
-"""`CellMeans`: what the effects explain of each variable, and taking that out of rows."""
+"""`StratumMeans`: what the effects explain of each variable, and taking that out of rows."""
 
 from dataclasses import dataclass
 
@@ -18,15 +18,16 @@ _INESTIMABLE_FROM = 1e-6
 
 
 @dataclass(eq=False)
-class CellMeans:
-    """For each response and cell, a part of each variable's mean. A row's parts add up over its effects.
+class StratumMeans:
+    """For each response and stratum, a part of each variable's mean. A row's parts add up over its effects.
 
-    A cell is one level of one effect, within one group. `values` is shaped (response, cell, value), with the
-    variables' leading halves, their trailing halves and the cell's weight, in stored units. An unused cell's
-    means are NaN. Methods take the rows' `cells`, shaped (effect, row), with -1 for an unknown one.
+    A stratum is one level of one effect, within one group. `values` is shaped (response, stratum, value),
+    with the variables' leading halves, their trailing halves and the stratum's weight, in stored units. An
+    unused stratum's means are NaN. Methods take the rows' `strata`, shaped (effect, row), with -1 for an
+    unknown one.
 
     With several effects, the parts can change without changing any fitted row. `leeway` is one such change,
-    chosen at random. It adds up to zero in just those combinations of cells that can be predicted.
+    chosen at random. It adds up to zero in just those combinations of strata that can be predicted.
     """
 
     values: np.ndarray
@@ -42,7 +43,7 @@ class CellMeans:
 
     @property
     def rounded(self) -> np.ndarray:
-        """Shaped (response, cell, variable), with the response last."""
+        """Shaped (response, stratum, variable), with the response last."""
         return self.values[:, :, : self.variables]
 
     def add(self, change: np.ndarray) -> None:
@@ -55,24 +56,24 @@ class CellMeans:
         leading[:] = total + trailing
         trailing -= leading - total
 
-    def take(self, cells: np.ndarray, responses: np.ndarray) -> "CellMeans":
-        places = np.ix_(responses, cells)
-        return CellMeans(self.values[places], None if self.leeway is None else self.leeway[places])
+    def take(self, strata: np.ndarray, responses: np.ndarray) -> "StratumMeans":
+        places = np.ix_(responses, strata)
+        return StratumMeans(self.values[places], None if self.leeway is None else self.leeway[places])
 
-    def of_rows(self, by_cell: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        """A value of each response and cell, added up over each row's cells: shaped (response, row)."""
-        padded = np.hstack([by_cell, np.full((len(by_cell), 1), np.nan)])
-        return sum((padded.take(own, axis=1) for own in cells[1:]), padded.take(cells[0], axis=1))
+    def of_rows(self, by_stratum: np.ndarray, strata: np.ndarray) -> np.ndarray:
+        """A value of each response and stratum, added up over each row's strata: shaped (response, row)."""
+        padded = np.hstack([by_stratum, np.full((len(by_stratum), 1), np.nan)])
+        return sum((padded.take(own, axis=1) for own in strata[1:]), padded.take(strata[0], axis=1))
 
-    def inestimable(self, cells: np.ndarray) -> np.ndarray:
-        """The rows whose cells are unknown, unused or not connected, shaped (response, row)."""
+    def inestimable(self, strata: np.ndarray) -> np.ndarray:
+        """The rows whose strata are unknown, unused or not connected, shaped (response, row)."""
         leeway = np.where(self.weights > 0, 0.0 if self.leeway is None else self.leeway, np.nan)
-        return ~(np.abs(self.of_rows(leeway, cells)) < _INESTIMABLE_FROM)
+        return ~(np.abs(self.of_rows(leeway, strata)) < _INESTIMABLE_FROM)
 
-    def taken_from(self, design: Design, cells: np.ndarray) -> Design:
-        """The design within the cells. With several responses, each has its own predictors."""
+    def taken_from(self, design: Design, strata: np.ndarray) -> Design:
+        """The design within the strata. With several responses, each has its own predictors."""
         remainders = self.empty_remainders(design)
-        self.subtract(design, cells, remainders)
+        self.subtract(design, strata, remainders)
         return within_design(design, remainders)
 
     def empty_remainders(self, design: Design) -> np.ndarray:
@@ -83,23 +84,23 @@ class CellMeans:
     def subtract(
         self,
         design: Design,
-        cells: np.ndarray,
+        strata: np.ndarray,
         remainders: np.ndarray = _NO_REMAINDERS,
         weights: np.ndarray = NO_WEIGHTS,
         with_totals: bool = False,
     ) -> np.ndarray:
         """See `take_out_means`. Returns the totals, padded to whole vectors."""
-        responses, n_cells, _ = self.values.shape
-        if not design.suits(self.variables - 1, responses) or cells.shape[1] != design.rows:
+        responses, n_strata, _ = self.values.shape
+        if not design.suits(self.variables - 1, responses) or strata.shape[1] != design.rows:
             raise ValueError("the columns are not those of the fit")  # the kernel trusts them
-        inputs = design.table, cells, self.values
+        inputs = design.table, strata, self.values
 
         def work(rows: Range, chosen: Range, totals: np.ndarray) -> None:
             memory = scratch(remainders_workspace.size(design.columns))
             take_out_means(*inputs, rows, chosen, remainders, weights, totals, memory)
 
         width = (self.variables // LANES + 1) * LANES if with_totals else 0
-        return over_rows(work, design.rows, (responses, n_cells, width))
+        return over_rows(work, design.rows, (responses, n_strata, width))
 
 
 def within_design(design: Design, remainders: np.ndarray) -> Design:

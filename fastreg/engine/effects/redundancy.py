@@ -1,7 +1,7 @@
 """`Redundancy`: the ways in which several effects' estimates can change without changing a fitted row.
 
-Between two effects there is one for each set of connected cells: raise one effect, and lower the other. Three
-or more can have further ones, as age, period and cohort do. Random probes count those.
+Between two effects there is one for each set of connected strata: raise one effect, and lower the other.
+Three or more can have further ones, as age, period and cohort do. Random probes count those.
 """
 
 import numpy as np
@@ -20,14 +20,14 @@ _FIRST_PROBES = max(LANES, 8)
 class Redundancy:
     """Each effect after the first is paired with the earlier one with which it has the most connected sets.
 
-    Its first cell in each of those is a reference, whose estimate is zero, as in R's treatment contrasts.
+    Its first stratum in each of those is a reference, whose estimate is zero, as in R's treatment contrasts.
     """
 
     def __init__(self, links: Links) -> None:
         self._links = links
         self._used = links.weights > 0
         self.references = np.zeros(links.weights.shape, bool)
-        self._pairs: list[tuple[slice, slice, np.ndarray]] = []  # earlier, later, each cell's reference
+        self._pairs: list[tuple[slice, slice, np.ndarray]] = []  # earlier, later, each stratum's reference
         for effect in range(1, len(links.spans)):
             options = [self._pairing(earlier, effect) for earlier in range(effect)]
             is_reference, *pair = max(options, key=lambda option: np.count_nonzero(option[0]))
@@ -37,10 +37,10 @@ class Redundancy:
     def _pairing(self, earlier: int, effect: int) -> tuple[np.ndarray, slice, slice, np.ndarray]:
         own = self._links.spans[effect]
         roots = self._links.connected(earlier, effect)
-        responses, n_cells = roots.shape
+        responses, n_strata = roots.shape
         response = np.arange(responses)[:, None]
-        numbers = np.arange(n_cells)
-        firsts = np.full(roots.shape, n_cells - 1)
+        numbers = np.arange(n_strata)
+        firsts = np.full(roots.shape, n_strata - 1)
         np.minimum.at(firsts, (response, roots[:, own]), numbers[own])
         reference_of = firsts[response, roots]
         is_reference = np.zeros(roots.shape, bool)
@@ -48,7 +48,7 @@ class Redundancy:
         return is_reference & self._used, self._links.spans[earlier], own, reference_of
 
     def normalised(self, estimates: np.ndarray) -> np.ndarray:
-        """Estimates for the same fitted rows, with zero at the references and at unused cells."""
+        """Estimates for the same fitted rows, with zero at the references and at unused strata."""
         estimates = estimates.copy()
         response = np.arange(len(estimates))[:, None]
         for earlier, later, reference_of in reversed(self._pairs):
@@ -58,7 +58,7 @@ class Redundancy:
         return estimates
 
     def count(self, solver: Solver) -> tuple[np.ndarray, np.ndarray]:
-        """Each fit's estimable levels, and the `leeway` of `CellMeans`."""
+        """Each fit's estimable levels, and the `leeway` of `StratumMeans`."""
         links = self._links
         levels = np.bincount(links.fits[self._used & ~self.references], minlength=links.n_fits)
         random = np.random.default_rng(0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg.engine.design import Design
 from fastreg.engine.effects.links import Links
-from fastreg.engine.effects.means import NO_WEIGHTS, CellMeans, within_design
+from fastreg.engine.effects.means import NO_WEIGHTS, StratumMeans, within_design
 from fastreg.engine.effects.redundancy import Redundancy
 from fastreg.engine.effects.solver import Solver, sums_by_fit
 from fastreg.engine.effects.within import Within, carrying, rounding_of_values, stored_units, weight_roots
@@ -16,7 +16,7 @@ from fastreg.engine.states import States
 
 # All three are relative to the norm of a variable's remainders.
 _AIM = 1e-12
-_ACCEPTED = 1e-10  # for what the cells' means still hold, measured from the rows
+_ACCEPTED = 1e-10  # for what the strata's means still hold, measured from the rows
 _NOISE = 2.0**-30  # a term with less than this to itself is aliased, as the iteration may have left that much
 _MOST_ROUNDS = 6
 
@@ -26,11 +26,11 @@ def sweep(
     design: Design,
     grouping: Grouping,
     overall: States,
-    cells: np.ndarray,
+    strata: np.ndarray,
     spans: Sequence[slice],
     owners: np.ndarray,
 ) -> tuple[Within, Design]:
-    """Also returns the design within the cells. See `Links` for those; `owners` has the group of each."""
+    """Also returns the design within the strata. See `Links` for those; `owners` has the group of each."""
     responses = design.n_responses
     variables = design.columns - 1
     pooled = overall.solve(True)
@@ -38,16 +38,16 @@ def sweep(
     fits = fits_of(owners, responses).reshape(-1, responses).T
 
     # Starting from the overall means keeps the first totals small.
-    means = CellMeans(np.zeros((*fits.shape, 2 * variables + 1)))
+    means = StratumMeans(np.zeros((*fits.shape, 2 * variables + 1)))
     means.rounded[:, spans[0]] = np.nan_to_num(pooled.means * stored_units(pooled))[fits[:, spans[0]]]
     all_count = design.weights is None and is_sound.all() and pooled.nobs.sum() == responses * design.rows
     row_weights = NO_WEIGHTS if all_count else np.empty((responses, design.rows))
-    totals = means.subtract(design, cells, weights=row_weights, with_totals=True)
+    totals = means.subtract(design, strata, weights=row_weights, with_totals=True)
     if not is_sound.all():
         row_weights[~is_sound.reshape(-1, responses).T[:, grouping.codes]] = 0.0
     means.weights[:] = np.where(is_sound[fits], totals[:, :, variables], 0.0)
 
-    links = Links(cells, spans, fits, len(pooled), row_weights, means.weights.copy())
+    links = Links(strata, spans, fits, len(pooled), row_weights, means.weights.copy())
     redundancy = Redundancy(links)
     solver = Solver(links, redundancy.references)
     rounding = rounding_of_values(pooled)
@@ -58,7 +58,7 @@ def sweep(
     for _ in range(_MOST_ROUNDS):
         estimates = solver.solve(_relative(totals, norms, floors, links), _AIM)[:, :, :variables]
         means.add(redundancy.normalised(estimates * np.nan_to_num(norms, posinf=0.0)[fits]))
-        totals = means.subtract(design, cells, remainders, with_totals=True)
+        totals = means.subtract(design, strata, remainders, with_totals=True)
         states = States.of(within, grouping)
         norms = _norms_of(states.solve(False))
         converged = _is_swept(_relative(totals, norms, floors, links), links)

@@ -3,7 +3,7 @@
 The largest effect is eliminated exactly, and the rest are found by conjugate gradients. Well-connected data
 takes a few passes over the rows. Where that is not enough, as on a chain of sites, the links are merged into
 a sparse matrix, and that is factored if it is narrow once ordered. A matrix that is not narrow has short
-paths between its cells, and so converges without.
+paths between its strata, and so converges without.
 """
 
 from collections.abc import Callable
@@ -21,11 +21,11 @@ if TYPE_CHECKING:
 
 Operator = Callable[[np.ndarray], np.ndarray]
 _DIVERGED = 1e10  # times the least squared residual so far; rounding has then left nothing to solve for
-_RIDGE = 1e-12  # of a cell's weight, which lets a singular matrix be factored
+_RIDGE = 1e-12  # of a stratum's weight, which lets a singular matrix be factored
 
 
 def sums_by_fit(fits: np.ndarray, n_fits: int) -> Operator:
-    """Adds up values shaped (response, cell, value), of cells that belong to these fits, to (fit, value)."""
+    """Adds up (response, stratum, value) to (fit, value), for strata that belong to these fits."""
     if n_fits == 1:
         return lambda values: np.einsum("rcv->v", values)[None]
     from scipy.sparse import csr_array
@@ -35,12 +35,12 @@ def sums_by_fit(fits: np.ndarray, n_fits: int) -> Operator:
 
 
 def _inverse(weights: np.ndarray) -> np.ndarray:
-    """With a last axis of length one, and zero for an unused cell."""
+    """With a last axis of length one, and zero for an unused stratum."""
     return np.divide(1.0, weights, out=np.zeros_like(weights), where=weights > 0)[..., None]
 
 
 class Solver:
-    """`references` marks the cells whose estimates could be fixed at zero without changing any fitted row."""
+    """`references` marks the strata whose estimates can be zero without changing any fitted row."""
 
     def __init__(self, links: Links, references: np.ndarray) -> None:
         self._links = links
@@ -58,7 +58,7 @@ class Solver:
         self._iterations_left = thresholds.MOST_ITERATIONS
 
     def solve(self, totals: np.ndarray, tolerance: float) -> np.ndarray:
-        """The cells' estimates, from their totals of variables whose norm in each fit is about one."""
+        """The strata's estimates, from their totals of variables whose norm in each fit is about one."""
         means = np.multiply(totals, self._per_weight, out=aligned(totals.shape))
         left_over = totals[:, self.rest] - self._links.spread(means, self._largest, self._others, self.rest)
         estimates = self._completed(self._solve_rest(left_over, tolerance))
@@ -66,11 +66,11 @@ class Solver:
         return estimates
 
     def unseen_part(self, rest: np.ndarray, tolerance: float) -> np.ndarray:
-        """The part of some estimates for the smaller effects that changes no fitted row, in all cells."""
+        """The part of some estimates for the smaller effects that changes no fitted row, in all strata."""
         return self._completed(rest - self._solve_rest(self._apply(rest), tolerance))
 
     def _completed(self, rest: np.ndarray) -> np.ndarray:
-        """Estimates for all cells, of which those of the largest effect undo the others' on average."""
+        """Estimates for all strata, of which those of the largest effect undo the others' on average."""
         estimates = aligned((len(rest), self.rest.stop, rest.shape[2]))
         estimates[:, self.rest] = rest
         totals = self._links.spread(estimates, self._others, self._largest, self._first)
@@ -136,7 +136,7 @@ class Solver:
         reduced = (among - shares @ across).tocsr()
         self._apply = _flat(reduced.__matmul__)
         weights = links.weights[:, self.rest].ravel()
-        # Each connected set is pinned at one cell, so that only a matrix of three effects needs its ridge.
+        # Each connected set is pinned at one stratum, so that only a matrix of three effects needs its ridge.
         is_pinned = self._references[:, self.rest].ravel()
         ridge = np.where(weights > 0, weights * np.where(is_pinned, 1.0, _RIDGE), 1.0)
         self._precondition = _flat(_inverse_of((reduced + diags_array(ridge)).tocsr()))

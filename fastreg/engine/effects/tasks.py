@@ -1,4 +1,4 @@
-"""Sharing out a pass that adds rows to their cells' totals."""
+"""Sharing out a pass that adds rows to their strata's totals."""
 
 import itertools
 import math
@@ -28,11 +28,11 @@ def over_rows(
 ) -> np.ndarray:
     """Call `work(rows, responses, totals)` on all threads, and add up the totals, which have this shape.
 
-    Each range of rows has totals of its own, so many cells mean few ranges.
+    Each range of rows has totals of its own, so many strata mean few ranges.
     """
-    responses, cells, width = shape
+    responses, strata, width = shape
     chosen = response_ranges(responses, rows)
-    least = max(thresholds.FEWEST_LINKS_A_TASK, thresholds.LINKS_A_CELL_A_TASK * cells * (width > 0))
+    least = max(thresholds.FEWEST_LINKS_A_TASK, thresholds.LINKS_A_STRATUM_A_TASK * strata * (width > 0))
     count = min(rows // least, thresholds.TASKS_A_PASS // max(len(chosen), 1))
     count = max(count // 2 * 2, 2 if len(chosen) == 1 and rows > thresholds.FEWEST_LINKS_A_TASK else 1)
     parts = slices(rows, max(-(-rows // count), 1)) or [slice(0, 0)]

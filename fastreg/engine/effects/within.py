@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastreg.engine.design import traits_by_fit
-from fastreg.engine.effects.means import CellMeans
+from fastreg.engine.effects.means import StratumMeans
 from fastreg.engine.grouping import fits_of
 from fastreg.engine.solution import CONSTANT_Y, EMPTY, NO_DF, NONFINITE, NOT_CONVERGED, PERFECT, Solution
 from fastreg.engine.states import States
@@ -22,7 +22,7 @@ class Within:
 
     states: States
     overall: States  # of the same rows, with nothing taken out
-    means: CellMeans
+    means: StratumMeans
     levels: np.ndarray  # how many are estimable
     converged: np.ndarray
 
@@ -31,12 +31,12 @@ class Within:
         """The fits with one intercept in place of the effects."""
         return self.overall.solve(True)
 
-    def take(self, groups: np.ndarray, responses: np.ndarray, cells: np.ndarray) -> "Within":
+    def take(self, groups: np.ndarray, responses: np.ndarray, strata: np.ndarray) -> "Within":
         fits = fits_of(groups, self.states.n_responses).reshape(len(groups), -1)[:, responses].ravel()
         return Within(
             self.states.select(groups, responses),
             self.overall.select(groups, responses),
-            self.means.take(cells, responses),
+            self.means.take(strata, responses),
             self.levels[fits],
             self.converged[fits],
         )

@@ -1,1 +1,1 @@
-"""Kernels for fixed effects. A cell is one level of one effect, within one group."""
+"""Kernels for fixed effects. A stratum is one level of one effect, within one group."""

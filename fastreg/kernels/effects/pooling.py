@@ -1,4 +1,4 @@
-"""One effect, exactly: each cell's state less its means, added up over the cells of a fit."""
+"""One effect, exactly: each stratum's state less its means, added up over the strata of a fit."""
 
 import numpy as np
 
@@ -75,7 +75,7 @@ def _centre(state: Span[Vec], columns: int) -> None:
 @workspace
 def pooling_workspace(columns: int) -> dict[str, Size]:
     return {
-        "cell": padded_size(columns),
+        "stratum": padded_size(columns),
         "centred": padded_size(columns),
         "overall": padded_size(columns),
         "within": padded_size(columns),
@@ -88,7 +88,7 @@ def pooling_workspace(columns: int) -> dict[str, Size]:
     reads("float64", 2), INT, reads("int64"), reads("int64"), writes("float64", 3), writes("float64", 2),
     writes("float64", 2), writes("float64"),
 )  # fmt: skip
-def pool_cells(
+def pool_strata(
     states: np.ndarray,
     columns: int,
     starts: np.ndarray,
@@ -98,11 +98,11 @@ def pool_cells(
     within: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """For each range of cells and each response, write the merged state, and that within the cells.
+    """For each range of strata and each response, write the merged state, and that within the strata.
 
-    `means` is shaped (response, cell, value), and gets what `_note_means` finds.
+    `means` is shaped (response, stratum, value), and gets what `_note_means` finds.
     """
-    responses, cells, width = means.shape
+    responses, strata, width = means.shape
     size = state_size(columns)
     work = pooling_workspace(scratch, columns)
     rows = integers(work.rows)
@@ -113,13 +113,13 @@ def pool_cells(
             for first in range(starts[piece], ends[piece], LANES):
                 used = min(LANES, ends[piece] - first)
                 bits(rows)[0] = whole_numbers((lane_numbers() + first) * responses + response)
-                load_states(work.cell, columns, span(states), rows, used)
-                _note_means(work.cell, columns, work.means)
-                bits(rows)[0] = whole_numbers(lane_numbers() + splat(response * cells + first))
+                load_states(work.stratum, columns, span(states), rows, used)
+                _note_means(work.stratum, columns, work.means)
+                bits(rows)[0] = whole_numbers(lane_numbers() + splat(response * strata + first))
                 store_lanes(work.means, width, span(means), rows, used)
-                copy(work.centred, work.cell, size)
+                copy(work.centred, work.stratum, size)
                 _centre(work.centred, columns)
-                merge(work.overall, work.cell, columns)
+                merge(work.overall, work.stratum, columns)
                 merge(work.within, work.centred, columns)
             fit = piece * responses + response
             merge_lanes(work.overall, columns, span(overall) + fit * size)

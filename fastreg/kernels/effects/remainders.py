@@ -1,6 +1,6 @@
-"""What is left of each row once its cells' means are taken out.
+"""What is left of each row once its strata's means are taken out.
 
-Here a vector holds one row's variables, so that a cell's means are one load and its totals one store.
+Here a vector holds one row's variables, so that a stratum's means are one load and its totals one store.
 """
 
 import numpy as np
@@ -69,26 +69,26 @@ def _turn_fine_digits(work: Parts, columns: Span[Vec], count: int, steps: int) -
 
 
 @inner
-def _subtract_cells(
-    work: Parts, has_fine: bool, cells: Span, count: int, means: Span[float], width: int, left: int
+def _subtract_strata(
+    work: Parts, has_fine: bool, strata: Span, count: int, means: Span[float], width: int, left: int
 ) -> None:
     """Take one effect's means off the rows, and keep what rounding loses among the fine digits."""
     for row in range(count):
-        cell = cells[row]
-        mean = means + max(cell, 0) * width
+        stratum = strata[row]
+        mean = means + max(stratum, 0) * width
         known = pair(work.values[row], work.fine[row] if has_fine else splat(0.0))
         exact = loose_sum(known, -pair(load_some(mean, left), load_some(mean + (width >> 1), left)))
-        work.values[row] = leading(exact) if cell >= 0 else splat(np.nan)
+        work.values[row] = leading(exact) if stratum >= 0 else splat(np.nan)
         work.fine[row] = trailing(exact)
 
 
 @inner
-def _add_to_cells(
-    rows: Span[Vec], weights: Span[float], cells: Span, count: int, totals: Span[Vec], vectors: int
+def _add_to_strata(
+    rows: Span[Vec], weights: Span[float], strata: Span, count: int, totals: Span[Vec], vectors: int
 ) -> None:
     for row in range(count):
-        if weights[row] > 0.0 and cells[row] >= 0:
-            place = cells[row] * vectors
+        if weights[row] > 0.0 and strata[row] >= 0:
+            place = strata[row] * vectors
             totals[place] = fma(rows[row], weights[row], totals[place])
 
 
@@ -110,7 +110,7 @@ def remainders_workspace(columns: int) -> dict[str, Size]:
 )  # fmt: skip
 def take_out_means(
     table: np.ndarray,
-    cells: np.ndarray,
+    strata: np.ndarray,
     means: np.ndarray,
     rows: tuple[int, int],
     responses: tuple[int, int],
@@ -119,14 +119,15 @@ def take_out_means(
     totals: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Subtract in double-double, so that a huge mean costs no digits. A row whose cell is -1 is left NaN.
+    """Subtract in double-double, so that a huge mean costs no digits. A row whose stratum is -1 is left NaN.
 
-    `cells` is shaped (effect, row), and `means` as `pool_cells` writes it. Of the outputs, those that are not
-    empty are filled: `remainders` (response, row, variable), `weights` (response, row) with 0 for an unused
-    row, and `totals` (response, cell, value), which gain the weighted remainders and then the weights.
+    `strata` is shaped (effect, row), and `means` as `pool_strata` writes it. Of the outputs, those that are
+    not empty are filled: `remainders` (response, row, variable), `weights` (response, row) with 0 for an
+    unused row, and `totals` (response, stratum, value), which gain the weighted remainders and then the
+    weights.
     """
-    effects, n_rows = cells.shape
-    _, n_cells, width = means.shape
+    effects, n_rows = strata.shape
+    _, n_strata, width = means.shape
     variables = width // 2
     loaded = variables if len(table) > variables else variables - 1  # new rows have no response
     vectors = totals.shape[2] // LANES
@@ -134,8 +135,8 @@ def take_out_means(
     start_tile(work.tile, variables + 1)
     row_weights = doubles(work.tile)
     for response in range(responses[0], responses[1]):
-        own_means = span(means) + response * n_cells * width
-        own_totals = vecs(span(totals)) + response * n_cells * vectors
+        own_means = span(means) + response * n_strata * width
+        own_totals = vecs(span(totals)) + response * n_strata * vectors
         chosen = response if loaded == variables else ~response
         for start in range(rows[0], rows[1], _ROWS):
             count = min(_ROWS, rows[1] - start)
@@ -154,15 +155,15 @@ def take_out_means(
                 _turn_rows(work.values, columns, present, left, steps)
                 has_fine = _turn_fine_digits(work, columns, present, steps)
                 for effect in range(effects):
-                    own_cells = span(cells) + (effect * n_rows + start)
-                    _subtract_cells(
-                        work, has_fine or effect > 0, own_cells, count, own_means + first, width, left
+                    own_strata = span(strata) + (effect * n_rows + start)
+                    _subtract_strata(
+                        work, has_fine or effect > 0, own_strata, count, own_means + first, width, left
                     )
                 for row in range(count if len(remainders) else 0):
                     place = (response * n_rows + start + row) * variables + first
                     store_some(span(remainders) + place, work.values[row], left)
                 for effect in range(effects if vectors else 0):
-                    own_cells = span(cells) + (effect * n_rows + start)
-                    _add_to_cells(
-                        work.values, row_weights, own_cells, count, own_totals + first // LANES, vectors
+                    own_strata = span(strata) + (effect * n_rows + start)
+                    _add_to_strata(
+                        work.values, row_weights, own_strata, count, own_totals + first // LANES, vectors
                     )

@@ -1,4 +1,4 @@
-"""States with indicator columns, from the small states of the cells in which every factor has one level."""
+"""States with indicator columns, from the small states of the strata in which every factor has one level."""
 
 import numpy as np
 
@@ -32,16 +32,16 @@ def _slot_of(first: int, second: int) -> int:
 
 
 @inner
-def _add_cell(
-    state: Span[float], cell: Span[Vec], index: int, sources: np.ndarray, targets: Span[int]
+def _add_stratum(
+    state: Span[float], stratum: Span[Vec], index: int, sources: np.ndarray, targets: Span[int]
 ) -> None:
-    """Add the cell in one lane."""
-    state[COUNT] += doubles(cell + COUNT)[index]
-    state[LOG_WEIGHTS] += doubles(cell + LOG_WEIGHTS)[index]
+    """Add the stratum in one lane."""
+    state[COUNT] += doubles(stratum + COUNT)[index]
+    state[LOG_WEIGHTS] += doubles(stratum + LOG_WEIGHTS)[index]
     for first in range(len(sources)):
         for second in range(first + 1 if targets[first] >= 0 else 0):
             if targets[second] >= 0:
-                own = cell + _slot_of(sources[first], sources[second])
+                own = stratum + _slot_of(sources[first], sources[second])
                 place = state + _slot_of(targets[first], targets[second])
                 total = pair(own[0], own[1]) + pair(splat(place[0]), splat(place[1]))
                 place[0] = lane(leading(total), index)
@@ -50,15 +50,15 @@ def _add_cell(
 
 @workspace
 def spreading_workspace(columns: int) -> dict[str, Size]:
-    return {"cell": padded_size(columns), "places": 1}
+    return {"stratum": padded_size(columns), "places": 1}
 
 
 @entry(
     reads("float64", 2), reads("int64"), reads("int64"), reads("float64", 3), reads("int64"),
     reads("int64", 2), writes("float64", 2), writes("float64"),
 )  # fmt: skip
-def spread_cells(
-    cells: np.ndarray,
+def spread_strata(
+    strata: np.ndarray,
     rows: np.ndarray,
     fits: np.ndarray,
     ranges: np.ndarray,
@@ -67,25 +67,26 @@ def spread_cells(
     states: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Add the listed rows of `cells` to the states of their `fits`.
+    """Add the listed rows of `strata` to the states of their `fits`.
 
-    Column `sources[i]` of a cell is column `targets[cell, i]` of its fit, or none if that is -1. `ranges` is
-    shaped (fit, a cell's column, 2), and has the ranges whose shifts and scales the fits' states use.
+    Column `sources[i]` of a stratum is column `targets[stratum, i]` of its fit, or none if that is -1.
+    `ranges` is shaped (fit, a stratum's column, 2), and has the ranges whose shifts and scales the fits'
+    states use.
     """
     columns = ranges.shape[1]
-    responses = len(cells) // len(targets)
+    responses = len(strata) // len(targets)
     work = spreading_workspace(scratch, columns)
     places = integers(work.places)
     for first in range(0, len(rows), LANES):
         used = min(LANES, len(rows) - first)
-        load_states(work.cell, columns, span(cells), span(rows) + first, used)
+        load_states(work.stratum, columns, span(strata), span(rows) + first, used)
         bits(places)[0] = whole_numbers(smaller(lane_numbers(), used - 1.0) + first)
         for index in range(LANES):
             places[index] = fits[places[index]] * columns * 2
         for column in range(columns):
             ends = span(ranges) + 2 * column
-            widen(work.cell, columns, column, gather_lanes(ends, places), gather_lanes(ends + 1, places))
+            widen(work.stratum, columns, column, gather_lanes(ends, places), gather_lanes(ends + 1, places))
         for index in range(used):
             state = span(states) + fits[first + index] * states.shape[1]
             own = span(targets) + rows[first + index] // responses * len(sources)
-            _add_cell(state, work.cell, index, sources, own)
+            _add_stratum(state, work.stratum, index, sources, own)

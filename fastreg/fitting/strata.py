@@ -1,4 +1,4 @@
-"""One fixed effect is summed by cell: each of its levels within each group has a state of its own."""
+"""One fixed effect is summed by stratum: each of its levels within each group has a state of its own."""
 
 from collections.abc import Sequence
 
@@ -10,29 +10,29 @@ from fastreg.formula.chunk import Chunk
 from fastreg.formula.model import Model
 
 
-def is_summed_by_cell(model: Model) -> bool:
+def is_summed_by_stratum(model: Model) -> bool:
     return len(model.effects) == 1
 
 
 def as_summed(model: Model, chunk: Chunk) -> Chunk:
     """The chunk with the groups that get a state each."""
-    if not is_summed_by_cell(model):
+    if not is_summed_by_stratum(model):
         return chunk
     levels, grouping = chunk.effects[0]
     if chunk.labels is None:
         return chunk._replace(labels=levels, grouping=grouping)
-    cells = crossed(chunk.grouping, grouping)
-    table = chunk.labels.table.take(cells.outer)
+    strata = crossed(chunk.grouping, grouping)
+    table = chunk.labels.table.take(strata.outer)
     for name in levels.names:
         if name not in chunk.labels.names:
-            table = table.append_column(name, levels.table[name].take(cells.inner))
+            table = table.append_column(name, levels.table[name].take(strata.inner))
     labels = Labels(table, {*chunk.labels.from_text, *levels.from_text})
-    return chunk._replace(labels=labels, grouping=cells.grouping)
+    return chunk._replace(labels=labels, grouping=strata.grouping)
 
 
 def groups_in(model: Model, summed: Labels | None) -> tuple[Labels | None, np.ndarray]:
     """From the ascending labels of the states, those of the groups, and the group of each state."""
-    if summed is None or not is_summed_by_cell(model):
+    if summed is None or not is_summed_by_stratum(model):
         return summed, np.arange(1 if summed is None else len(summed))
     if not model.by:
         return None, np.zeros(len(summed), np.int64)
