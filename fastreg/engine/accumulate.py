@@ -9,7 +9,7 @@ from fastreg import limits, thresholds
 from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Segments, fits_of
-from fastreg.engine.threads import run, scratch, slices
+from fastreg.engine.threads import run, run_apart, scratch, slices
 from fastreg.kernels.sums.extremes import any_listed_extreme, extremes_workspace
 from fastreg.kernels.sums.segments import add_segments, segments_workspace
 from fastreg.kernels.sums.state import merge_states, merge_workspace, state_size
@@ -57,7 +57,9 @@ def accumulate_segments(
         )
 
     parts = batches(pieces.ends - pieces.starts, limit)
-    seen = combined(run(add, [(chosen, part) for part in parts for chosen in response_ranges(responses)]))
+    seen = combined(
+        run_apart(add, [(chosen, part) for part in parts for chosen in response_ranges(responses)])
+    )
     if not len(owners):
         return Accumulated(states, *seen)
     fits = len(segments.starts) * responses

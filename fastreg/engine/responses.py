@@ -12,7 +12,7 @@ from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Grouping, Segments, fits_of
 from fastreg.engine.partition import partition
 from fastreg.engine.state_arrays import SharedStates, empty_heads, new_tails
-from fastreg.engine.threads import run, scratch, slices
+from fastreg.engine.threads import run, run_apart, scratch, slices
 from fastreg.kernels.load.tile import MAX_STEPS
 from fastreg.kernels.sums.own_heads import packed_size
 from fastreg.kernels.sums.responses import add_responses, responses_workspace
@@ -164,7 +164,7 @@ def _sum_pieces(design: Design, pieces: Segments, height: int, width: int) -> Su
         found = run(add, [(part, _NONE) for part in parts])
         has_heads = True
     tasks = [(part, chosen) for part in parts for chosen in slices(responses, width)]
-    found += run(add, tasks) if len(tasks) != 1 else [add(tasks[0])]
+    found += run_apart(add, tasks) if len(tasks) != 1 else [add(tasks[0])]
     digests, fills, own_heads = zip(*found, strict=True)
     if owned_so_far:
         first = len(heads)

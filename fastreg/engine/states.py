@@ -16,6 +16,8 @@ from fastreg.engine.state_arrays import SharedStates, StateArrays, WholeStates, 
 from fastreg.kernels.solve.factor import ROUNDING, TRAITS, UNIT
 from fastreg.kernels.sums.state import COUNT, EMPTY_HEAD, LOG_WEIGHTS, state_size, tail_size
 
+_MOST_LISTED_UNITS = 10_000  # more ones than this take longer to write than to broadcast
+
 
 class States:
     """A state for each group and response, with responses varying fastest.
@@ -105,7 +107,10 @@ class States:
     @property
     def units(self) -> np.ndarray:
         """Stored units to one unit of the model, for each predictor and then each response."""
-        return in_full(self._traits[1:, UNIT], self.n_predictors + self.n_responses)
+        units, count = self._traits[1:, UNIT], self.n_predictors + self.n_responses
+        if count > _MOST_LISTED_UNITS and (units == 1).all():
+            return np.broadcast_to(1.0, count)
+        return in_full(units, count)
 
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         """Rows of the predictors' and of the responses' lowest and highest values, in stored units.

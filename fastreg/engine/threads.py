@@ -126,6 +126,16 @@ def run(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     return results
 
 
+def run_apart(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """As `run`, with the items in hand far apart, since threads that meet on a fresh page each clear it."""
+    if len(items) <= 2:
+        return run(work, items)
+    apart = -(-len(items) // thread_count())
+    order = sorted(range(len(items)), key=lambda place: place % apart)
+    by_place = dict(zip(order, run(lambda place: work(items[place]), order), strict=True))
+    return [by_place[place] for place in range(len(items))]
+
+
 def stream(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map(work, items)` on all threads, with only a few items in memory at once."""
     threads = thread_count()

@@ -10,7 +10,7 @@ from fastreg.engine.design import Design
 from fastreg.engine.grouping import Grouping, Segments, fits_of
 from fastreg.engine.solution import Solution, estimates_width
 from fastreg.engine.states import States
-from fastreg.engine.threads import run, scratch, slices, thread_count
+from fastreg.engine.threads import run, run_apart, scratch, slices
 from fastreg.engine.window_cores import fit_from_cores, range_states
 from fastreg.engine.window_layout import WindowLayout, lay_out
 from fastreg.kernels.simd import LANES
@@ -68,11 +68,7 @@ def _scan(
         count, empty = scanner(*rows, intercept, traits, fits[part], estimates, doubtful, memory)
         return doubtful[:count] + part.start, empty
 
-    # Threads that write to one fresh page would each clear it, so tasks at work together lie far apart.
-    apart = -(-len(parts) // thread_count()) if len(parts) > 2 else 1
-    order = sorted(range(len(parts)), key=lambda place: place % apart)
-    by_place = dict(zip(order, run(scan, order), strict=True))
-    found = [by_place[place] for place in range(len(parts))]
+    found = run_apart(scan, range(len(parts)))
     return np.concatenate([doubtful for doubtful, _ in found]), sum(empty for _, empty in found)
 
 

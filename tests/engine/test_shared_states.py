@@ -8,6 +8,7 @@ from designs import design_of, states_of
 from support import close, exact
 
 import fastreg as fr
+from fastreg import thresholds
 from fastreg.engine.design import Block, Design
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.solution import EMPTY, NONFINITE
@@ -188,3 +189,22 @@ def test_residuals_and_their_autocorrelation_are_those_of_each_response_alone(or
         close(
             [batch.resid[:, place], batch.fittedvalues[:, place]], [alone.resid, alone.fittedvalues], 0, 1e-12
         )
+
+
+@pytest.mark.parametrize("predictors", [0, 1, 3, 26])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_long_runs_of_fits_are_solved_to_the_same_bits(predictors, weighted, monkeypatch):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(80, predictors)) + 1e5 * (np.arange(predictors) % 2)
+    y = random.normal(size=(80, 1203)) + random.choice([0, 1e7, -30], 1203)
+    y[:, 50], y[:, 130], y[3, 210], y[:, 290], y[5, 370] = 4.0, x.sum(axis=1), np.nan, np.nan, np.inf
+    y[:, 450] *= 1e100
+    y[:, 530] *= 1e-100
+    y[:, 600:700] = x.sum(axis=1)[:, None] + y[:, 600:700] * np.geomspace(1e-22, 1e-8, 100)
+    states = states_of(y, x, np.arange(80) // 40, random.random(80) * 1e-70 if weighted else None)
+    monkeypatch.setattr(thresholds, "FEWEST_FITS_IN_RUNS", 10**9)
+    usual = states.solve(True)
+    monkeypatch.setattr(thresholds, "FEWEST_FITS_IN_RUNS", 1)
+    in_runs = states.solve(True)
+    np.testing.assert_array_equal(in_runs.estimates, usual.estimates)
+    assert in_runs.flagged == usual.flagged > 0

@@ -13,7 +13,6 @@ from fastreg.kernels.load.columns import (
     STRIDE,
     TICKS,
     adjacent_columns,
-    column_for,
     column_of,
     gather,
     item_size,
@@ -44,6 +43,7 @@ from fastreg.kernels.simd import (
     splat,
     staged,
     stir,
+    store_some,
     when,
     widen_ticks,
 )
@@ -66,18 +66,14 @@ READER_SIZE = _OFFSETS + _BAND * MAX_STEPS // LANES
 
 
 @inner
-def list_members(target: Span[int], column: Span[int], first: int, count: int) -> None:
-    """Describe some of the fits' columns that an OWN column stands for.
-
-    If it has a stride, its table has only the first of them, and the others follow so many bytes apart.
-    """
-    step = column[STRIDE]
+def list_columns(target: Span[int], table: Span[int], step: int, first: int, count: int) -> None:
+    """Copy some rows of a table, or with a `step` describe columns that follow its first so far apart."""
     for index in range(count):
-        source = column_for(column, 0 if step else first + index)
-        member = column_of(target, index)
-        for field in range(FIELDS):
-            member[field] = source[field]
-        member[ADDRESS] += (first + index) * step
+        source = column_of(table, 0 if step else first + index)
+        own = column_of(target, index)
+        for field in range(0, FIELDS, LANES):
+            store_some(own + field, load_some(source + field, FIELDS - field), FIELDS - field)
+        own[ADDRESS] = source[ADDRESS] + (first + index) * step
 
 
 @inner
@@ -89,9 +85,10 @@ def _band_of(count: int) -> int:
 
 
 @linked
-def start_reader(reader: Span[Vec], sources: Span[int], count: int, most_rows: int) -> bool:
-    """Prepare to read `count` responses. Returns whether they all lie side by side."""
-    by_rows = adjacent_columns(sources, count) == count
+def start_reader(reader: Span[Vec], sources: Span[int], count: int, most_rows: int, is_even: bool) -> bool:
+    """Prepare to read `count` responses, perhaps evenly spaced. Returns whether they all lie side by side."""
+    checked = min(count, 2) if is_even else count
+    by_rows = adjacent_columns(sources, checked) == checked
     steps = min(most_rows, MAX_STEPS)
     for step in range(steps):
         integers(reader + _NUMBERS)[step] = step
@@ -103,6 +100,12 @@ def start_reader(reader: Span[Vec], sources: Span[int], count: int, most_rows: i
         for strip in range(band):
             integers(reader + _OFFSETS)[row * band + strip] = row * stride + strip * spacing
     return by_rows
+
+
+@staged
+def _store_multiples(target: Span[int], start: int, spacing: int) -> None:
+    for index in range(LANES):
+        target[index] = start + spacing * index
 
 
 @inner
@@ -129,8 +132,9 @@ def expect_strips(
         source = column_of(sources, min(later * LANES + index, count - 1))
         stride = source[STRIDE]
         start = source[ADDRESS] + (row + LANES - 1) * stride
-        for line in range(MAX_STEPS // LANES):
-            offsets[index * lines + line] = start + line * LANES * stride
+        own = offsets + index * lines
+        for line in range(0, lines, LANES):  # what runs over is replaced by the next column's
+            _store_multiples(own + line, start + line * LANES * stride, LANES * stride)
     return 0, offsets
 
 

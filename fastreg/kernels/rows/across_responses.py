@@ -111,7 +111,7 @@ def evaluate_across(
     tile = work.tile
     sources = column_of(span(table), last + responses[0])
     start_tile(tile, columns)
-    by_rows = start_reader(work.reader, sources, count, _ROWS_AT_ONCE)
+    by_rows = start_reader(work.reader, sources, count, _ROWS_AT_ONCE, False)
     _load_fits(work.fits, columns, span(geometry) + responses[0] * geometry_rows * columns, count)
     for first in range(rows[0], rows[1], _ROWS_AT_ONCE):
         steps = min(_ROWS_AT_ONCE, rows[1] - first)
@@ -166,7 +166,7 @@ def add_lagged(
     tile = work.tile
     sources = column_of(span(table), last + responses[0])
     start_tile(tile, columns)
-    by_rows = start_reader(work.reader, sources, count, MAX_STEPS)
+    by_rows = start_reader(work.reader, sources, count, MAX_STEPS, False)
     height = _ROWS_AT_ONCE if by_rows else MAX_STEPS
     for piece in range(len(pieces)):
         first_fit = pieces[piece, PIECE_GROUP] * len(units) + responses[0]

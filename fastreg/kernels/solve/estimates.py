@@ -139,8 +139,7 @@ def count_flagged(out: Span[Vec], used: int) -> int:
     return bits_set(Int(lane_bits((out[STATUS] > 0.0) & (lane_numbers() < used))))
 
 
-@workspace
-def solver_workspace(columns: int, width: int) -> dict[str, Size]:
+def solver_parts(columns: int, width: int) -> dict[str, Size]:
     """For kernels that write `width` values for each state."""
     return {
         "state": padded_size(columns),
@@ -151,6 +150,8 @@ def solver_workspace(columns: int, width: int) -> dict[str, Size]:
         "out": width + LANES,
     }
 
+
+solver_workspace = workspace(solver_parts)
 
 # Solvers take whole states or heads, tails and each fit's head (both empty for whole states), a range of the
 # fits, the columns, the intercept, tables of traits, the output and scratch.
@@ -233,6 +234,27 @@ def load_fits(work: Parts, columns: int, stored: Stored, fits: tuple[int, int], 
     return heads
 
 
+@inner
+def solve_strip(
+    work: Parts,
+    columns: int,
+    intercept: bool,
+    stored: Stored,
+    fits: tuple[int, int],
+    first: int,
+    estimates: Span[float],
+) -> int:
+    """Write the estimates of the next fits. Returns how many are flagged."""
+    used = min(LANES, fits[1] - first)
+    width = SCALARS + 2 * (columns - 2 + intercept)
+    heads = load_fits(work, columns, stored, fits, first)
+    expect_rows(estimates, width, first)
+    _estimate(work.state, work.factor, columns, intercept, heads, work.out)
+    flagged = count_flagged(work.out, used)
+    store_lanes(work.out, width, estimates, integers(work.fits), used)
+    return flagged
+
+
 @entry(*SOLVER)
 def solve_states(
     states: np.ndarray,
@@ -250,10 +272,5 @@ def solve_states(
     work = solver_workspace(scratch, columns, estimates.shape[1])
     stored = stored_in(states, tails, head_of, traits)
     for first in range(fits[0], fits[1], LANES):
-        used = min(LANES, fits[1] - first)
-        heads = load_fits(work, columns, stored, fits, first)
-        expect_rows(span(estimates), estimates.shape[1], first)
-        _estimate(work.state, work.factor, columns, intercept, heads, work.out)
-        flagged += count_flagged(work.out, used)
-        store_lanes(work.out, estimates.shape[1], span(estimates), integers(work.fits), used)
+        flagged += solve_strip(work, columns, intercept, stored, fits, first, span(estimates))
     return flagged

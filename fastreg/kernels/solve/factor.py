@@ -49,7 +49,7 @@ ROUNDING, UNIT, CARRIED = range(3)
 TRAITS = 3
 
 # Relative to a column's spread, the first is what the sums resolve, and the second what 15 digits do.
-_RESPONSE_NOISE, _PREDICTOR_NOISE = 2.0**-46, 2.0**-43
+RESPONSE_NOISE, _PREDICTOR_NOISE = 2.0**-46, 2.0**-43
 _FLOAT64_ROUNDING = 2.0**-52
 
 # A factor holds each column's multiples, then notes on each column, which start with its traits.
@@ -57,11 +57,9 @@ _INVERSE_PIVOT = TRAITS  # in double-double, so it takes two
 PIVOT = TRAITS + 2  # the remainder's sum of squares, or 0 if that is noise
 TOLERANCE = PIVOT + 1  # the noise that the remainder may hold
 SHIFT, SCALE, SPREAD = range(TOLERANCE + 1, TOLERANCE + 4)  # SPREAD is the norm once shifted and scaled
-_ALIAS_NOISE, _FIT_NOISE = (
-    SPREAD + 1,
-    SPREAD + 2,
-)  # what it adds to a predictor's remainder, or the response's
-UNIT_ERROR = _FIT_NOISE + 1  # for the solver: the term's standard error, were sigma one
+_ALIAS_NOISE = SPREAD + 1  # what it adds to a predictor's remainder
+FIT_NOISE = SPREAD + 2  # and to the response's
+UNIT_ERROR = FIT_NOISE + 1  # for the solver: the term's standard error, were sigma one
 _NOTES = UNIT_ERROR + 1
 
 # What is known of the heads in the lanes. FACTORED ones are as the last call left them, with new tails.
@@ -121,7 +119,7 @@ def _note_noise(state: Span[Vec], factor: Span[Vec], columns: int, first: int) -
         notes[_ALIAS_NOISE] = size * rounding + spread * _PREDICTOR_NOISE
         # Coarse predictors must not make a real residual pass for noise.
         own = rounding if column == columns - 1 else smaller(rounding, _FLOAT64_ROUNDING)
-        notes[_FIT_NOISE] = size * (0.5 * own) + spread * _RESPONSE_NOISE
+        notes[FIT_NOISE] = size * (0.5 * own) + spread * RESPONSE_NOISE
 
 
 @inner
@@ -143,7 +141,7 @@ def _orthogonalise(state: Span[Vec], factor: Span[Vec], columns: int, column: in
             for index in range(earlier):
                 multiples[index] += ratio * multiples_of(factor, earlier)[index]
             multiples[earlier] += ratio
-    kind = _FIT_NOISE if column == columns - 1 else _ALIAS_NOISE
+    kind = FIT_NOISE if column == columns - 1 else _ALIAS_NOISE
     noise = splat(0.0)
     for index in range(1, column + 1):
         noise = fma(abs(leading(multiples[index])), notes_on(factor, columns, index)[kind], noise)
@@ -182,7 +180,7 @@ def factorise(
         size = larger(larger(extent[HIGH], -extent[LOW]), size)
     _note_noise(state, factor, columns, first)
     variation = centred_product(state, last, last, reciprocal(products(state, 0)[0]))
-    constant = sqrt(larger(variation, 0.0)) <= notes_on(factor, columns, last)[_FIT_NOISE]
+    constant = sqrt(larger(variation, 0.0)) <= notes_on(factor, columns, last)[FIT_NOISE]
     if intercept:  # a constant response becomes exactly zero about its mean, so that its slopes are too
         sums = products(state, last)
         mean = leading(sums[0]) / leading(products(state, 0)[0])

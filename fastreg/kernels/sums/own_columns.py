@@ -1,15 +1,16 @@
 """States for many fits that have columns of their own, one fit in each lane.
 
-The table has a row for each column of one fit, and the response is an OWN column like any other.
+The table has a row for each column of one fit, and the response is an OWN column like any other. If such a
+column has a stride, its own table has only the first fit's, and the others follow so many bytes apart.
 """
 
 import numpy as np
 
 from fastreg.kernels.jit import INT, entry, inner, reads, writes
-from fastreg.kernels.load.columns import ABSENT, FIELDS, KIND, OWN, RANGE, column_of
+from fastreg.kernels.load.columns import ABSENT, FIELDS, KIND, OWN, RANGE, STRIDE, column_for, column_of
 from fastreg.kernels.load.own_strips import load_for_all, load_strip, spread_rows
 from fastreg.kernels.load.reading import SCATTERED, list_run, order_in
-from fastreg.kernels.load.strips import READER_SIZE, expect_strips, list_members, start_reader
+from fastreg.kernels.load.strips import READER_SIZE, expect_strips, list_columns, start_reader
 from fastreg.kernels.load.tile import (
     COLUMN,
     MAX_STEPS,
@@ -130,9 +131,10 @@ def add_own_columns(
     for index in range(columns):
         if table[index, KIND] == OWN:
             members = column_of(integers(work.members), index * fits)
-            list_members(members, column_of(span(table), index), responses[0], fits)
+            step = table[index, STRIDE]
+            list_columns(members, column_for(column_of(span(table), index), 0), step, responses[0], fits)
             reader = work.readers + index * READER_SIZE
-            integers(work.by_rows)[index] = start_reader(reader, members, fits, MAX_STEPS)
+            integers(work.by_rows)[index] = start_reader(reader, members, fits, MAX_STEPS, step != 0)
     found = False
     for segment in range(len(starts)):
         for first in range(starts[segment], ends[segment], MAX_STEPS):

@@ -7,9 +7,9 @@ gaps gets a head of its own. Where that could cost digits, it is summed alone, a
 import numpy as np
 
 from fastreg.kernels.jit import BOOL, INT, entry, inner, reads, writes
-from fastreg.kernels.load.columns import ABSENT, ADDRESS, FIELDS, KIND, PARAMETER, RANGE, TICKS, column_of
+from fastreg.kernels.load.columns import ABSENT, FIELDS, KIND, PARAMETER, RANGE, TICKS, column_of
 from fastreg.kernels.load.reading import SCATTERED, order_in
-from fastreg.kernels.load.strips import READER_SIZE, expect_strips, locate_strip, start_reader
+from fastreg.kernels.load.strips import READER_SIZE, expect_strips, list_columns, locate_strip, start_reader
 from fastreg.kernels.load.tile import (
     BOUND,
     COLUMN,
@@ -101,19 +101,6 @@ def responses_workspace(terms: int, responses: int, panels: int, packed: int) ->
         "table": packed * TABLE_ROWS,
         "own": packed * (_STRIPS_A_TABLE * LANES),
     }
-
-
-@inner
-def _describe(described: Span[int], table: Span[int], step: int, terms: int, first: int, count: int) -> None:
-    """Write a table that has only `count` responses, from `first` on."""
-    for field in range(terms * FIELDS):
-        described[field] = table[field]
-    for index in range(count):
-        source = column_of(table, terms if step else terms + first + index)
-        target = column_of(described, terms + index)
-        for field in range(FIELDS):
-            target[field] = source[field]
-        target[ADDRESS] += (first + index) * step
 
 
 @inner
@@ -254,10 +241,11 @@ def add_responses(
     work = responses_workspace(scratch, terms, count, room[0], room[1])
     rows = integers(work.rows)
     described = integers(work.columns)
-    _describe(described, span(table), step, terms, responses[0], count)
     sources = column_of(described, terms)
+    list_columns(described, span(table), 0, 0, terms)
+    list_columns(sources, column_of(span(table), terms), step, responses[0], count)
     start_tile(work.panel, terms + 1)
-    by_rows = count > 0 and start_reader(work.reader, sources, count, room[0] * MAX_STEPS)
+    by_rows = count > 0 and start_reader(work.reader, sources, count, room[0] * MAX_STEPS, step != 0)
     found = False
     owned = 0
     for segment in range(segments[0], segments[1]):
