@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastreg.engine.evaluate import evaluate
+from fastreg.fitting.forgetting import refuse_rows
 from fastreg.formula.chunk import Chunk
 from fastreg.inference import diagnostics
+from fastreg.results import resistant
 from fastreg.results.result import Result
 
 if TYPE_CHECKING:
@@ -65,7 +67,11 @@ def rows_first(result: Result, values: np.ndarray) -> np.ndarray:
 
 def influence(result: Result) -> RowValues:
     """The columns of `augment`."""
+    if result.forgetting:
+        refuse_rows()
     rows = own_rows(result, ["fitted", "resid", "leverage", "weight"])
+    if result.resistant:
+        return rows._replace(values=resistant.influence(result, rows))
     fitted, resid, leverage, weights = rows.values.values()
     solution = result.solution
     of_fits = [rows.of_fits(result, each) for each in (solution.sigma, solution.df_resid, solution.rank)]

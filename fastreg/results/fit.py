@@ -17,6 +17,7 @@ from fastreg.results import (
     by_row,
     effects,
     hypothesis,
+    latest,
     migration,
     nesting,
     prediction,
@@ -40,7 +41,7 @@ Floats = NDArray[np.float64]
 
 
 class Fit:
-    """The result of `ols`, `rolling` or `Accumulator.fit`.
+    """The result of `ols`, `rlm`, `rolling` or `Accumulator.fit`.
 
     Statistics have the batch's `shape`, with a last axis of terms where they have one.
     """
@@ -102,6 +103,10 @@ class Fit:
         """Each label of the first batch axis, with `fit[label]`."""
         return ((label, Fit(part)) for label, part in selection.items(self._result))
 
+    def latest(self) -> "Fit":
+        """Of a rolling fit, each group's last window that is not `EMPTY`, as an ordinary grouped fit."""
+        return Fit(latest.latest(self._result))
+
     __iter__ = None  # Python would otherwise iterate by trying the labels 0, 1, 2, ...
 
     @property
@@ -142,7 +147,7 @@ class Fit:
 
     @property
     def sigma(self) -> Floats:
-        """The residual standard error."""
+        """The residual standard error; for `rlm`, the robust scale."""
         return self._shaped(self._result.solution.sigma)
 
     @property
@@ -203,6 +208,7 @@ class Fit:
     @property
     def sums(self) -> Sums:
         """The sums of squares and products in textbook notation."""
+        self._result.need_least_squares("sums")
         sums = classical.sums(self._result.solution, self._result.pooled)
         if self._result.model.flat:
             sums = sums._replace(mean_x=sums.mean_x[:, 0], sxx=sums.sxx[:, 0, 0], sxy=sums.sxy[:, 0])
