@@ -47,6 +47,11 @@ def accumulate_segments(
 ) -> Accumulated:
     responses = design.n_responses
     limit = rows_a_task(design)
+    count = len(segments.starts)
+    work = np.add.reduce(segments.ends - segments.starts) + (count - 1) * thresholds.SEGMENT_COST_IN_ROWS
+    if work <= limit and 0 < responses <= thresholds.FEWEST_RESPONSES_A_TASK:  # one task needs no plan
+        states = empty_states(count * responses, design.columns)
+        return Accumulated(states, *add_rows(design, slice(0, responses), segments, states))
     pieces, owners = cut_segments(segments, limit)
     states = empty_states(len(pieces.starts) * responses, design.columns)
 
@@ -62,7 +67,7 @@ def accumulate_segments(
     )
     if not len(owners):
         return Accumulated(states, *seen)
-    fits = len(segments.starts) * responses
+    fits = count * responses
     merge(states, fits_of(owners, responses), states, np.arange(fits, len(states)), design.columns)
     return after_merging(states[:fits].copy(), seen, design.columns)
 

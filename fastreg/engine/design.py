@@ -287,6 +287,12 @@ class Design:
             tables[:, column] = np.tile(_traits_of.__wrapped__(own)[1:], (n_groups, 1))
         return tables
 
+    def traits_by_response(self) -> np.ndarray:
+        if self.n_responses == 1:
+            return self.traits[None]
+        tables = self.fit_traits(1)
+        return traits_by_fit(self.traits, 1, self.n_responses) if tables is None else tables
+
     def take(self, rows: np.ndarray | slice) -> "Design":
         count = len(range(self.rows)[rows] if isinstance(rows, slice) else rows)
         predictors = [block.take(rows) for block in self.predictors]

@@ -1,10 +1,13 @@
 """Copying rows so that each group's lie together."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from fastreg import thresholds
 from fastreg.engine.design import Design
 from fastreg.engine.grouping import NO_ORDER, Grouping, Segments, plan_sort
-from fastreg.engine.threads import run, scratch
+from fastreg.engine.threads import run, scratch, slices
 from fastreg.kernels.load.columns import ADDRESS, FLOAT32, FLOAT64, KIND, MULTIPLIER, ROWS, STRIDE
 from fastreg.kernels.load.group_codes import partition_rows, partition_workspace
 
@@ -50,3 +53,9 @@ def partition(
 
     run(move, tasks)
     return _Packed(design, packed), Segments(NO_ORDER, starts, ends)
+
+
+def partitions(design: Design, grouping: Grouping) -> Iterator[tuple[Design, Segments]]:
+    """Large shares of the rows in turn, each of which all threads partition together."""
+    size = max(thresholds.ROWS_A_PARTITION, thresholds.ROWS_A_GROUP_A_PARTITION * grouping.count)
+    return (partition(design, grouping, rows) for rows in slices(design.rows, size))

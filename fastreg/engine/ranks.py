@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastreg import thresholds
+from fastreg import limits, thresholds
 from fastreg.engine.design import TICK_ROUNDING, Block, Design, Predictor
 from fastreg.engine.grouping import Grouping, Segments, sort_by_code
 from fastreg.engine.solution import Solution
@@ -29,12 +29,13 @@ class Ranker:
     """
 
     def __init__(self, blocks: Sequence[Predictor], grouping: Grouping) -> None:
+        limits.check_scattered_rows(grouping.rows)
         self._grouping = grouping
         self._bounds = np.append(0, np.cumsum(grouping.sizes))
         columns = [column for each in blocks for block in each.blocks for column in _orderable(block)]
         shape = len(columns), grouping.rows
-        self._orders = np.empty(shape, np.int64)
-        self._ties = np.empty((*shape, 2), np.int64)
+        self._orders = np.empty(shape, np.uint32)
+        self._ties = np.empty((*shape, 2), np.uint32)
         self._present = np.empty(shape, np.uint8)
 
         def sort(part: slice) -> None:
@@ -57,7 +58,7 @@ class Ranker:
 
     def _inputs(self, pairs: np.ndarray) -> tuple[np.ndarray, ...]:
         rows = self._grouping.rows
-        room = np.empty((2, rows + 1), np.int64), np.empty(rows, np.uint8)
+        room = np.empty((2, rows + 1), np.uint32), np.empty(rows, np.uint8)
         return self._orders, self._ties, self._present, self._bounds, pairs, *room
 
     def _ranks(self, firsts: np.ndarray, seconds: np.ndarray, sides: int = 2) -> np.ndarray:

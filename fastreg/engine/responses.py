@@ -1,6 +1,6 @@
 """From rows to the states of many responses, which share their predictors' sums."""
 
-from typing import NamedTuple
+from itertools import starmap
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from fastreg.engine.column_tables import column_step
 from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Grouping, Segments, fits_of
-from fastreg.engine.partition import partition
+from fastreg.engine.partition import partitions
 from fastreg.engine.state_arrays import SharedStates, empty_heads, new_tails
 from fastreg.engine.threads import run, run_apart, scratch, slices
 from fastreg.kernels.load.tile import MAX_STEPS
@@ -19,14 +19,7 @@ from fastreg.kernels.sums.responses import add_responses, responses_workspace
 
 _READING_COST = 6  # of a value, in products
 _NONE = slice(0, 0)
-
-
-class Summed(NamedTuple):
-    """What a pass over rows found."""
-
-    states: SharedStates
-    digest: int  # of the values that were read
-    may_hold_fill: bool
+Summed = tuple[SharedStates, int, bool]  # the states, and what was `Seen`
 
 
 def repays_sharing(design: Design, grouping: Grouping) -> bool:
@@ -51,14 +44,13 @@ def sum_responses(design: Design, grouping: Grouping) -> Summed:
     is_wide = design.columns + design.n_responses > thresholds.MOST_PARTITIONED_COLUMNS
     if not grouping.scattered or is_wide or not design.rows:
         return _sum_segments(design, grouping.segments)
-    size = max(thresholds.ROWS_A_PARTITION, thresholds.ROWS_A_GROUP_A_PARTITION * grouping.count)
-    parts = (_sum_segments(*partition(design, grouping, rows)) for rows in slices(design.rows, size))
+    parts = starmap(_sum_segments, partitions(design, grouping))
     states, digest, fill = next(parts)
-    for more in parts:
-        states.absorb(np.arange(len(states.tails)), more.states)
-        digest = hash((digest, more.digest))
-        fill = (fill or more.may_hold_fill) and states.holds_fill()
-    return Summed(states, digest, fill)
+    for more, more_digest, more_fill in parts:
+        states.absorb(np.arange(len(states.tails)), more)
+        digest = hash((digest, more_digest))
+        fill = (fill or more_fill) and states.holds_fill()
+    return states, digest, fill
 
 
 def _task_shape(design: Design) -> tuple[int, int]:
@@ -111,7 +103,7 @@ def _sum_segments(design: Design, segments: Segments) -> Summed:
         more = states.take(fits_of(in_order[later], responses), responses)
         states.absorb(fits_of(in_order[later - (1 << level)], responses), more)
     states = states.take(np.arange(groups * responses), responses)
-    return Summed(states, digest, fill and states.holds_fill())
+    return states, digest, fill and states.holds_fill()
 
 
 def _described(design: Design) -> tuple[np.ndarray, int]:
@@ -174,4 +166,4 @@ def _sum_pieces(design: Design, pieces: Segments, height: int, width: int) -> Su
                 np.subtract(first - 1, numbers, out=numbers, where=numbers < 0)
                 first += len(own) - 1
         heads = np.concatenate([heads, *(own[:-1] for own in own_heads)])
-    return Summed(SharedStates(heads, tails, head_of.ravel(), columns, len(heads)), hash(digests), any(fills))
+    return SharedStates(heads, tails, head_of.ravel(), columns, len(heads)), hash(digests), any(fills)

@@ -1,7 +1,5 @@
 """States and estimates for windows of rows."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from fastreg import limits, thresholds
@@ -20,23 +18,7 @@ from fastreg.kernels.windows.scan import scan_workspace, scanner_for
 
 __all__ = ["WindowLayout", "check_rereading", "lay_out", "solve_windows", "window_states"]
 
-_NO_CORE = np.empty(0)
-
-
-def _for_each_response(design: Design, layout: WindowLayout, fit: Callable[[Design, np.ndarray], int]) -> int:
-    """Call `fit` with each response's design and its windows' fits, and add up the results."""
-    responses = design.n_responses
-    if not len(layout.targets):
-        return 0
-    if responses == 1:
-        return fit(design, layout.targets)
-
-    def fit_one(response: int) -> int:
-        return fit(design.with_responses([response]), layout.targets * responses + response)
-
-    if responses * _windows_a_task(design) > len(layout.targets):  # more responses than each has tasks
-        return sum(run(fit_one, range(responses)))
-    return sum(map(fit_one, range(responses)))
+_NO_CORES = np.empty((0, 0))
 
 
 def _windows_a_task(design: Design) -> int:
@@ -44,31 +26,41 @@ def _windows_a_task(design: Design) -> int:
 
 
 def _scan(
-    design: Design, windows: Segments, fits: np.ndarray, estimates: np.ndarray, intercept: bool
+    design: Design, layout: WindowLayout, estimates: np.ndarray, intercept: bool
 ) -> tuple[np.ndarray, int]:
-    """Write the estimates of ordinary windows. Returns the other windows, and how many fits are empty."""
+    """Write the estimates of ordinary windows. Returns the others, and how many fits are empty.
+
+    The others are numbered by window and then by response.
+    """
+    windows, responses = layout.windows, design.n_responses
+    count = len(layout.targets)
     size = _windows_a_task(design)
-    tasks = -(-len(fits) // size)
-    parts = slices(len(fits), LANES * -(-len(fits) // (LANES * (tasks + tasks % 2 * (tasks > 1)))))
+    tasks = -(-count // size)
+    parts = slices(count, LANES * -(-count // (LANES * (tasks + tasks % 2 * (tasks > 1)))))
     shared = [(int(windows.starts[part.stop - 1]), int(windows.ends[part.start])) for part in parts]
     # A task would take too long over many rows that all its windows hold, so those are summed beforehand.
     long = [place for place, (start, end) in enumerate(shared) if end - start > size]
     cores: dict[int, np.ndarray] = {}
     if long:
         starts, ends = np.array([shared[place] for place in long]).T.copy()
-        cores = dict(zip(long, range_states(design, Segments(windows.order, starts, ends)), strict=True))
-    table, traits = design.table, design.traits
+        states = range_states(design, Segments(windows.order, starts, ends))
+        cores = dict(zip(long, states.reshape(len(long), responses, -1), strict=True))
+    table, traits = design.table, design.traits_by_response()
+    fits = layout.targets * responses if responses > 1 else layout.targets
     scanner = scanner_for(design.columns)
 
-    def scan(place: int) -> tuple[np.ndarray, int]:
+    def scan(task: tuple[int, slice]) -> tuple[np.ndarray, int]:
+        place, chosen = task
         part = parts[place]
-        doubtful = np.empty(part.stop - part.start, np.int64)
-        memory = scratch(scan_workspace.size(design.columns, len(doubtful) // LANES + 1))
-        rows = table, *windows.part(part), cores.get(place, _NO_CORE)
-        count, empty = scanner(*rows, intercept, traits, fits[part], estimates, doubtful, memory)
-        return doubtful[:count] + part.start, empty
+        length = part.stop - part.start
+        doubtful = np.empty(length * (chosen.stop - chosen.start), np.int64)
+        memory = scratch(scan_workspace.size(design.columns, length // LANES + 1))
+        rows = table, *windows.part(part), (chosen.start, chosen.stop), cores.get(place, _NO_CORES)
+        in_doubt, empty = scanner(*rows, intercept, traits, fits[part], estimates, doubtful, memory)
+        return doubtful[:in_doubt] + part.start * responses, empty
 
-    found = run_apart(scan, range(len(parts)))
+    ranges = slices(responses, max(size // count, 1))
+    found = run_apart(scan, [(place, chosen) for place in range(len(parts)) for chosen in ranges])
     return np.concatenate([doubtful for doubtful, _ in found]), sum(empty for _, empty in found)
 
 
@@ -76,24 +68,33 @@ def _estimate(
     design: Design, layout: WindowLayout, estimates: np.ndarray, intercept: bool, full: int, least: int | None
 ) -> int:
     """Write each fit's estimates, or some flag if it is to be emptied. Returns how many are flagged."""
-    windows = layout.windows
+    windows, responses = layout.windows, design.n_responses
+    if not (len(layout.targets) and responses):
+        return 0
     is_dense = len(layout.targets) * thresholds.MOST_SCANNED_STEP >= layout.bounds[-1]
-
-    def fit(own: Design, fits: np.ndarray) -> int:
-        if not is_dense or own.columns > thresholds.MOST_SCANNED_COLUMNS:
-            return fit_from_cores(own, windows, fits, estimates, intercept)
-        left, flagged = _scan(own, windows, fits, estimates, intercept)
-        if least is None:
-            short = windows.ends[left] - windows.starts[left] < full
-        else:
-            short = estimates[fits[left], NOBS] < least
-        estimates[fits[left], STATUS] = EMPTY
-        flagged += int(np.count_nonzero(short))
-        if len(left := left[~short]):
-            flagged += fit_from_cores(own, windows.part(left), fits[left], estimates, intercept)
+    if not is_dense or design.columns > thresholds.MOST_SCANNED_COLUMNS:
+        return fit_from_cores(design, windows, layout.targets * responses, estimates, intercept)
+    doubtful, flagged = _scan(design, layout, estimates, intercept)
+    left, owners = np.divmod(doubtful, responses)
+    fits = layout.targets[left] * responses + owners
+    short = (
+        windows.ends[left] - windows.starts[left] < full if least is None else estimates[fits, NOBS] < least
+    )
+    estimates[fits, STATUS] = EMPTY
+    flagged += int(np.count_nonzero(short))
+    if short.all():
         return flagged
+    # Each response has other windows in doubt, which share other cores.
+    by_response = np.flatnonzero(~short)
+    by_response = by_response[np.argsort(owners[by_response], kind="stable")]
 
-    return _for_each_response(design, layout, fit)
+    def refit(own: np.ndarray) -> int:
+        alone = design.with_responses(owners[own[:1]]) if responses > 1 else design
+        return fit_from_cores(alone, windows.part(left[own]), fits[own], estimates, intercept)
+
+    parts = np.split(by_response, np.flatnonzero(np.diff(owners[by_response])) + 1)
+    are_small = len(parts) ** 2 * _windows_a_task(design) > len(by_response)  # fewer tasks each than parts
+    return flagged + sum(run(refit, parts) if are_small else map(refit, parts))
 
 
 def solve_windows(
@@ -148,9 +149,8 @@ def check_rereading(purpose: str, design: Design, windows: Grouping) -> None:
 def window_states(design: Design, layout: WindowLayout) -> States:
     """The windows' states, none of them emptied or voided. A solution does that to those it is given."""
     values = empty_states(len(layout.rows) * design.n_responses, design.columns)
-    _for_each_response(
-        design, layout, lambda own, fits: fit_from_cores(own, layout.windows, fits, values, None)
-    )
+    if len(layout.targets) and design.n_responses:
+        fit_from_cores(design, layout.windows, layout.targets * design.n_responses, values, None)
     return states_of_windows(design, values, len(layout.rows))
 
 

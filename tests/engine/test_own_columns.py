@@ -12,7 +12,7 @@ from fastreg.engine.design import FLOAT32_ROUNDING, MISSING_TICK, TICK_ROUNDING,
 from fastreg.engine.evaluate import evaluate
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.residuals import cluster_root, lagged_sums, score_root, sums_with_regressions
-from fastreg.engine.solution import ALIASED, NONFINITE
+from fastreg.engine.solution import ALIASED, NONFINITE, PERFECT
 from fastreg.engine.states import States
 from fastreg.engine.windows import lay_out, solve_windows, window_states
 
@@ -105,14 +105,20 @@ def test_passes_over_residuals(any_thresholds, responses):
 
 
 @pytest.mark.parametrize("layout", ["by row", "mixed columns"])
-def test_windows(any_thresholds, layout):
+@pytest.mark.parametrize("length", [30, 290])
+def test_windows(any_thresholds, layout, length):
     y, x, shared, weights = sample(9)
+    y[:, [2, 7]] = x[:, [2, 7]]
     design = own_design(y, x, shared, weights, layout)
-    windows = lay_out(Grouping.whole(ROWS), None, 30, 1)
-    solution, _ = solve_windows(design, windows, True, 30, None)
+    windows = lay_out(Grouping.whole(ROWS), None, length, 1)
+    solution, _ = solve_windows(design, windows, True, length, None)
     from_states = window_states(design, windows).solve(True)
-    for end, response in [(29, 0), (200, 4), (ROWS - 1, 8)]:
-        rows = slice(end - 29, end + 1)
+    for each in (solution, from_states):
+        statuses = each.status.reshape(ROWS, 9)[length - 1 :]
+        assert (statuses == np.isin(np.arange(9), [2, 7]) * PERFECT).all()
+    assert solution.flagged == 2 * len(statuses)
+    for end, response in [(length - 1, 0), (300, 4), (ROWS - 1, 8)]:
+        rows = slice(end + 1 - length, end + 1)
         want = exact(y[rows, response], np.c_[x[rows, response], shared[rows]], weights[rows, response])
         for each in (solution, from_states):
             close([each.params[9 * end + response], each.errors[9 * end + response]], want[:2], 1e-11)

@@ -9,6 +9,7 @@ from designs import block_of, design_of, grouping_of, rows_of, states_of, with_c
 from statsmodels.stats import diagnostic, stattools
 from support import close
 
+from fastreg.engine import scattered
 from fastreg.engine.design import Block, Design
 from fastreg.engine.evaluate import evaluate
 from fastreg.engine.grouping import Grouping, number_dense_keys, pair_up, sort_by_code, survey
@@ -244,3 +245,15 @@ def test_indicators_with_a_multiplier_are_read_as_their_products(shape):
         close(got, want, 1e-12, 1e-12)
     x[np.flatnonzero((levels == 0) & ~np.isnan(y[:, 0]) & (codes == 0))[0], 0] = np.inf
     assert answers(block)[0][0, STATUS] == NONFINITE
+
+
+@pytest.mark.parametrize("threads", [7, 13, 64])
+@pytest.mark.parametrize("responses", [1, 2])
+def test_shuffled_groups_have_the_same_bits_when_threads_outnumber_tasks(threads, responses, monkeypatch):
+    y, x, weights, codes = sample(responses, 2, 7)
+    monkeypatch.setattr(scattered, "thread_count", lambda: 1)
+    in_turn = states_of(y, x, codes, weights)
+    monkeypatch.setattr(scattered, "thread_count", lambda: threads)
+    together = states_of(y, x, codes, weights)
+    assert together.values.tobytes() == in_turn.values.tobytes()
+    assert together.digest == in_turn.digest

@@ -3,6 +3,7 @@
 Each column is sorted once within its segments, with its gaps last. A row's `ties` are the first position of
 the values equal to its own, and the position after them.
 Its rank in a pair follows from how many shared rows lie before those two positions.
+Positions have 32 bits, so that more of them fit the cache.
 """
 
 import math
@@ -13,7 +14,7 @@ from fastreg.kernels.jit import entry, inner, reads, writes
 from fastreg.kernels.simd import Span, span
 
 
-@entry(reads("float64"), reads("int64"), reads("int64"), writes("int64", 2), writes("uint8"))
+@entry(reads("float64"), reads("int64"), reads("int64"), writes("uint32", 2), writes("uint8"))
 def find_ties(
     values: np.ndarray, order: np.ndarray, bounds: np.ndarray, ties: np.ndarray, present: np.ndarray
 ) -> None:
@@ -33,7 +34,7 @@ def find_ties(
 
 
 @inner
-def _count_shared(below: Span[int], order: Span[int], shared: Span, start: int, end: int) -> int:
+def _count_shared(below: Span, order: Span, shared: Span, start: int, end: int) -> int:
     """For each position, how many rows before it in the segment are shared. Returns how many are in all."""
     count = below[start] = 0
     for place in range(start, end):
@@ -49,16 +50,16 @@ def _note_shared(shared: Span, first: Span, second: Span, rows: int) -> None:
 
 
 @inner
-def _twice_rank(below: Span[int], ties: Span[int], row: int) -> int:
+def _twice_rank(below: Span, ties: Span, row: int) -> int:
     """Less one."""
-    return below[ties[2 * row]] + below[ties[2 * row + 1]]
+    return int(np.int64(below[ties[2 * row]]) + np.int64(below[ties[2 * row + 1]]))
 
 
 # The kernels for pairs take each column's order, ties and presence, the segments' bounds, the pairs, and
 # room for two columns' counts and for a flag on each row.
 _PAIRS = (
-    reads("int64", 2), reads("int64", 3), reads("uint8", 2), reads("int64"), reads("int64", 2),
-    writes("int64", 2), writes("uint8"),
+    reads("uint32", 2), reads("uint32", 3), reads("uint8", 2), reads("int64"), reads("int64", 2),
+    writes("uint32", 2), writes("uint8"),
 )  # fmt: skip
 
 

@@ -11,9 +11,9 @@ from fastreg.kernels.load.reading import order_in
 from fastreg.kernels.load.tile import start_tile, tile_size
 from fastreg.kernels.simd import LANES, Span, Vec, doubles, span, splat
 from fastreg.kernels.solve.estimates import SCALARS, count_flagged, estimate
-from fastreg.kernels.solve.factor import factor_size, note_shared_traits
+from fastreg.kernels.solve.factor import TRAITS, factor_size, note_shared_traits
 from fastreg.kernels.sums.segments import LENGTH, RANGES, SECOND_LENGTH, SECOND_START, START, add_ranges
-from fastreg.kernels.sums.state import clear, mark_empty_ranges, padded_size, state_size, store_lanes
+from fastreg.kernels.sums.state import clear, mark_empty_ranges, padded_size, store_lanes
 from fastreg.kernels.workspace import Size, workspace
 
 
@@ -44,14 +44,16 @@ def windows_workspace(columns: int) -> dict[str, Size]:
 
 
 @entry(
-    reads("int64", 2), reads("int64"), reads("int64"), reads("int64"), reads("float64", 2),
-    BOOL, reads("float64", 2), reads("int64"), writes("float64", 2), writes("float64"),
+    reads("int64", 2), INT, reads("int64"), reads("int64"), reads("int64"), INT, reads("float64", 3),
+    BOOL, reads("float64", 3), reads("int64"), writes("float64", 2), writes("float64"),
 )  # fmt: skip
 def extend_cores(
     table: np.ndarray,
+    columns: int,
     order: np.ndarray,
     starts: np.ndarray,
     ends: np.ndarray,
+    response: int,
     cores: np.ndarray,
     intercept: bool,
     traits: np.ndarray,
@@ -61,32 +63,35 @@ def extend_cores(
 ) -> int:
     """Write each window's estimates, or its state if there are no `traits`. Returns how many are flagged.
 
-    The table has one response. Starts and ends never fall.
+    Starts and ends never fall. From `response` on, each has a column of `cores`, a table of `traits`, and the
+    next row of results after each of the `targets`.
     """
-    columns = len(table)
-    size = state_size(columns)
+    _, responses, size = cores.shape
+    width = results.shape[1]
     work = windows_workspace(scratch, columns)
     state = work.state
     start_tile(work.tile, columns)
-    if len(traits):
-        note_shared_traits(work.factor, columns, span(traits))
     flagged = 0
-    for first in range(0, len(starts), LANES):
-        used = min(LANES, len(starts) - first)
-        if _fringes(span(starts) + first, span(ends) + first, used, work.ranges):
-            core = span(cores) + first // LANES * size
-            for slot in range(size):
-                state[slot] = splat(core[slot])
-            mark_empty_ranges(state, columns)
-        else:
-            clear(state, columns)
-        add_ranges(state, work.tile, span(table), columns - 2, 0, order_in(order), work.ranges)
+    for place in range(responses):
         if len(traits):
-            estimate(state, work.factor, columns, intercept, work.out)
-            flagged += count_flagged(work.out, used)
-        store_lanes(
-            work.out if len(traits) else state, results.shape[1], span(results), span(targets) + first, used
-        )
+            note_shared_traits(work.factor, columns, span(traits) + place * columns * TRAITS)
+        for first in range(0, len(starts), LANES):
+            used = min(LANES, len(starts) - first)
+            if _fringes(span(starts) + first, span(ends) + first, used, work.ranges):
+                core = span(cores) + (first // LANES * responses + place) * size
+                for slot in range(size):
+                    state[slot] = splat(core[slot])
+                mark_empty_ranges(state, columns)
+            else:
+                clear(state, columns)
+            add_ranges(
+                state, work.tile, span(table), columns - 2, response + place, order_in(order), work.ranges
+            )
+            if len(traits):
+                estimate(state, work.factor, columns, intercept, work.out)
+                flagged += count_flagged(work.out, used)
+            own = span(results) + place * width
+            store_lanes(work.out if len(traits) else state, width, own, span(targets) + first, used)
     return flagged
 
 

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from fastreg.kernels.jit import BOOL, Entry, inlined, inner, reads, writes
-from fastreg.kernels.load.columns import ABSENT, KIND
+from fastreg.kernels.load.columns import ABSENT, FIELDS, KIND, RANGE, column_for, column_of
 from fastreg.kernels.load.reading import order_in
 from fastreg.kernels.load.tile import COLUMN, FINE_DIGITS, STEPS, WEIGHTS, start_tile, steps_for, tile_size
 from fastreg.kernels.simd import (
@@ -32,6 +32,7 @@ from fastreg.kernels.simd import (
 from fastreg.kernels.simd.span import transposed
 from fastreg.kernels.simd.staging import known
 from fastreg.kernels.solve.estimates import NOBS, SCALARS
+from fastreg.kernels.solve.factor import TRAITS
 from fastreg.kernels.sums.state import padded_size, store_lanes
 from fastreg.kernels.windows.anchors import HELD_END, HELD_START, LIMIT, find_anchor, hold, start_from_core
 from fastreg.kernels.windows.ordinary_fits import solve_ordinary
@@ -55,6 +56,7 @@ def scan_workspace(columns: int, steps: int) -> dict[str, Size]:
     squares = squares_for(columns)
     return {
         "tile": tile_size(columns),
+        "table": steps_for(columns * FIELDS),
         "held": 1,
         "anchor": columns,
         "run": squares * (2 * (RUN + 1)),
@@ -64,6 +66,15 @@ def scan_workspace(columns: int, steps: int) -> dict[str, Size]:
         "state": padded_size(columns),
         "out": columns * 2 + (SCALARS + LANES),
     }
+
+
+@inner
+def _describe_fit(own: Span[int], table: Span[int], columns: int, response: int) -> None:
+    """Write the table of one response."""
+    for index in range(columns):
+        source = column_for(column_of(table, index + response if index == columns - 1 else index), response)
+        for field in range(FIELDS):
+            column_of(own, index)[field] = source[field]
 
 
 @inner
@@ -154,7 +165,8 @@ def scanner_for(columns: int) -> Entry:
         order: np.ndarray,
         starts: np.ndarray,
         ends: np.ndarray,
-        core: np.ndarray,
+        responses: tuple[int, int],
+        cores: np.ndarray,
         intercept: bool,
         traits: np.ndarray,
         targets: np.ndarray,
@@ -164,69 +176,76 @@ def scanner_for(columns: int) -> Entry:
     ) -> tuple[int, int]:
         """Write each window's estimates, and list those in doubt. Returns their count and the empty ones'.
 
-        The table has one response. Starts and ends never fall. If `core` is not empty, it is the state of the
-        positions from the last start to the first end. Without an intercept, nothing is shifted.
+        Starts and ends never fall. Each response has a table of `traits` and, if there are `cores`, the state
+        of the positions from the last start to the first end. `targets` are the first response's fits. Those
+        in doubt are numbered by window and then by response. Without an intercept, nothing is shifted.
         """
         count = len(starts)
         work = scan_workspace(scratch, columns, count // LANES + 1)
-        start_of, end_of, positions, source = span(starts), span(ends), order_in(order), span(table)
+        start_of, end_of, positions, source = span(starts), span(ends), order_in(order), integers(work.table)
         tile, held, anchor, run = work.tile, integers(work.held), doubles(work.anchor), wides(work.run)
-        weighted, has_core = source[KIND] != ABSENT, len(core) > 0
-        _prepare(work, columns, end_of[count - 1])
-        if has_core:
-            start_from_core(anchor, work.core, work.state, columns, span(core), intercept)
-        first = solved = in_doubt = empty = 0
-        while first < count:
-            end = _first_from(start_of, first, count, end_of[first])
-            if intercept and not has_core:
-                bounds = start_of[first], end_of[first], end_of[end - 1]
-                found = find_anchor(anchor, tile, held, source, columns, positions, *bounds)
-                end = _first_from(start_of, first, end, found + 1)
-            # The sums start with those of the first unsolved window, so that they stay in cache.
-            _note_shifts(work.shifts, anchor, columns, first - solved, end - solved)
+        weighted, has_core = table[0, KIND] != ABSENT, len(cores) > 0
+        in_doubt = empty = 0
+        for response in range(responses[0], responses[1]):
+            _describe_fit(source, span(table), columns, response)
+            own_traits = span(traits) + response * columns * TRAITS
+            own_results = span(results) + response * results.shape[1]
+            _prepare(work, columns, end_of[count - 1])
+            if has_core:
+                core = span(cores) + response * cores.shape[1]
+                start_from_core(anchor, work.core, work.state, columns, core, intercept)
+            first = solved = 0
+            while first < count:
+                end = _first_from(start_of, first, count, end_of[first])
+                if intercept and not has_core:
+                    bounds = start_of[first], end_of[first], end_of[end - 1]
+                    found = find_anchor(anchor, tile, held, source, columns, positions, *bounds)
+                    end = _first_from(start_of, first, end, found + 1)
+                # The sums start with those of the first unsolved window, so that they stay in cache.
+                _note_shifts(work.shifts, anchor, columns, first - solved, end - solved)
 
-            for way in (_BACKWARDS, _FORWARDS):
-                edges = (end_of if way > 0 else start_of) + solved
-                window = first - solved if way > 0 else end - 1 - solved
-                stop = window + way * (end - first)
-                cut = start_of[end - 1] if has_core and way < 0 else end_of[first]
-                reach = edges[stop - way]
-                for square in range(squares):
-                    run[square] = wides(work.core)[square] if way > 0 else wide(0.0)
-                while window != stop:
-                    rows = min(RUN, (reach - cut) * way)
-                    low = min(cut, cut + way * rows)
-                    hold(tile, held, source, columns, positions, low, low + rows, min(low, reach))
-                    sum_run(columns, run, tile, anchor, cut - held[HELD_START], way, rows)
-                    window = _take_from_run(work.sums, work.run, squares, edges, window, stop, cut, way)
+                for way in (_BACKWARDS, _FORWARDS):
+                    edges = (end_of if way > 0 else start_of) + solved
+                    window = first - solved if way > 0 else end - 1 - solved
+                    stop = window + way * (end - first)
+                    cut = start_of[end - 1] if has_core and way < 0 else end_of[first]
+                    reach = edges[stop - way]
                     for square in range(squares):
-                        run[square] = run[rows * squares + square]
-                    cut += way * rows
-            first = end
+                        run[square] = wides(work.core)[square] if way > 0 else wide(0.0)
+                    while window != stop:
+                        rows = min(RUN, (reach - cut) * way)
+                        low = min(cut, cut + way * rows)
+                        hold(tile, held, source, columns, positions, low, low + rows, min(low, reach))
+                        sum_run(columns, run, tile, anchor, cut - held[HELD_START], way, rows)
+                        window = _take_from_run(work.sums, work.run, squares, edges, window, stop, cut, way)
+                        for square in range(squares):
+                            run[square] = run[rows * squares + square]
+                        cut += way * rows
+                first = end
 
-            steps = (first - solved) // LANES if first < count else steps_for(count - solved)
-            for step in range(steps):
-                used = min(LANES, count - solved)
-                sums, shifts = work.sums + step * squares * SQUARE, work.shifts + step * columns
-                for half in range(0, squares * SQUARE, LANES):
-                    transpose(sums + half)
-                unsure = solve_ordinary(columns, sums, shifts, span(traits), intercept, weighted, work.out)
-                flags = lane_bits(unsure & (lane_numbers() < used))
-                empty += bits_set(lane_bits((work.out[NOBS] == 0.0) & (lane_numbers() < used)))
-                if intercept and used == LANES:
-                    _store_all(width, work.out, span(results), span(targets) + solved)
-                else:
-                    store_lanes(work.out, results.shape[1], span(results), span(targets) + solved, used)
-                while flags:
-                    doubtful[in_doubt] = solved + lowest_bit(flags)
-                    in_doubt += 1
-                    flags &= flags - 1
-                solved += used
-            _move_to_front(work.sums, steps, squares * SQUARE)
-            _move_to_front(work.shifts, steps, columns)
+                steps = (first - solved) // LANES if first < count else steps_for(count - solved)
+                for step in range(steps):
+                    used = min(LANES, count - solved)
+                    sums, shifts = work.sums + step * squares * SQUARE, work.shifts + step * columns
+                    for half in range(0, squares * SQUARE, LANES):
+                        transpose(sums + half)
+                    unsure = solve_ordinary(columns, sums, shifts, own_traits, intercept, weighted, work.out)
+                    flags = lane_bits(unsure & (lane_numbers() < used))
+                    empty += bits_set(lane_bits((work.out[NOBS] == 0.0) & (lane_numbers() < used)))
+                    if intercept and used == LANES:
+                        _store_all(width, work.out, own_results, span(targets) + solved)
+                    else:
+                        store_lanes(work.out, results.shape[1], own_results, span(targets) + solved, used)
+                    while flags:
+                        doubtful[in_doubt] = (solved + lowest_bit(flags)) * len(traits) + response
+                        in_doubt += 1
+                        flags &= flags - 1
+                    solved += used
+                _move_to_front(work.sums, steps, squares * SQUARE)
+                _move_to_front(work.shifts, steps, columns)
         return in_doubt, empty
 
     scan_windows.__name__ += f"_{columns}"  # which gives each its own cache files
-    windows = reads("int64", 2), reads("int64"), reads("int64"), reads("int64"), reads("float64")
-    fits = BOOL, reads("float64", 2), reads("int64"), writes("float64", 2), writes("int64")
+    windows = reads("int64", 2), reads("int64"), reads("int64"), reads("int64"), RANGE, reads("float64", 2)
+    fits = BOOL, reads("float64", 3), reads("int64"), writes("float64", 2), writes("int64")
     return Entry(scan_windows, (*windows, *fits, writes("float64")))
