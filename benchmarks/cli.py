@@ -10,7 +10,9 @@ from benchmarks import (  # noqa: F401  (they register the workloads)
     effects,
     files,
     frames,
+    models,
     report,
+    resistant,
     service,
     sweep,
 )

@@ -49,6 +49,7 @@ FIRST_HASHED_LABELS = 1 << 12  # a power of two; the table grows from there
 # Solving
 SOLVE_WORK_A_TASK = 1 << 16  # in cubed columns for each lane
 SOLVED_ALONE_ABOVE_COLUMNS = 256  # a set of such fits in lanes would not fit the cache
+SUBSET_PRODUCTS_A_TASK = 1 << 19  # for each lane
 PROBABILITIES_A_TASK = 8192
 
 # The one-call route. Within these the general route makes one task, so both give the same bits.
@@ -93,7 +94,8 @@ HASHED_VALUES_A_TASK = 1 << 19
 
 # Resistant fits
 RESISTANT_PRODUCTS_A_THREAD = 1 << 23  # in one pass over a fit's rows; with more, all threads share it
-RESISTANT_PRODUCTS_A_TASK = 1 << 26  # in all the passes of some short fits
+RESISTANT_PRODUCTS_A_TASK = 1 << 25  # in all the passes of some short fits
+RESISTANT_VALUES_A_ROUND = 1 << 22  # this bounds the working values of a batch
 
 # Correlations
 COLUMNS_A_BLOCK = 432  # at most, on each side

@@ -7,7 +7,6 @@ import numpy as np
 
 from fastreg.data.frame import PANDAS, POLARS
 from fastreg.data.labels import Labels
-from fastreg.data.time_units import UNIT_NAMES
 from fastreg.errors import optional
 from fastreg.inference import anova
 from fastreg.inference.distributions import adjust_pvalues
@@ -125,7 +124,11 @@ def anova_of(result: Result, kind: object) -> Table:
         raise ValueError(
             f"type must be 1 or 2, not {kind!r:.60}; to test a term after all the others, use f_test"
         )
-    return per_term(result.batch, [*(label for label, _ in spans), "Residuals"], columns)
+    labels = [*(label for label, _ in spans), "Residuals"]
+    if result.effects:
+        columns = anova.with_effects(columns, result.solution, result.pooled, str(kind) in ("1", "I"))
+        labels.insert(0, " + ".join(map(":".join, result.model.effects)))
+    return per_term(result.batch, labels, columns)
 
 
 def diagnose(result: Result) -> Table:
@@ -188,7 +191,7 @@ def to_xarray(result: Result) -> "xr.Dataset":
         coords |= {free(name): (dims[0], np.asarray(values)) for name, values in labels.items()}
     variables = {name: ([*dims, "term"], np.array(batch.shaped(values))) for name, values in by_term.items()}
     variables |= {name: (dims, np.array(batch.shaped(values))) for name, values in by_fit.items()}
-    attrs = {"time_unit": UNIT_NAMES[result.model.time_unit]} if result.model.uses_time else {}
+    attrs = {"time_unit": result.model.time_unit_name} if result.model.uses_time else {}
     dataset = xr.Dataset(variables, coords, attrs)
     dataset["status"].attrs["flag_masks"] = [flag.value for flag in Status]
     dataset["status"].attrs["flag_meanings"] = " ".join(str(flag.name) for flag in Status)
