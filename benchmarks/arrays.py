@@ -1,4 +1,6 @@
-"""One fit, many responses, cubes and correlation."""
+"""One fit, many responses, cubes, own predictors and correlation."""
+
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -6,7 +8,7 @@ import polars as pl
 
 import fastreg as fr
 from benchmarks import peers
-from benchmarks.case import Case, Peer, answer, regression, statsmodels_fit, with_gaps, workload
+from benchmarks.case import Case, Estimates, Peer, answer, regression, statsmodels_fit, with_gaps, workload
 
 
 @workload("medium", "one call on 10,000 rows, 4 predictors", 2, grows=False, rows=10_000, predictors=4)
@@ -154,6 +156,109 @@ def cube(scale: int) -> Case:
         0.01,
         [values],
         1e-4,
+    )
+
+
+def _line_by_moments(y: np.ndarray, x: np.ndarray, axis: int, gaps: bool) -> Estimates:
+    """In the cubes' own precision, with the sums that can be in BLAS."""
+    y, x = (np.moveaxis(each, axis, 0).reshape(each.shape[axis], -1) for each in (y, x))
+    ones = np.ones(len(y), y.dtype)
+    count = len(y)
+    if gaps:
+        present = ~np.isnan(y + x)
+        y, x, count = np.where(present, y, 0), np.where(present, x, 0), present.sum(axis=0, dtype=y.dtype)
+    x_mean, y_mean = ones @ x / count, ones @ y / count
+    xx = np.einsum("ij,ij->j", x, x) - count * x_mean * x_mean
+    xy = np.einsum("ij,ij->j", x, y) - count * x_mean * y_mean
+    yy = np.einsum("ij,ij->j", y, y) - count * y_mean * y_mean
+    slope = xy / xx
+    variance = (yy - slope * xy) / (count - 2)
+    errors = np.sqrt([variance * (1 / count + x_mean**2 / xx), variance / xx])
+    return np.array([y_mean - slope * x_mean, slope]).T, errors.T, slope * xy / yy
+
+
+def _two_cubes(axis: int, missing: float = 0) -> tuple[np.ndarray, np.ndarray]:
+    shape = (480, 180, 360) if axis == 0 else (180, 360, 480)
+    x, y = np.random.default_rng(0).standard_normal((2, *shape), np.float32)
+    return with_gaps(np.add(y, x, out=y), missing), x
+
+
+@workload("cube on cube, time last", "180 × 360 × 480 float32", None, grows=False, axis=2)
+@workload("cube on cube, gappy", "the same, 10% missing", None, grows=False, missing=0.1)
+@workload("cube on cube", "480 × 180 × 360 float32 cells, each with its own predictor", 2, grows=False)
+def cube_on_cube(scale: int, axis: int = 0, missing: float = 0) -> Case:
+    y, x = _two_cubes(axis, missing)
+    moments = Peer(lambda: _line_by_moments(y, x, axis, missing > 0), rough=True)
+    return Case(
+        lambda: answer(fr.ols(y, {"x": x}, axis=axis)), {"NumPy float32 moments": moments}, inputs=[y, x]
+    )
+
+
+def _by_columns(y: np.ndarray, columns: list[np.ndarray]) -> Estimates:
+    """Normal equations for arrays with the rows last, each of which the fits share or have one of."""
+    columns = [np.ones(y.shape[-1], y.dtype), *columns, y]
+    sums = np.empty((max(len(each) for each in columns if each.ndim > 1), len(columns), len(columns)))
+    for first, second in itertools.combinations_with_replacement(range(len(columns)), 2):
+        small, large = sorted((columns[first], columns[second]), key=np.ndim)
+        products = large @ small if small.ndim == 1 else np.einsum("fi,fi->f", small, large)
+        sums[:, first, second] = sums[:, second, first] = products
+    return peers.solve_each(sums[:, :-1, :-1], sums[:, -1, :-1], sums[:, -1, -1])
+
+
+@workload("cube on cube and time", "the same with a shared trend", None, grows=False)
+def cube_on_cube_and_time(scale: int) -> Case:
+    y, x = _two_cubes(0)
+    time = np.linspace(-1, 1, len(y), dtype=np.float32)
+    by_cell = [each.reshape(len(y), -1).T for each in (y, x)]
+    return Case(
+        lambda: answer(fr.ols(y, {"time": time, "wind": x}, axis=0)),
+        {"NumPy float32": Peer(lambda: _by_columns(by_cell[0], [time, by_cell[1]]), rough=True)},
+        inputs=[y, x],
+    )
+
+
+@workload("sensors' own columns", "pandas, 8,760 rows × 1,000 sensors, `ref ~ pm_{s} + rh_{s}`", 1)
+def own_sensors(scale: int) -> Case:
+    count = 1000 * scale
+    values = np.random.default_rng(0).standard_normal((1 + 2 * count, 8760))
+    names = ["ref", *(f"{kind}_{number}" for number in range(count) for kind in ("pm", "rh"))]
+    frame = pd.DataFrame(values.T, columns=names, copy=False)
+
+    def by_numpy() -> Estimates:
+        columns = frame.to_numpy().T
+        return _by_columns(columns[0], [columns[1::2], columns[2::2]])
+
+    return Case(
+        lambda: answer(fr.ols("ref ~ pm_{s} + rh_{s}", frame)), {"NumPy": Peer(by_numpy)}, inputs=[values]
+    )
+
+
+@workload("screening", "pandas, one response on each of 10,000 columns and 3 covariates, 2,000 rows", 1)
+def screening(scale: int) -> Case:
+    genes = [f"gene{number}" for number in range(10_000 * scale)]
+    values = np.random.default_rng(0).standard_normal((4 + len(genes), 2000))
+    frame = pd.DataFrame(values.T, columns=["y", "a", "b", "c", *genes], copy=False)
+
+    def by_numpy() -> Estimates:
+        """The covariates are partialled out of the sums, so that no fit needs an inverse of its own."""
+        columns = frame.to_numpy()
+        y, shared, own = columns[:, 0], peers.with_ones(columns[:, 1:4]), columns[:, 4:]
+        inverse = np.linalg.inv(shared.T @ shared)
+        base = inverse @ (shared.T @ y)
+        left = y - shared @ base
+        products = np.column_stack([shared, left]).T @ own
+        loadings = inverse @ products[:-1]
+        spread = np.einsum("if,if->f", own, own) - np.einsum("if,if->f", loadings, products[:-1])
+        slopes = products[-1] / spread
+        sse = left @ left - slopes * products[-1]
+        variances = np.vstack([inverse.diagonal()[:, None] + loadings**2 / spread, 1 / spread])
+        params = np.vstack([base[:, None] - loadings * slopes, slopes])
+        return params.T, np.sqrt(variances * sse / (len(y) - 5)).T, 1 - sse / (len(y) * y.var())
+
+    return Case(
+        lambda: answer(fr.ols("y ~ a + b + c + {gene}", frame, each={"gene": genes})),
+        {"NumPy": Peer(by_numpy)},
+        inputs=[values],
     )
 
 

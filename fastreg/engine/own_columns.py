@@ -38,4 +38,4 @@ def _screen(design: Design, grouping: Grouping) -> Accumulated:
     states, digest, fill = sum_responses(swapped, grouping)
     order = list(range(design.columns - 1))
     order.insert(column, design.columns - 1)
-    return Accumulated(states.whole().with_columns(order).values, digest, fill)
+    return Accumulated(states.whole(order).values, digest, fill)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastreg import limits
+from fastreg import limits, thresholds
 from fastreg.engine.accumulate import empty_states, holds_fill, merge
 from fastreg.engine.fill_codes import is_fill_code
-from fastreg.engine.threads import scratch
+from fastreg.engine.threads import run_apart, scratch, slices
 from fastreg.kernels.sums.shared_states import merge_shared
 from fastreg.kernels.sums.state import COUNT, EMPTY_HEAD, HIGH, LOW, merge_workspace, state_size, tail_size
 
@@ -165,11 +165,17 @@ class SharedStates:
         """Each fit's head, if those after the empty one were moved to start at `first`."""
         return np.where(self.head_of == EMPTY_HEAD, EMPTY_HEAD, self.head_of + (first - 1))
 
-    def whole(self) -> WholeStates:
+    def whole(self, order: Sequence[int] | None = None) -> WholeStates:
+        """With the columns in another `order`, if one is given."""
         values = empty_states(len(self.tails), self.columns)
-        values[:, : self.heads.shape[1]] = self.heads[self.head_of]
-        values[:, self.heads.shape[1] :] = self.tails
-        values[self.head_of == EMPTY_HEAD] = 0.0
+        slots = None if order is None else np.array(_slots_of(order))
+
+        def join(part: slice) -> None:
+            joined = np.concatenate([self.heads.take(self.head_of[part], axis=0), self.tails[part]], axis=1)
+            joined[self.head_of[part] == EMPTY_HEAD] = 0.0
+            values[part] = joined if slots is None else joined.take(slots, axis=1)
+
+        run_apart(join, slices(len(values), max(thresholds.VALUES_A_PIECE // values.shape[1], 1)))
         return WholeStates(values, self.columns)
 
     def shared(self) -> "SharedStates":

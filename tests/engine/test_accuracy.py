@@ -58,6 +58,33 @@ def by_responses(count, order):
     return fit
 
 
+def among_others(values, count, order, seed=0):
+    """The values as the second of so many columns, of which the third has gaps."""
+    others = np.random.default_rng(seed).uniform(1, 2, (len(values), count)).copy(order)
+    others[::9, 2], others[:, 1] = np.nan, values
+    return others
+
+
+def by_own_columns(count, order):
+    """The last of several predictors is shared."""
+
+    def fit(y, x, w, _):
+        own = {f"x{place}": among_others(each, count, order, place + 1) for place, each in enumerate(x.T)}
+        if x.shape[1] > 1:
+            own[f"x{x.shape[1] - 1}"] = x[:, -1]
+        weights = None if w is None else among_others(w, count, order)
+        return fr.ols(among_others(y, count, order), own, weights=weights, axis=0), 1
+
+    return fit
+
+
+def by_screening(y, x, w, _):
+    formula, columns, weights = named(y, x, w)
+    candidates = {f"c{place}": each for place, each in enumerate(among_others(x[:, 0], 20, "F").T)}
+    frame = pd.DataFrame(columns | candidates)
+    return fr.ols(formula.replace("x0", "{c}"), frame, each={"c": list(candidates)}, weights=weights), 1
+
+
 def by_chunks(y, x, w, _):
     halves, cuts = [fr.Accumulator(), fr.Accumulator()], [0, 1, 1, 3, len(y) // 2 + 2, len(y)]
     for number, (start, end) in enumerate(itertools.pairwise(cuts)):
@@ -91,6 +118,10 @@ ROUTES = {
     "responses by row": by_responses(17, "C"),
     "responses by column": by_responses(17, "F"),
     "responses in chunks": by_chunks_of_responses,
+    "few own columns": by_own_columns(3, "C"),
+    "own columns by row": by_own_columns(11, "C"),
+    "own columns by column": by_own_columns(11, "F"),
+    "screening": by_screening,
     "chunks": by_chunks,
     "dask": lambda y, x, w, _: (fr.ols(da.from_array(y, 97), x, weights=w), ()),
     "window": by_window,

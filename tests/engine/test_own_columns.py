@@ -3,11 +3,13 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from designs import block_of, design_of, grouping_of
 from support import close, exact
 
+import fastreg as fr
 from fastreg.engine.design import FLOAT32_ROUNDING, MISSING_TICK, TICK_ROUNDING, Block, Design, OwnColumn
 from fastreg.engine.evaluate import evaluate
 from fastreg.engine.grouping import Grouping
@@ -226,3 +228,21 @@ def test_one_or_two_predictors_in_lanes_are_exact(layout, with_time, offset, sca
     for response in (0, 2, 8):
         want = exact(y[:, response], np.column_stack([x[:, response], *times]))
         close([solution.params[response], solution.errors[response]], want, 1e-12)
+
+
+@pytest.mark.parametrize("responses", [3, 12])
+@pytest.mark.parametrize("term", ["x", "I(x / 2)"])
+def test_a_fill_value_spoils_only_the_fit_that_reads_it(responses, term):
+    y, x, _, _ = (np.nan_to_num(each, nan=1.0) for each in sample(responses))
+    x[:, 2] = np.linspace(-999, -500, ROWS)  # here it is a reading
+    columns = {f"y_{place}": y[:, place] for place in range(responses)}
+    clean = pd.DataFrame(columns | {f"x_{place}": x[:, place] for place in range(responses)})
+    coded = clean.copy()
+    coded.loc[7, "x_1"] = -999
+    formula = "y_{s} ~ " + term.replace("x", "x_{s}")
+    with pytest.warns(fr.FitWarning, match="-999"):
+        fit = fr.ols(formula, coded)
+    assert np.flatnonzero(np.isnan(fit.params[:, 1])).tolist() == [1]
+    with pytest.warns(fr.FitWarning, match="-999"):
+        predicted = np.asarray(fr.ols(formula, clean).predict(coded))
+    assert np.argwhere(np.isnan(predicted)).tolist() == [[7, 1]]
