@@ -82,7 +82,7 @@ WINDOW_WORK_A_TASK = 1 << 20  # in cubed columns
 # Scans along series, with a fit after every row. Work is in rows times cubed columns, with two more of those.
 PIECE_WORK = 1 << 20
 FEWEST_ROWS_A_PIECE = 16
-PIECE_WORK_A_TASK = 1 << 20  # for each lane
+PIECE_WORK_A_TASK = 1 << 19  # for each lane
 
 # Passes that apply fits to rows
 EVALUATED_VALUES_A_TASK = 1 << 20
@@ -114,4 +114,5 @@ KEY_SAMPLE = 1 << 17
 ROWS_FOR_THREADS = 1 << 15  # to convert columns side by side
 VALUES_A_PIECE = 1 << 16  # of a computed term, so that its steps stay in cache
 ROWS_FOR_NEIGHBOURS = 2048  # that are searched for a fill code's neighbours before all are
+VALUES_A_LAZY_BLOCK = 1 << 23  # of predictions, where the new rows' own blocks do not settle that
 MERGE_BRANCHES = 4  # of the tree in which Dask merges totals; a merge holds them all in memory

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastreg.data import model_calendars
-from fastreg.data.adapters import UserData, as_column, is_instance
+from fastreg.data.adapters import ZONE, UserData, as_column, is_instance
 from fastreg.data.calendar_parts import calendar_part, split_part
+from fastreg.data.coordinates import Coordinates
 from fastreg.data.layout import AxisLike
 from fastreg.data.source import Axis
 from fastreg.errors import listing, unknown
@@ -15,7 +16,6 @@ from fastreg.errors import listing, unknown
 if TYPE_CHECKING:
     import xarray as xr
 
-Coordinates = dict[str, tuple[tuple[str, ...], np.ndarray]]  # each one's dimensions and values
 Sizes = Mapping[Hashable, int]
 
 
@@ -39,6 +39,17 @@ def stored_name(holder: "xr.Dataset | xr.DataArray", name: str) -> str:
     return found[1] if found and name not in (*holder.coords, *getattr(holder, "data_vars", ())) else name
 
 
+def lists_variables(holder: "xr.Dataset | xr.DataArray", value: UserData) -> bool:
+    """Whether this is a list of variables or their names, and not one of labels for the rows."""
+    if not (isinstance(value, list | tuple) and value):
+        return False
+    names = {*holder.coords, *getattr(holder, "data_vars", ())}
+    return all(
+        is_cube(each) or (isinstance(each, str) and (each.partition(".")[0] in names or split_part(each)))
+        for each in value
+    )
+
+
 def _calendar_part(name: str, part: str, variable: "xr.DataArray") -> "xr.DataArray":
     if variable.ndim != 1:
         raise ValueError(f"{name} needs times along one dimension, but they have {variable.dims}")
@@ -54,6 +65,8 @@ def spread(variable: "xr.DataArray", rows: Sizes, cells: Sizes) -> "xr.DataArray
     """With the rows' dimensions first, then all the cells' if it has any, then any other, as a view."""
     wanted = {**rows, **cells} if cells.keys() & set(variable.dims) else rows
     if lacking := {name: size for name, size in wanted.items() if name not in variable.dims}:
+        if zone := getattr(variable.dtype, "tz", None):  # which only a variable of one dimension can have
+            variable = variable.copy(data=variable.to_index().tz_convert(None)).assign_attrs({ZONE: zone})
         variable = variable.drop_vars(list(lacking), errors="ignore").expand_dims(lacking)
     return variable.transpose(*wanted, ...)
 
@@ -94,12 +107,7 @@ class Cube:
 
     @property
     def coords(self) -> Coordinates:
-        """Those of the cells, other than the axes."""
-        return {
-            str(name): (tuple(map(str, coord.dims)), plain_labels(coord))
-            for name, coord in self.responses.coords.items()
-            if not set(self.row_dims) & set(coord.dims) and name not in self.responses.dims
-        }
+        return Coordinates.of(self.responses, self.row_dims)
 
     def looked_up(self, value: UserData) -> UserData:
         return variable_of(self._holder, value) if isinstance(value, str) else value
@@ -109,7 +117,7 @@ class Cube:
 
         A plain array counts as labelled if it has the axes that the responses came with.
         """
-        if isinstance(value, list | tuple) and value and all(map(self._is_variable, value)):
+        if lists_variables(self._holder, value):
             return [self.arranged(each) for each in value]
         if is_instance(value, "xarray", "Dataset"):
             value = dict(value.data_vars)
@@ -147,12 +155,6 @@ class Cube:
                     f"{variable.name or 'an argument'!r} and the responses differ along {name!r}; "
                     "align them first, as xarray.align does"
                 )
-
-    def _is_variable(self, value: object) -> bool:
-        names = [*self._holder.coords, *getattr(self._holder, "data_vars", ())]
-        if not isinstance(value, str):
-            return is_cube(value)
-        return value.partition(".")[0] in names or split_part(value) is not None
 
 
 def plain_labels(coordinate: "xr.DataArray") -> np.ndarray:
