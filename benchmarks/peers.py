@@ -32,7 +32,7 @@ def _solve_shared(gram: np.ndarray, products: np.ndarray, squares: np.ndarray) -
     return params.T, bse.T, 1 - sse / (squares - products[0] ** 2 / rows)
 
 
-def _solve_each(grams: np.ndarray, products: np.ndarray, squares: np.ndarray) -> Estimates:
+def solve_each(grams: np.ndarray, products: np.ndarray, squares: np.ndarray) -> Estimates:
     """For fits with rows of their own. Every argument has the fits first."""
     rows = grams[:, 0, 0]
     if grams.shape[1] == 2:  # LAPACK's overhead would outweigh the arithmetic
@@ -71,7 +71,7 @@ def masked_normal_equations(y: np.ndarray, x: np.ndarray) -> Estimates:
     filled = np.where(present, y, 0)
     products = (design[:, :, None] * design[:, None, :]).reshape(len(design), -1)
     grams = (present.T.astype(y.dtype) @ products).reshape(-1, design.shape[1], design.shape[1])
-    return _solve_each(grams, filled.T @ design, _squares(filled))
+    return solve_each(grams, filled.T @ design, _squares(filled))
 
 
 def _complete_rows(y: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -122,7 +122,7 @@ def _by_sums(y: np.ndarray, x: np.ndarray, gaps: bool, add_up: Callable) -> Esti
     sums[0] = sums[:, 0] = first_row
     for row, column in itertools.combinations_with_replacement(range(1, len(columns)), 2):
         sums[row, column] = sums[column, row] = add_up(columns[row] * columns[column])
-    return _solve_each(sums[:-1, :-1].T, sums[-1, :-1].T, sums[-1, -1])
+    return solve_each(sums[:-1, :-1].T, sums[-1, :-1].T, sums[-1, -1])
 
 
 def numpy_groups(y: np.ndarray, x: np.ndarray, keys: np.ndarray, gaps: bool, ordered: bool) -> Estimates:

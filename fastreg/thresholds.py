@@ -30,6 +30,7 @@ FEWEST_PARTITIONED_ROWS = 4096  # fewer are in the cache, so following an order 
 GROUPS_IN_CACHE = 1 << 15
 ROWS_IN_CACHE = 1 << 16
 ROWS_A_GROUP_IN_CACHE = 48  # enough to repay loading the group's state
+GROUPS_A_TASK = 640  # of a partitioned chunk
 MOST_ROWS_A_PARTITION_TASK = 1 << 23
 ROWS_A_PARTITION = 1 << 22  # with more groups than the cache holds; this bounds the copy
 ROWS_A_GROUP_A_PARTITION = 32
@@ -50,6 +51,7 @@ FIRST_HASHED_LABELS = 1 << 12  # a power of two; the table grows from there
 SOLVE_WORK_A_TASK = 1 << 16  # in cubed columns for each lane
 SOLVED_ALONE_ABOVE_COLUMNS = 256  # a set of such fits in lanes would not fit the cache
 SUBSET_PRODUCTS_A_TASK = 1 << 19  # for each lane
+FEWEST_FITS_IN_RUNS = 2048  # that share a head; fewer do not repay compiling a solver for them
 PROBABILITIES_A_TASK = 8192
 
 # The one-call route. Within these the general route makes one task, so both give the same bits.
@@ -77,6 +79,7 @@ MOST_SCANNED_COLUMNS = 10  # wider windows, or those further apart, are quicker 
 MOST_SCANNED_STEP = 4
 SCANNED_SUMS_A_TASK = 1 << 17  # in squared columns
 ROWS_BETWEEN_TOP_CORES = 32
+TOP_CORE_VALUES = 1 << 22  # of all the responses that are taken together
 WINDOW_WORK_A_TASK = 1 << 20  # in cubed columns
 
 # Scans along series, with a fit after every row. Work is in rows times cubed columns, with two more of those.

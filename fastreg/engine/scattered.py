@@ -1,6 +1,7 @@
 """From grouped rows to states. Many scattered rows are first copied so that each group's lie together."""
 
 from collections.abc import Sequence
+from itertools import product, starmap
 
 import numpy as np
 
@@ -16,9 +17,9 @@ from fastreg.engine.accumulate import (
     merge,
 )
 from fastreg.engine.design import Design
-from fastreg.engine.grouping import Grouping
-from fastreg.engine.partition import line_aligned, partition
-from fastreg.engine.threads import run, slices
+from fastreg.engine.grouping import Grouping, Segments
+from fastreg.engine.partition import line_aligned, partition, partitions
+from fastreg.engine.threads import run, slices, thread_count
 
 
 def accumulate(design: Design, grouping: Grouping) -> Accumulated:
@@ -40,28 +41,80 @@ def _rows_of_tasks(rows: int, chunk: int) -> list[slice]:
     return slices(rows, -(-rows // tasks))
 
 
+class _Tally:
+    """One task's states for all groups. Each range of groups takes its chunks in order, on any thread."""
+
+    def __init__(self, design: Design, ranges: list[slice]) -> None:
+        self.states = empty_states(ranges[-1].stop * design.n_responses, design.columns)
+        self.seen: list[list[Seen]] = [[] for _ in ranges]
+        self._ranges = ranges
+
+    def add(self, place: int, packed: Design, segments: Segments) -> None:
+        groups, seen, responses = self._ranges[place], self.seen[place], packed.n_responses
+        states = self.states[groups.start * responses : groups.stop * responses]
+        seen.append(add_rows(packed, slice(0, responses), segments.part(groups), states, fresh=not seen))
+
+
 def _accumulate_few_groups(design: Design, grouping: Grouping) -> Accumulated:
     """Each task keeps states for all groups, and partitions a cache-sized chunk of its rows at a time."""
-    chunk = max(thresholds.ROWS_IN_CACHE, thresholds.ROWS_A_GROUP_IN_CACHE * grouping.count)
+    size = max(thresholds.ROWS_IN_CACHE, thresholds.ROWS_A_GROUP_IN_CACHE * grouping.count)
+    tasks = [
+        [slice(start, min(start + size, rows.stop)) for start in range(rows.start, rows.stop, size)]
+        for rows in _rows_of_tasks(design.rows, size)
+    ]
+    ranges = slices(grouping.count, thresholds.GROUPS_A_TASK)
 
-    def add(rows: slice) -> tuple[np.ndarray, Seen]:
-        states = empty_states(grouping.count * design.n_responses, design.columns)
-        buffer = line_aligned(min(chunk, rows.stop - rows.start) * (design.columns + design.n_responses))
-        seen: list[Seen] = []
-        for start in range(rows.start, rows.stop, chunk):
-            part = slice(start, min(start + chunk, rows.stop))
-            packed, segments = partition(design, grouping, part, buffer)
-            seen.append(add_rows(packed, slice(0, design.n_responses), segments, states, fresh=not seen))
-        return states, combined(seen)
+    def add(chunks: list[slice]) -> _Tally:
+        tally = _Tally(design, ranges)
+        buffer = _buffer_for(design, chunks[0])
+        for rows in chunks:
+            packed, segments = partition(design, grouping, rows, buffer)
+            for place in range(len(ranges)):
+                tally.add(place, packed, segments)
+        return tally
 
-    states, seen = zip(*run(add, _rows_of_tasks(design.rows, chunk)), strict=True)
-    return after_merging(_merged(states, design.columns), combined(seen), design.columns)
+    has_spare_threads = len(ranges) > 1 and thread_count() > len(tasks)
+    tallies = _in_waves(design, grouping, tasks, ranges) if has_spare_threads else run(add, tasks)
+    seen = combined([each for tally in tallies for of_range in tally.seen for each in of_range])
+    return after_merging(_merged([tally.states for tally in tallies], design.columns), seen, design.columns)
+
+
+def _buffer_for(design: Design, rows: slice) -> np.ndarray:
+    return line_aligned((rows.stop - rows.start) * (design.columns + design.n_responses))
+
+
+def _in_waves(
+    design: Design, grouping: Grouping, tasks: list[list[slice]], ranges: list[slice]
+) -> list[_Tally]:
+    """With more threads than tasks, they partition several chunks at once and then share out the groups.
+
+    Each state still meets the same rows in the same order, so the results have the same bits.
+    """
+    tallies = [_Tally(design, ranges) for _ in tasks]
+    at_once = min(-(-thread_count() // len(tasks)), len(tasks[0]))
+    buffers = [_buffer_for(design, tasks[0][0]) for _ in range(at_once * len(tasks))]
+
+    def add_wave(turns: slice) -> None:
+        owners, rows = zip(
+            *((task, each) for task, own in enumerate(tasks) for each in own[turns]), strict=True
+        )
+        chunks = run(lambda place: partition(design, grouping, rows[place], buffers[place]), range(len(rows)))
+
+        def add(job: tuple[int, int]) -> None:
+            task, place = job
+            for owner, chunk in zip(owners, chunks, strict=True):
+                if owner == task:
+                    tallies[task].add(place, *chunk)
+
+        run(add, list(product(range(len(tasks)), range(len(ranges)))))
+
+    for turns in slices(len(tasks[0]), at_once):
+        add_wave(turns)
+    return tallies
 
 
 def _accumulate_many_groups(design: Design, grouping: Grouping) -> Accumulated:
-    """All threads partition a large share of the rows together, and then sum it."""
-    size = max(thresholds.ROWS_A_PARTITION, thresholds.ROWS_A_GROUP_A_PARTITION * grouping.count)
-    parts = (accumulate_segments(*partition(design, grouping, rows)) for rows in slices(design.rows, size))
+    parts = starmap(accumulate_segments, partitions(design, grouping))
     first = next(parts)
     seen = [(first.digest, first.may_hold_fill)]
     for more in parts:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg import thresholds
 from fastreg.engine.grouping import fits_of
-from fastreg.engine.threads import run, scratch, slices
+from fastreg.engine.threads import run_apart, scratch, slices
 from fastreg.kernels.jit import Entry
 from fastreg.kernels.simd import LANES
 from fastreg.kernels.solve.centred_sums import CROSS, MEAN, NORM, find_centred_sums
@@ -24,6 +24,7 @@ from fastreg.kernels.solve.estimates import (
 )
 from fastreg.kernels.solve.factor import ALIASED, CONSTANT_Y, EMPTY, NO_DF, NONFINITE, PERFECT
 from fastreg.kernels.solve.geometry import BASIS, EFFECT, GROWTH, ORIGIN, SLACK, find_geometry
+from fastreg.kernels.solve.shared_head import shared_workspace, solve_shared
 from fastreg.lazy import lazy
 
 if TYPE_CHECKING:
@@ -335,8 +336,11 @@ def _solve(kernel: Entry, states: "States", intercept: bool, width: int) -> tupl
     together = LANES * (thresholds.SOLVE_WORK_A_TASK // (columns + 2) ** 3 or 1)
     if len(stored[1]) and 4 * len(stored[0]) <= fits:  # a task factors a shared head once
         together *= 2 * columns
+        is_plain = kernel is solve_states and intercept and traits.shape[:2] == (1, columns)
+        if is_plain and fits >= thresholds.FEWEST_FITS_IN_RUNS:
+            kernel, vectors = solve_shared, shared_workspace.size(columns, width)
     elif columns > thresholds.SOLVED_ALONE_ABOVE_COLUMNS:
         together = 1
     if fits <= together:
         return out, solve(slice(0, fits))
-    return out, sum(run(solve, slices(fits, together)))
+    return out, sum(run_apart(solve, slices(fits, together)))
