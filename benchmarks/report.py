@@ -76,7 +76,7 @@ def _peers(row: Row) -> str:
 def _verdict(row: Row) -> str:
     if not (row.target_lead and row.lead):
         return ""
-    verdict = "**missed**" if row.lead < row.target_lead else "met"
+    verdict = "MISSED" if row.lead < row.target_lead else "met"
     if row.target_peer and row.target_lead != row.target:
         reached = figure(row.peers[row.target_peer] / row.seconds, "×")
         return f"{row.target:g}× over {row.target_peer} {verdict}, at {reached}"
@@ -90,7 +90,7 @@ def _beside_simpler(row: Row) -> list[str]:
 def as_line(name: str, row: Row) -> str:
     rivals = _peers(row) or (row.statsmodels and f"statsmodels {figure(row.statsmodels * 1000)}")
     cells = [name, f"fastreg {figure(row.seconds * 1000)} ms", rivals, _verdict(row), *_beside_simpler(row)]
-    return f"{figure(row.lead, '×'):>8}  " + " | ".join(filter(None, cells)).replace("**", "")
+    return f"{figure(row.lead, '×'):>8}  " + " | ".join(filter(None, cells))
 
 
 def _cells(name: str, row: Row) -> list[str]:
@@ -99,7 +99,6 @@ def _cells(name: str, row: Row) -> list[str]:
         figure(row.seconds * 1000),
         _peers(row),
         figure(row.lead if row.peers else None, "×"),
-        _verdict(row),
         figure(row.statsmodels and row.statsmodels / row.seconds, "×" + "†" * row.sampled),
         figure(row.floor and row.seconds / row.floor, "×"),
         figure(row.peak and row.peak / 2**20),
@@ -126,16 +125,14 @@ def as_markdown(results: Results) -> str:
         "ms",
         "Peers, ms",
         "Lead",
-        "Target",
         "Over statsmodels",
         "Over the floor",
         "Peak MB",
         "At 10× size",
     ]
+    facts = [[re.sub(r" \(target: .*?\)", "", name), value] for name, value in results.facts.items()]
     workloads = _table(header, [_cells(name, row) for name, row in results.rows.items()])
-    return "\n\n".join(
-        [_machine(), workloads, _table(["Also", "Measured"], [list(fact) for fact in results.facts.items()])]
-    )
+    return "\n\n".join([_machine(), workloads, _table(["Also", "Measured"], facts)])
 
 
 def write_docs(results: Results) -> None:
@@ -152,22 +149,17 @@ def _chart(rows: dict[str, Row], path: Path) -> None:
 
     chart = Figure((7.5, 1 + 0.27 * len(rows)), layout="constrained")
     axes, leads = chart.subplots(), [row.lead or 1 for row in rows.values()]
-    colours = [
-        "#c8372d" if lead < (row.target_lead or 1) else "#2b6a9b"
-        for lead, row in zip(leads, rows.values(), strict=True)
-    ]
+    colours = ["#c8372d" if lead < 1 else "#2b6a9b" for lead in leads]
     axes.barh(list(rows), [lead - 1 for lead in leads], left=1, color=colours)
-    for place, (lead, row) in enumerate(zip(leads, rows.values(), strict=True)):
+    for place, lead in enumerate(leads):
         axes.annotate(
             figure(lead, "×"),
-            (max(lead, row.target_lead or 1, 1), place),
+            (max(lead, 1), place),
             (5, 0),
             textcoords="offset points",
             va="center",
             size=8,
         )
-    targets = [(row.target_lead, place) for place, row in enumerate(rows.values()) if row.target]
-    axes.plot(*zip(*targets, strict=True), "|", color="black", markersize=12, label="target")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(
         xscale="log",
@@ -176,5 +168,4 @@ def _chart(rows: dict[str, Row], path: Path) -> None:
         xlabel="speed relative to the fastest peer",
     )
     axes.xaxis.set_major_formatter("{x:g}×")
-    axes.legend(frameon=False)
     chart.savefig(path, dpi=90)

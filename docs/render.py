@@ -36,7 +36,7 @@ def pictures(page: Path) -> list[str]:
     """Those that the page both saves and shows."""
     text = page.read_text("utf-8")
     code = "".join(block["code"] for block in BLOCK.finditer(text))
-    return [name for name in re.findall(r"\]\(images/([^)]+)\)", text) if name in code]
+    return [name for name in re.findall(r"\]\((?:docs/)?images/([^)]+)\)", text) if name in code]
 
 
 def _run_commands(code: str) -> None:

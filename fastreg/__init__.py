@@ -16,7 +16,7 @@ from fastreg.results.hypothesis import Test
 from fastreg.results.prediction import Interval
 from fastreg.results.status import Status
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Accumulator", "Fit", "FitWarning", "Interval", "Scan", "Status", "Sums", "Test", "anova", "cor",
     "cor_test", "cross_validate", "load", "ols", "pairs", "rlm", "rolling", "scan", "sums",

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fixtures import version_1_models
+from fixtures.saved_models import VERSIONS
 from support import close, fleet, same
 
 import fastreg as fr
 from fastreg.results import archive, storage
 
-FIXTURES = Path(__file__).parents[1] / "fixtures" / "version_1"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 MODELS = {
     "formula": lambda data: fr.ols("y + z ~ poly(a, 2) + C(c) + t", data, by="g", weights="w", time_unit="h"),
     "robust": lambda data: fr.ols("y ~ a", data, by=["g", "c"], cov_type="HAC", maxlags=2),
@@ -45,31 +45,39 @@ def test_size_does_not_grow_with_the_rows():
 
 def test_version_1_files_open():
     """Saved from `y ~ x + f` by `g`. In group p, y = 1 + 2x + 3[f = b] ± 1; in q it is twice that."""
-    accumulator = fr.load(FIXTURES / "accumulator.fastreg")
-    for fit in (fr.load(FIXTURES / "fit.fastreg"), accumulator.fit()):
+    accumulator = fr.load(FIXTURES / "version_1/accumulator.fastreg")
+    for fit in (fr.load(FIXTURES / "version_1/fit.fastreg"), accumulator.fit()):
         close(fit.params, [[1, 2, 3], [2, 4, 6]], 1e-14)
         close(fit.sums.sse, [8, 32], 1e-14)
         close(fit.predict({"g": ["q"], "x": [10], "f": ["b"]}), [48], 1e-14)
     assert accumulator.update({"g": ["r"], "x": [1], "f": ["a"], "y": [1]}).fit().nobs.tolist() == [8, 8, 1]
 
 
-@pytest.mark.parametrize("name", version_1_models.MODELS)
-def test_every_kind_of_version_1_fit_opens_whole(name):
-    make, new = version_1_models.MODELS[name]
-    old, want = fr.load(FIXTURES / f"{name}.fastreg"), make()
+@pytest.mark.parametrize(
+    "version, name", [(number, name) for number in VERSIONS for name in VERSIONS[number][0]]
+)
+def test_every_kind_of_saved_fit_opens_whole(version, name):
+    make, new = VERSIONS[version][0][name]
+    old, want = fr.load(FIXTURES / f"version_{version}/{name}.fastreg"), make()
     for fit in (old, pickle.loads(pickle.dumps(old))):
         same(fit, want, 1e-11)
         assert (fit.terms, fit.cov_type, repr(fit)) == (want.terms, want.cov_type, repr(want))
         close(fit.n_dropped, want.n_dropped)
-        close(fit.predict_interval(new), want.predict_interval(new), 1e-9)
+        close(fit.predict(new), want.predict(new), 1e-9)
+        if name != "effects":
+            close(fit.predict_interval(new), want.predict_interval(new), 1e-9)
         assert fit.to_xarray().coords.equals(want.to_xarray().coords)
 
 
-@pytest.mark.parametrize("name", version_1_models.STREAMS)
-def test_a_version_1_accumulator_resumes_and_merges(name):
-    start, chunk = version_1_models.STREAMS[name]
+@pytest.mark.parametrize(
+    "version, name", [(number, name) for number in VERSIONS for name in VERSIONS[number][1]]
+)
+def test_a_saved_accumulator_resumes_and_merges(version, name):
+    start, chunk = VERSIONS[version][1][name]
     want = start().update(*chunk(slice(None))).fit()
-    old, unused = (fr.load(FIXTURES / f"{name}{state}.fastreg") for state in ("", "-unused"))
+    old, unused = (
+        fr.load(FIXTURES / f"version_{version}/{name}{state}.fastreg") for state in ("", "-unused")
+    )
     same((old + start().update(*chunk(slice(70, None)))).fit(), want)
     same(old.update(*chunk(slice(70, None))).fit(), want)
     same(unused.update(*chunk(slice(None))).fit(), want)
@@ -84,7 +92,7 @@ def test_a_feature_of_a_later_release_is_named(data, tmp_path):
 
 def test_any_damage_is_refused(tmp_path):
     whole, path, generator = (
-        (FIXTURES / "fit.fastreg").read_bytes(),
+        (FIXTURES / "version_1/fit.fastreg").read_bytes(),
         tmp_path / "damaged",
         random.Random(0),
     )
