@@ -5,14 +5,15 @@ import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastreg.api.forgetting import with_effective_rows
 from fastreg.api.pending import Pending
+from fastreg.api.settled import Settled, refuse_difference, with_types_of
 from fastreg.data.adapters import UserData
-from fastreg.data.column import BLANK, NUMBER, check_same_zone
+from fastreg.data.column import BLANK
 from fastreg.data.cube import is_cube
 from fastreg.data.labels import Labels
 from fastreg.data.layout import AxisLike
@@ -25,7 +26,7 @@ from fastreg.fitting.totals import INFINITE, Totals
 from fastreg.formula import levels as factor_levels
 from fastreg.formula.binding import Options, Responses, bind, bind_again, formula_model
 from fastreg.formula.learning import check_time_unit, refuse_learning, with_kinds
-from fastreg.formula.model import Model, check_same_kind
+from fastreg.formula.model import Model
 from fastreg.na_values import NaValues, NaValuesLike
 from fastreg.results import archive, migration, solving, storage
 from fastreg.results.axes import Groups
@@ -33,57 +34,6 @@ from fastreg.results.batch import Batch
 from fastreg.results.fit import Fit
 from fastreg.results.formatting import printable
 from fastreg.results.status import warn_of_flags
-
-
-class _Settled(NamedTuple):
-    """What the chunks so far have settled, apart from their sums."""
-
-    model: Model
-    batch: Batch
-    used: dict[str, np.ndarray]  # which of each factor's declared levels have occurred
-
-    def _outline(self) -> dict[str, object]:
-        return {
-            "terms": self.model.terms,
-            "responses": [(axis.name, axis.labels.tolist()) for axis in self.batch.axes] or "one",
-            "number of keys": len(self.model.by),
-            "use of on=": self.model.on is not None,
-            "use of weights": self.model.weights is not None,
-        }
-
-    def joined(self, other: "_Settled") -> "_Settled":
-        """For both sets of rows, which must be of the same model."""
-        model = self.model
-        if other.model is not model or self.batch.axes or other.batch.axes:
-            _refuse_difference(self._outline(), other._outline())
-            _refuse_difference({"by": list(model.by)}, {"by": list(other.model.by)})
-            model = _with_types_of(model, other.model)
-        return _Settled(
-            model, self.batch, {name: used | other.used[name] for name, used in self.used.items()}
-        )
-
-
-def _with_types_of(model: Model, other: Model) -> Model:
-    """A column that has been blank so far takes the other's kind. Any other must agree."""
-    kinds = dict(model.kinds)
-    for name in {*model.kinds, *other.kinds}:
-        known = model.kinds.get(name, NUMBER)
-        kind = other.kinds.get(name, NUMBER)
-        check_same_kind(name, kind, known)
-        if known == BLANK:
-            kinds[name] = kind
-    for name in model.zoned.keys() & other.zoned.keys():
-        check_same_zone(name, other.zoned[name], model.zoned[name])
-    for name in model.zones.keys() & other.zones.keys():
-        _refuse_difference({f"zone of {name!r}": model.zones[name]}, {f"zone of {name!r}": other.zones[name]})
-    kinds = {name: kind for name, kind in kinds.items() if kind != NUMBER}
-    return replace(
-        model,
-        kinds=kinds,
-        zoned={**other.zoned, **model.zoned},
-        zones={**other.zones, **model.zones},
-        na_values=model.na_values | other.na_values,
-    )
 
 
 class Accumulator:
@@ -120,7 +70,7 @@ class Accumulator:
         self._halflife = Halflife.of(halflife)
         self._check_on(on)
         self._start: Model | None = None  # a formula's model before any data
-        self._settled: _Settled | None = None
+        self._settled: Settled | None = None
         self._totals: Totals | None = None
         self._pending: Pending | None = None
         self._lock = threading.RLock()
@@ -180,7 +130,7 @@ class Accumulator:
 
     def _summed(
         self, chunk: UserData, x: UserData, by: UserData, weights: UserData, on: UserData = None
-    ) -> tuple[_Settled, Totals]:
+    ) -> tuple[Settled, Totals]:
         if self._start is None:
             if isinstance(chunk, str) or (isinstance(x, str) and is_cube(chunk)):
                 raise TypeError(
@@ -200,7 +150,7 @@ class Accumulator:
             totals, _, _ = passes.gather(model, source, keep_finite=True)
         if totals.undefined:  # before any change, in case warnings are errors
             warn_of_flags(np.zeros(0), totals.undefined)
-        return _Settled(model, Batch(Groups(), *responses, source.library), used), totals
+        return Settled(model, Batch(Groups(), *responses, source.library), used), totals
 
     def _bind_formula(self, start: Model, data: UserData) -> tuple[Model, Source, Responses]:
         known = self._settled and self._settled.model
@@ -208,10 +158,10 @@ class Accumulator:
         if model is known and BLANK not in model.kinds.values():
             return model, source, responses
         found = with_kinds(model, source, note_blanks=True)
-        found = found if known is None else _with_types_of(known, found)
+        found = found if known is None else with_types_of(known, found)
         return factor_levels.with_declared_levels(found, source.sample()), source, responses
 
-    def _add(self, settled: _Settled, more: Totals) -> None:
+    def _add(self, settled: Settled, more: Totals) -> None:
         with self._lock:
             joined = settled if self._settled is None else self._settled.joined(settled)
             totals = self._totals or more.emptied()
@@ -223,7 +173,7 @@ class Accumulator:
             _, more = self._summed(*pending.as_arguments(rows), None, None)
             self._totals.absorb(more, partial(setattr, pending, "rows", []))
 
-    def _snapshot(self) -> tuple[_Settled, Totals] | None:
+    def _snapshot(self) -> tuple[Settled, Totals] | None:
         with self._lock:
             self._sum_pending()
             return (
@@ -241,7 +191,7 @@ class Accumulator:
         for each in (self, *others):
             if not isinstance(each, Accumulator):
                 raise TypeError(f"only an Accumulator can be merged with one, not {type(each).__name__}")
-            _refuse_difference(self._settings(), each._settings())
+            refuse_difference(self._settings(), each._settings())
             if snapshot := each._snapshot():
                 settled, totals = snapshot
                 if isinstance(merged._totals, AgedTotals) and not settled.model.on:
@@ -349,15 +299,6 @@ def _declared(name: str, values: Sequence[object]) -> Labels:
     return levels.take(firsts[~levels.missing()[firsts]])
 
 
-def _refuse_difference(own: Mapping[str, object], other: Mapping[str, object]) -> None:
-    for name, value in own.items():
-        if value != other[name]:
-            raise ValueError(
-                f"these are different models: the {name} is {value!r:.150} in one "
-                f"and {other[name]!r:.150} in the other"
-            )
-
-
 def _restore(packed: storage.Packed) -> Fit | Accumulator:
     packed = migration.upgraded(packed)
     if packed.header["kind"] == "fit":
@@ -372,7 +313,7 @@ def _restore(packed: storage.Packed) -> Fit | Accumulator:
     if "model" in packed.header:
         model, batch, totals = storage.unpack_totals(packed)
         used = {name: np.array(flags, bool) for name, flags in packed.header["used"].items()}
-        accumulator._add(_Settled(model, batch, used), totals)
+        accumulator._add(Settled(model, batch, used), totals)
     return accumulator
 
 
