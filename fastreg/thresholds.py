@@ -69,7 +69,7 @@ LINKS_A_STRATUM_A_TASK = 64  # enough to repay a task's own totals for the strat
 QUICK_ITERATIONS = 20  # over the rows; after them, the links are merged into a sparse matrix
 MOST_ITERATIONS = 20_000
 MOST_LINKED_PAIRS = 1 << 25  # that are formed to eliminate the largest effect
-MOST_BAND_PRODUCTS = 1 << 35  # to factor what that leaves
+MOST_BAND_PRODUCTS = 1 << 33  # to factor what that leaves
 MOST_BAND_VALUES = 1 << 26
 PRODUCTS_A_STEP_BY_LEVEL = 100  # what summing by level costs, against indicator columns
 STRATUM_VALUES_A_PASS = 1 << 24  # in the states of the factors' combinations
@@ -113,6 +113,7 @@ WIDE_FRAME = 16  # columns; from so many on, a frame's are read as blocks
 MOST_STACKED_ROWS = (
     8192  # shorter columns of a wide frame are copied side by side, which spares work for each
 )
+MANY_LABELS = 1024  # from so many on, Arrow matches them, and not a Python dict
 KEY_SAMPLE = 1 << 17
 ROWS_FOR_THREADS = 1 << 15  # to convert columns side by side
 VALUES_A_PIECE = 1 << 16  # of a computed term, so that its steps stay in cache

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastreg import thresholds
 from fastreg.data.adapters import UserData, as_column, from_arrow, is_instance
 from fastreg.data.column import DURATION, FLAG, NUMBER, TEXT, TIME, Column, check_same_zone
 from fastreg.data.keys import combine_keys, encode
@@ -112,6 +113,8 @@ class Labels:
 
     def find(self, other: "Labels") -> np.ndarray:
         """The position of each of the other's labels, or -1. Its types may differ but mean the same."""
+        if (found := self._matched_by_arrow(other)) is not None:
+            return found
         own_types = self._tables[0].schema.types
         wanted = [
             _identities(name, column, own, own_side=False, strict=name in self.from_text)
@@ -119,6 +122,20 @@ class Labels:
         ]
         positions = self._positions_for(tuple(other.table.schema.types))
         return np.array([positions.get(label, -1) for label in _zipped(wanted)], np.int64)
+
+    def _matched_by_arrow(self, other: "Labels") -> np.ndarray | None:
+        """As `find`, for labels of one plain type, if they are enough to repay hashing all of these anew."""
+        if len(other) < max(thresholds.MANY_LABELS, len(self) // 16):
+            return None
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        kind, *more = types = self._tables[0].schema.types
+        is_plain = pa.types.is_integer(kind) or pa.types.is_temporal(kind) or kind == pa.large_string()
+        if more or not is_plain or other.table.schema.types != types:
+            return None
+        found = pc.index_in(other.table.column(0), self.table.column(0))
+        return found.fill_null(-1).to_numpy().astype(np.int64)
 
     def _positions_for(self, other_types: tuple) -> dict[Hashable, int]:
         if other_types not in self._positions:
@@ -144,15 +161,20 @@ class Labels:
             common = pa.schema(map(_common_field, schema, other.table.columns))
             joined = self if common == schema else Labels(_cast(self.table, common), self.from_text)
             other = Labels(_cast(other.table, common), other.from_text)
-        types = tuple(other.table.schema.types)
-        positions = joined._positions_for(types)
-        found = np.array(
-            [positions.setdefault(label, len(positions)) for label in other._identities(types)], np.int64
-        )
-        if len(positions) > len(joined):
-            joined._tables.append(other.table.filter(found >= len(joined)))
-            joined._count = len(positions)
-            joined._positions = {types: positions}
+        found = joined._matched_by_arrow(other)
+        if found is None:
+            types = tuple(other.table.schema.types)
+            positions = joined._positions_for(types)
+            labels = other._identities(types)
+            found = np.array([positions.setdefault(label, len(positions)) for label in labels], np.int64)
+            up_to_date = {types: positions}
+        else:
+            found[found < 0] = len(joined) + np.arange(np.count_nonzero(found < 0))
+            up_to_date = {}
+        if (is_new := found >= len(joined)).any():
+            joined._tables.append(other.table.filter(is_new))
+            joined._count = int(found.max()) + 1
+            joined._positions = up_to_date
         joined.from_text = list(dict.fromkeys([*joined.from_text, *other.from_text]))
         return joined, found
 

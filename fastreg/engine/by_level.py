@@ -5,6 +5,7 @@ a multiplier is that number or nothing. So the strata's states need only the num
 rest.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -14,7 +15,7 @@ import numpy as np
 from fastreg import thresholds
 from fastreg.engine.accumulate import Accumulated, after_merging, batches, combined, empty_states, merge
 from fastreg.engine.crossing import crossed
-from fastreg.engine.design import Block, Design, Predictor
+from fastreg.engine.design import Block, Design, Predictor, width_of
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.threads import run, scratch, slices
 from fastreg.kernels.sums.by_level import spread_strata, spreading_workspace
@@ -107,51 +108,61 @@ def _strata_of(design: Design, grouping: Grouping) -> tuple[Grouping, np.ndarray
     return grouping, groups, levels
 
 
-def _summed(design: Design, grouping: Grouping, sum_strata: _Sum) -> Accumulated:
-    strata, groups, levels = _strata_of(design, grouping)
+def _numbers_of(design: Design) -> tuple[list[Predictor], dict[int, int]]:
+    """The predictors that the strata are summed over, and the column that each multiplier has among them."""
     numbers: list[Predictor] = [each for each in design.predictors if each.levels is None]
-    first_multiplier = 1 + sum(each.width for each in numbers)
-    multipliers = {id(each.multiplier): each.multiplier for each in _indicators(design)}
-    multipliers.pop(id(None), None)
-    numbers += [Block(values) for values in multipliers.values() if values is not None]
-    summed = sum_strata(Design(design.rows, numbers, design.responses, design.weights), strata)
+    places: dict[int, int] = {}
+    for block in _indicators(design):
+        if block.multiplier is not None and id(block.multiplier) not in places:
+            places[id(block.multiplier)] = 1 + width_of(numbers)
+            numbers.append(Block(block.multiplier))
+    return numbers, places
 
-    # For each column of the design, that of the strata which it is made from; 0 for a bare indicator.
+
+def _routes(
+    design: Design, levels: dict[int, np.ndarray], multipliers: dict[int, int], response: int, strata: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `sources` and `targets` of `spread_strata`, and the source of each of the design's columns."""
     origins = [0]
     sources = [0]
-    targets = [np.zeros(strata.count, np.int64)]
-    numeric = iter([*range(1, first_multiplier), summed.columns - 1])
-    for each in (*design.predictors, None):
+    targets = [np.zeros(strata, np.int64)]
+    numeric = itertools.count(1)
+    for each in design.predictors:
+        columns = len(origins) + np.arange(each.width)
         if isinstance(each, Block) and each.levels is not None:
             level = levels[id(each.values)]
             column_of = np.full(max(level.max(), *each.levels) + 1, -1)
-            column_of[list(each.levels)] = len(origins) + np.arange(each.width)
+            column_of[list(each.levels)] = columns
             targets.append(column_of[level])
-            has_multiplier = each.multiplier is not None
-            sources.append(
-                first_multiplier + list(multipliers).index(id(each.multiplier)) if has_multiplier else 0
-            )
+            sources.append(multipliers.get(id(each.multiplier), 0))  # a bare indicator is the ones
             origins += sources[-1:] * each.width
-            continue
-        for _ in range(1 if each is None else each.width):
-            targets.append(np.full(strata.count, len(origins)))
-            sources.append(next(numeric))
-            origins.append(sources[-1])
+        else:
+            targets += [np.full(strata, column) for column in columns]
+            sources += itertools.islice(numeric, each.width)
+            origins += sources[len(sources) - each.width :]
+    targets.append(np.full(strata, len(origins)))
+    return np.array([*sources, response]), np.stack(targets, axis=1), np.array([*origins, response])
 
+
+def _summed(design: Design, grouping: Grouping, sum_strata: _Sum) -> Accumulated:
+    strata, groups, levels = _strata_of(design, grouping)
+    numbers, multipliers = _numbers_of(design)
+    summed = sum_strata(Design(design.rows, numbers, design.responses, design.weights), strata)
+    sources, targets, origins = _routes(design, levels, multipliers, summed.columns - 1, strata.count)
     values = summed.values
     responses = design.n_responses
     rows = np.flatnonzero((values[:, COUNT] > 0) & np.repeat(groups >= 0, responses))
     fits = groups[rows // responses] * responses + rows % responses
     ranges = _ranges_of(values, rows, fits, grouping.count * responses, summed.columns)
-    ranges[:, first_multiplier:-1] = _with_zero(ranges[:, first_multiplier:-1])
-    states = _with_ranges(ranges, np.array(origins))
-    inputs = ranges, np.array(sources), np.stack(targets, axis=1)
+    multiplied = list(multipliers.values())
+    ranges[:, multiplied] = _with_zero(ranges[:, multiplied])
+    states = _with_ranges(ranges, origins)
     bounds = np.searchsorted(fits // responses, np.arange(grouping.count + 1))
 
     def spread(part: slice) -> None:
         own = slice(bounds[part.start], bounds[part.stop])
         memory = scratch(spreading_workspace.size(summed.columns))
-        spread_strata(values, rows[own], fits[own], *inputs, states, memory)
+        spread_strata(values, rows[own], fits[own], ranges, sources, targets, states, memory)
 
     run(spread, batches(np.diff(bounds), thresholds.POOLED_STRATA_A_TASK))
     states[states[:, COUNT] == 0] = 0.0

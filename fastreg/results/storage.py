@@ -10,12 +10,9 @@ import numpy as np
 from fastreg.data.frame import PANDAS, POLARS
 from fastreg.data.labels import Labels
 from fastreg.data.source import Axis
-from fastreg.engine.effects.means import StratumMeans
-from fastreg.engine.effects.within import Within
 from fastreg.engine.resistant import Restated
 from fastreg.engine.states import States
 from fastreg.fitting.aged_totals import AgedTotals
-from fastreg.fitting.effects import Effects
 from fastreg.fitting.fill_values import Sighting
 from fastreg.fitting.forgetting import Forgetting
 from fastreg.fitting.resistant import checked_method
@@ -23,7 +20,7 @@ from fastreg.fitting.totals import Totals
 from fastreg.formula.model import Model
 from fastreg.inference.covariance import Robust
 from fastreg.na_values import NaValues
-from fastreg.results import saved_coordinates
+from fastreg.results import saved_coordinates, saved_effects
 from fastreg.results.axes import Groups, Windows
 from fastreg.results.batch import Batch
 from fastreg.results.result import Result
@@ -31,7 +28,6 @@ from fastreg.results.result import Result
 VERSION = 2
 # A file lists the features that it needs, so that a new kind of model needs no new version.
 FEATURES = frozenset({"calendar", "cells", "effects", "halflife", "resistant", "subset"})
-_OVERALL = "overall_"  # before the names of the states from which no effect is taken out
 # A model's fields that only some features use. The first ones of each show whether it does.
 _FIELDS = {
     "calendar": ["zones"],
@@ -200,48 +196,6 @@ def unpack_totals(packed: Packed) -> tuple[Model, Batch, Totals]:
     return model, batch, totals
 
 
-def _pack_effects(packed: Packed, effects: Effects) -> None:
-    within = effects.within
-    packed.header["effects"] = [
-        {"levels": packed.put_labels("effect_levels", levels), "strata": [span.start, span.stop]}
-        for levels, span in zip(effects.levels, effects.spans, strict=True)
-    ]
-    packed.arrays.update({_OVERALL + name: values for name, values in within.overall.to_arrays().items()})
-    packed.arrays.update(
-        stratum_groups=effects.group_of, stratum_levels=effects.level_of, stratum_means=within.means.values
-    )
-    packed.arrays.update(estimable_levels=within.levels, converged=within.converged)
-    packed.put("stratum_leeway", within.means.leeway)
-
-
-def _unpack_effects(packed: Packed, states: States) -> Effects:
-    arrays = packed.arrays
-    strata = len(arrays["stratum_groups"])
-    responses = states.n_responses
-    fits = states.n_groups * responses
-    own = {
-        name.removeprefix(_OVERALL): values for name, values in arrays.items() if name.startswith(_OVERALL)
-    }
-    means = StratumMeans(
-        packed.get("stratum_means", (responses, strata, 2 * states.columns - 1)),
-        packed.get("stratum_leeway", (responses, strata)) if "stratum_leeway" in arrays else None,
-    )
-    within = Within(
-        states,
-        States.from_arrays(own, states.n_groups, states.n_predictors, responses),
-        means,
-        packed.get("estimable_levels", (fits,), np.int64),
-        packed.get("converged", (fits,), bool),
-    )
-    entries = packed.header["effects"]
-    levels = [labels for entry in entries if (labels := packed.get_labels(entry["levels"])) is not None]
-    spans = [slice(*slice(*entry["strata"]).indices(strata)[:2]) for entry in entries]
-    group_of, level_of = (
-        packed.get(name, (strata,), np.int64) for name in ("stratum_groups", "stratum_levels")
-    )
-    return Effects(levels, spans, group_of, level_of, within)
-
-
 def pack_fit(result: Result) -> Packed:
     packed = Packed.of_kind("fit")
     pack_totals(
@@ -256,7 +210,7 @@ def pack_fit(result: Result) -> Packed:
         packed.header["halflife"] = result.forgetting.halflife
         packed.put("remembered", result.forgetting.nobs)
     if result.effects:
-        _pack_effects(packed, result.effects)
+        saved_effects.pack(packed, result.effects)
     if result.resistant:
         packed.header["features"].append("resistant")
         packed.header["resistant"] = result.resistant
@@ -269,7 +223,7 @@ def pack_fit(result: Result) -> Packed:
 
 def unpack_fit(packed: Packed) -> Result:
     model, batch, totals = unpack_totals(packed)
-    effects = _unpack_effects(packed, totals.states) if model.effects else None
+    effects = saved_effects.unpack(packed, totals.states) if model.effects else None
     solution = effects.within.solve() if effects else totals.states.solve(model.intercept)
     result = Result(model, batch, solution, totals.sizes.copy, ranges=totals.ranges, effects=effects)
     if "resistant" in packed.header:

@@ -158,15 +158,29 @@ def chain(sites):
 def test_a_long_chain_and_two_islands(limit, monkeypatch):
     if limit:
         monkeypatch.setattr(thresholds, limit, 0)
-    data = chain(600 if limit else 20_000)
+    data = chain(600 if limit == "MOST_LINKED_PAIRS" else 20_000)
     got, want = fr.ols("y ~ x | sensor + site", data), fr.ols("y ~ x | sensor", data[data.index % 6 > 0])
     close([got.params[0], got.bse[0], got.df_resid], [want.params[0], want.bse[0], want.df_resid], 1e-12)
     close(got.resid[data.index % 6 > 0], want.resid, atol=1e-7)
 
 
+@pytest.mark.parametrize("effects", ["unit + site", "unit + site + year"])
+def test_units_that_seldom_move_with_uneven_weights(effects, monkeypatch):
+    monkeypatch.setattr(thresholds, "MOST_BAND_VALUES", 0)
+    random = np.random.default_rng(3)
+    data = pd.DataFrame(random.normal(size=(1200, 3)), columns=["x", "y", "w"])
+    data = data.assign(unit=data.index // 6, year=data.index % 6, w=np.exp(2 * data.w))
+    stay = ((data.year == 0) | (random.random(1200) < 0.15)).cumsum()
+    data["site"] = random.integers(0, 120, 1201)[stay]
+    got = fr.ols(f"y ~ x | {effects}", data, weights="w")
+    want = fr.ols(f"y ~ C({effects.replace(' + ', ') + C(')}) + x", data, weights="w")
+    close([got.params[0], got.bse[0], got.df_resid], [want.params[-1], want.bse[-1], want.df_resid], 1e-11)
+    close(got.resid, want.resid, atol=1e-7)
+
+
 def test_no_convergence_is_flagged(monkeypatch, tmp_path):
     monkeypatch.setattr(thresholds, "MOST_ITERATIONS", 30)
-    monkeypatch.setattr(thresholds, "MOST_BAND_VALUES", 0)
+    monkeypatch.setattr(thresholds, "MOST_LINKED_PAIRS", 0)
     data = pd.concat([chain(600).assign(part=0), chain(6).assign(part=1)])
     with pytest.warns(fr.FitWarning, match="NOT_CONVERGED"):
         fit = fr.ols("y ~ x | sensor + site", data, by="part")

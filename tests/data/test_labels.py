@@ -13,6 +13,7 @@ from routes import SOURCES, accumulated
 from support import close, same
 
 import fastreg as fr
+from fastreg.data.labels import Labels
 
 HOURS = pd.date_range("2023-10-29", periods=6, freq="h", tz="Europe/Berlin")
 X, Y = np.random.default_rng(0).normal(size=(2, 60))
@@ -147,3 +148,22 @@ def test_a_stream_that_reads_once(data):
     fit = fr.ols(data.y, Stream([*"ab"]), by=Stream(["g"]))
     close(fit.predict(Stream([*"abg"])), want.predict(data))
     close(fr.cor(Stream([*"ab"]))["a"], data[[*"ab"]].corr().a)
+
+
+@pytest.mark.parametrize("spell", [int, "s{}".format, lambda day: np.datetime64("2025-01-01") + day])
+def test_many_labels_are_matched_as_few_are(spell, tiny_thresholds):
+    def labels(*numbers):
+        return Labels.of_values("g", [None if each is None else spell(each) for each in numbers])
+
+    known = labels(5, 3, None)
+    assert known.find(labels(3, None, 4, 5)).tolist() == [1, 2, -1, 0]
+    for more, places in [
+        ((4, 3, 9), [3, 1, 4]),
+        ((9,), [4]),
+        ((7,), [5]),
+        ((7, 8, None), [5, 6, 2]),
+        ((8,), [6]),
+    ]:
+        known, found = known.extended(labels(*more))
+        assert found.tolist() == places
+    assert known.tolist() == labels(5, 3, None, 4, 9, 7, 8).tolist()

@@ -2,24 +2,18 @@
 
 The largest effect is eliminated exactly, and the rest are found by conjugate gradients. Well-connected data
 takes a few passes over the rows. Where that is not enough, as on a chain of sites, the links are merged into
-a sparse matrix, and that is factored if it is narrow once ordered. A matrix that is not narrow has short
-paths between its strata, and so converges without.
+a sparse matrix, and a factor of that, or of its strongest links, guides the steps.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastreg import thresholds
 from fastreg.engine.effects.links import Links
+from fastreg.engine.effects.preconditioning import Operator, near_inverse
 from fastreg.engine.effects.tasks import aligned
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-Operator = Callable[[np.ndarray], np.ndarray]
 _DIVERGED = 1e10  # times the least squared residual so far; rounding has then left nothing to solve for
 _RIDGE = 1e-12  # of a stratum's weight, which lets a singular matrix be factored
 
@@ -90,7 +84,10 @@ class Solver:
                 return start
             self._merge_links()
             right = right - self._apply(start)
-        return start + self._iterate(right, tolerance, self._iterations_left)[0]
+        used = np.flatnonzero(right.any(axis=(0, 1)))  # the sparse matrices need no padding
+        if len(used):
+            start[:, :, used] += self._iterate(right[:, :, used], tolerance, self._iterations_left)[0]
+        return start
 
     @np.errstate(all="ignore")
     def _iterate(self, right: np.ndarray, tolerance: float, most: int) -> tuple[np.ndarray, bool]:
@@ -139,31 +136,8 @@ class Solver:
         # Each connected set is pinned at one stratum, so that only a matrix of three effects needs its ridge.
         is_pinned = self._references[:, self.rest].ravel()
         ridge = np.where(weights > 0, weights * np.where(is_pinned, 1.0, _RIDGE), 1.0)
-        self._precondition = _flat(_inverse_of((reduced + diags_array(ridge)).tocsr()))
+        self._precondition = _flat(near_inverse((reduced + diags_array(ridge)).tocsr()))
 
 
 def _flat(operator: Operator) -> Operator:
     return lambda values: operator(values.reshape(-1, values.shape[2])).reshape(values.shape)
-
-
-def _inverse_of(matrix: "csr_array") -> Operator:
-    """By Cholesky's method if the matrix orders into a narrow band, and else of its diagonal alone."""
-    from scipy.linalg import LinAlgError, cho_solve_banded, cholesky_banded
-    from scipy.sparse import tril
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-
-    order = reverse_cuthill_mckee(matrix, symmetric_mode=True)
-    lower = tril(matrix[order][:, order])
-    width = int((lower.row - lower.col).max()) + 1
-    size = len(order) * width
-    by_diagonal = partial(np.multiply, _inverse(matrix.diagonal()))
-    if size > thresholds.MOST_BAND_VALUES or size * width > thresholds.MOST_BAND_PRODUCTS:
-        return by_diagonal
-    band = np.zeros((width, len(order)), order="F")
-    band[lower.row - lower.col, lower.col] = lower.data
-    try:
-        factor = cholesky_banded(band, overwrite_ab=True, lower=True, check_finite=False)
-    except LinAlgError:  # rounding outweighed the ridge
-        return by_diagonal
-    places = np.argsort(order)
-    return lambda right: cho_solve_banded((factor, True), right[order], check_finite=False)[places]
