@@ -67,7 +67,9 @@ def test_many_rows_become_a_density_that_keeps_outliers_and_a_trend_in_the_tail(
     assert axes.lines[0].get_xdata().max() > np.quantile(fit.fittedvalues, 0.999)
 
 
-@pytest.mark.parametrize("right", ["x", "x + I(x^2)", "poly(x, 3)", "poly(x, 2, raw=TRUE)"])
+@pytest.mark.parametrize(
+    "right", ["x", "x + I(x^2)", "poly(x, 3)", "poly(x, 2, raw=TRUE)", "sin(x) + cos(x)", "ns(x, df=3)"]
+)
 def test_line_and_band_are_the_predictions(right):
     data = simulated()
     fit = fr.ols(f"y ~ {right}", data)
@@ -77,7 +79,9 @@ def test_line_and_band_are_the_predictions(right):
     assert_allclose(axes.collections[0].get_offsets(), data[["x", "y"]])
 
 
-@pytest.mark.parametrize("right", ["time", "poly(time, 2)"])
+@pytest.mark.parametrize(
+    "right", ["time", "poly(time, 2)", "sin(2 * pi * time / 24) + cos(2 * pi * time / 24)"]
+)
 def test_line_over_timestamps_has_a_date_axis(right):
     from matplotlib.dates import date2num
 
@@ -86,6 +90,96 @@ def test_line_over_timestamps_has_a_date_axis(right):
     line = fit.plot_line().axes[0].lines[0].get_xydata()[[0, -1]]
     assert_allclose(line[:, 0], date2num(data.time)[[0, -1]], atol=1e-6, rtol=0)
     assert_allclose(line[:, 1], fit.fittedvalues[[0, -1]])
+
+
+def test_harmonics_of_a_calendar_part_are_drawn_along_it():
+    data = simulated()
+    fit = fr.ols("y ~ sin(2 * pi * hour(time) / 24) + cos(2 * pi * hour(time) / 24)", data)
+    axes = fit.plot_line().axes[0]
+    assert_allclose(axes.collections[0].get_offsets(), np.column_stack([data.time.dt.hour, data.y]))
+    assert_allclose(axes.lines[0].get_ydata()[[0, -1]], fit.fittedvalues[[0, 23]])
+
+
+def test_rows_that_a_term_drops_are_not_drawn():
+    data = simulated()
+    axes = fr.ols("y ~ x + log(x - 3)", data).plot_line().axes[0]
+    assert_allclose(axes.collections[0].get_offsets(), data[data.x > 3][["x", "y"]])
+
+
+def test_equation_and_identity():
+    data = {"x": np.arange(4.0), "y": np.array([1, -1, -4, -5.0])}
+    axes = fr.ols("y ~ x", data).plot_line(identity=True).axes[0]
+    assert axes.texts[0].get_text() == "y = 0.9 - 2.1 x\nR² = 0.969, n = 4"
+    across, up = axes.lines[-1].get_xy1()
+    assert (axes.lines[-1].get_slope(), across) == (1, up)
+    assert not fr.ols("y ~ x", data).plot_line(equation=False).axes[0].texts
+    trend = fr.ols("y ~ time", simulated())
+    assert trend.plot_line().axes[0].texts[0].get_text().startswith(f"slope = {trend.params[1]:.4g} per day")
+    with pytest.raises(ValueError, match="is a time"):
+        trend.plot_line(identity=True)
+
+
+@pytest.mark.parametrize("right", ["x", "poly(x, 2)"])
+def test_each_group_has_a_panel(right):
+    data = simulated(200, 5)
+    data.loc[data.g == 0, "y"] = np.nan
+    panels = fr.ols(f"y ~ {right}", data, by="g").plot_line().axes
+    assert [axes.get_title() for axes in panels] == ["0 (EMPTY)", "1", "2", "3", "4"]
+    for group, axes in enumerate(panels[1:], 1):
+        own = data[data.g == group]
+        across, up = axes.lines[0].get_data()
+        assert_allclose(axes.collections[0].get_offsets(), own[["x", "y"]])
+        assert_allclose(up, np.polyval(np.polyfit(own.x, own.y, 1 if right == "x" else 2), across))
+    with pytest.raises(ValueError, match="select some"):
+        fr.ols("y ~ x", simulated(210, 21), by="g").plot_line()
+
+
+def test_each_sensor_of_a_wide_frame_has_a_panel():
+    wide = simulated().assign(pm_a=lambda frame: frame.x, pm_b=lambda frame: frame.x**2)
+    for axes, name in zip(fr.ols("y ~ pm_{s}", wide).plot_line().axes, ["pm_a", "pm_b"], strict=True):
+        assert axes.get_xlabel() == name and name in axes.texts[0].get_text()
+        assert_allclose(axes.collections[0].get_offsets(), wide[[name, "y"]])
+
+
+@pytest.mark.parametrize(
+    ("draw", "count"),
+    [
+        (lambda data, ax: fr.ols("y ~ x", data).plot(ax=ax), 4),
+        (lambda data, ax: fr.ols("y ~ x", data).plot_line(ax=ax[0]), 1),
+        (lambda data, ax: fr.ols("y ~ x", data, by="g").plot_line(ax=list(ax)), 3),
+        (lambda data, ax: fr.ols("y ~ x", data).plot_break(ax=ax), 1),
+        (lambda data, ax: fr.ols("y ~ x", data).plot_break(ax=ax), 2),
+        (lambda data, ax: fr.ols("y ~ x", data, by="g").plot_coef(ax=ax), 1),
+        (lambda data, ax: fr.rolling("y ~ x", data, window=9, by="g").plot_coef(ax=ax), 1),
+        (lambda data, ax: fr.pairs(data, ["x", "y"], ax=ax.reshape(2, 2)), 4),
+    ],
+)
+def test_given_axes_are_drawn_in_and_nothing_else(draw, count):
+    figure, panels = pyplot.subplots(count + 1)
+    assert draw(simulated(), panels[1:]) is figure
+    assert all(axes.has_data() or axes.texts for axes in panels[1:])
+    assert not (panels[0].has_data() or figure.legends or figure.texts)
+    assert pyplot.get_fignums() == [figure.number]
+
+
+def test_wrong_axes_are_refused():
+    fit = fr.ols("y ~ x", simulated())
+    figure, axes = pyplot.subplots()
+    with pytest.raises(ValueError, match="needs 4 axes, and ax has 1"):
+        fit.plot(ax=axes)
+    with pytest.raises(TypeError, match="matplotlib axes"):
+        fit.plot_line(ax=figure)
+
+
+@pytest.mark.parametrize(
+    ("backend", "stays"), [("module://matplotlib_inline.backend_inline", 0), ("qtagg", 1)]
+)
+def test_a_figure_that_a_notebook_has_shown_is_not_left_to_be_shown_again(monkeypatch, backend, stays):
+    figure = fr.ols("y ~ x", simulated()).plot_line()
+    monkeypatch.setattr(pyplot, "get_backend", lambda: backend)
+    assert len(pyplot.get_fignums()) == 1
+    figure._repr_mimebundle_(include=None, exclude=None)
+    assert len(pyplot.get_fignums()) == stays
 
 
 def test_few_groups_are_labelled_with_their_flags():
@@ -139,7 +233,10 @@ def test_pairs_has_points_histograms_and_correlations():
 
 
 def test_names_are_not_read_as_mathematics():
-    fr.ols("y ~ `$\\frac$`", simulated().rename(columns={"x": "$\\frac$"})).plot_line()
+    data = simulated().assign(g=lambda frame: frame.g.map({0: "$\\frac$", 1: "_b", 2: "$"}))
+    figure = fr.ols("y ~ `$\\frac$`", data.rename(columns={"x": "$\\frac$"}), by="g").plot_line()
+    assert [axes.get_title() for axes in figure.axes] == [r"\$", r"\$\frac\$", "_b"]
+    assert r"\$\frac\$" in figure.axes[0].texts[0].get_text()
 
 
 def test_korean_names_get_a_font():

@@ -1,20 +1,27 @@
 """What all the figures share."""
 
+import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
+from fastreg.data.column import DURATION, TIME
+from fastreg.data.time_units import UNIT_NAMES
 from fastreg.errors import optional
 from fastreg.results.formatting import printable
 from fastreg.results.result import Result
+from fastreg.results.status import word_for
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+AxesLike: TypeAlias = "Axes | Sequence[Axes] | np.ndarray | None"
 
 POINTS, LINE, GUIDE = "#2b6a9b", "#c8372d", "#777777"
 _MOST_POINTS = 4000
@@ -25,11 +32,63 @@ _WIDE_FONT_FILES = re.compile(
 )
 
 
-def new_figure(
-    rows: int, columns: int, size: tuple[float, float], sharex: str = "none"
-) -> "tuple[Figure, Any]":
-    pyplot = optional("matplotlib.pyplot", "plotting")
-    return pyplot.subplots(rows, columns, figsize=size, layout="constrained", sharex=sharex)
+class Canvas:
+    """So many panels: in a new figure, or else the user's `ax`, outside which nothing is drawn."""
+
+    def __init__(
+        self, ax: AxesLike, size: tuple[float, float], count: int = 1, columns: int = 1, sharex: str = "none"
+    ) -> None:
+        pyplot = optional("matplotlib.pyplot", "plotting")
+        self.is_own = ax is None
+        if self.is_own:
+            rows = math.ceil(count / columns)
+            _, grid = pyplot.subplots(rows, columns, figsize=size, layout="constrained", sharex=sharex)
+            self.panels: list[Axes] = listed(grid)
+            while len(self.panels) > count:
+                self.panels.pop().remove()
+        else:
+            self.panels = listed(ax)
+            if not all(isinstance(each, pyplot.Axes) for each in self.panels):
+                raise TypeError(f"ax must be matplotlib axes, as from plt.subplots(), not {ax!r:.60}")
+            if len(self.panels) != count:
+                raise ValueError(f"this plot needs {count} axes, and ax has {len(self.panels)}")
+        self.axes = self.panels[0]
+        self.figure: Figure = self.axes.figure.figure  # the second step leads out of a subfigure
+
+    def legend(self, axes: "Axes", columns: int) -> None:
+        """Of what one panel shows."""
+        if self.is_own:
+            entries = axes.get_legend_handles_labels()
+            self.figure.legend(*entries, frameon=False, fontsize=9, loc="outside lower center", ncols=columns)
+        else:
+            axes.legend(frameon=False, fontsize=8)
+
+    def finished(self, title: str | None = None) -> "Figure":
+        """Wrap long titles, and give the names that need it a font with their script."""
+        from matplotlib.text import Text
+
+        if title and self.is_own:
+            self.figure.suptitle(plain(title, 200), wrap=True)
+        for axes in self.panels:
+            axes.title.set_wrap(True)
+        for part in [self.figure] if self.is_own else self.panels:
+            for text in part.findobj(Text):
+                if _WIDE_TEXT.search(text.get_text()):
+                    text.set_fontfamily([*text.get_fontfamily(), *_wide_fonts()])
+        vars(self.figure)["_repr_mimebundle_"] = partial(_show_once, self.figure)
+        return self.figure
+
+
+def listed(ax: AxesLike) -> "list[Axes]":
+    return np.asarray(ax, dtype=object).ravel().tolist()
+
+
+def _show_once(figure: "Figure", **_: object) -> None:
+    """IPython calls this as it shows a figure. At the cell's end it would show any open one again."""
+    from matplotlib import pyplot
+
+    if "inline" in pyplot.get_backend():
+        pyplot.close(figure)
 
 
 def plain(text: object, most: int = 90) -> str:
@@ -52,18 +111,6 @@ def _wide_fonts() -> list[str]:
                     manager.addfont(path)
                 names.append(name)
     return names
-
-
-def finished(figure: "Figure") -> "Figure":
-    """Wrap long titles, and give the names that need it a font with their script."""
-    from matplotlib.text import Text
-
-    for title in [*figure.texts, *(axes.title for axes in figure.axes)]:
-        title.set_wrap(True)
-    for text in figure.findobj(Text):
-        if _WIDE_TEXT.search(text.get_text()):
-            text.set_fontfamily([*text.get_fontfamily(), *_wide_fonts()])
-    return figure
 
 
 def cells_of(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -112,6 +159,25 @@ def finite(*columns: np.ndarray) -> np.ndarray | slice:
     """Selects the rows where all the columns are finite."""
     usable = np.logical_and.reduce([np.isfinite(column) for column in columns])
     return slice(None) if usable.all() else usable
+
+
+def show_dates(axes: "Axes") -> None:
+    from matplotlib import dates
+
+    axes.xaxis_date()
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
+
+
+def flagged(name: str, status: int) -> str:
+    """A fit's name with any flags, so that a broken fit does not look healthy."""
+    return plain(name, 40) + (f" ({word_for(status)})" if status else "")
+
+
+def unit_of(result: Result, term: str) -> str:
+    """What follows the slope of a term, if that is a time."""
+    if result.model.kinds.get(term) not in (TIME, DURATION):
+        return ""
+    return f"per {UNIT_NAMES[result.model.time_unit].split()[0].removesuffix('s')}"
 
 
 def need_one_fit(result: Result, what: str) -> None:

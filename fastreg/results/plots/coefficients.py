@@ -5,14 +5,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastreg.data.column import DURATION, TIME
 from fastreg.data.source import Axis
-from fastreg.data.time_units import UNIT_NAMES
 from fastreg.results.axes import Groups, Windows
 from fastreg.results.batch import Batch
-from fastreg.results.plots.canvas import GUIDE, LINE, POINTS, finished, new_figure, plain
+from fastreg.results.plots.canvas import (
+    GUIDE,
+    LINE,
+    POINTS,
+    AxesLike,
+    Canvas,
+    flagged,
+    plain,
+    show_dates,
+    unit_of,
+)
 from fastreg.results.result import Result
-from fastreg.results.status import word_for
 from fastreg.results.summary import title_of
 
 if TYPE_CHECKING:
@@ -23,7 +30,9 @@ _MOST_LABELS, _MOST_LINES, _MOST_STEPS = 60, 10, 1500
 _MOST_BARS = 400
 
 
-def across_batch(result: Result, term: str | int | None, alpha: float, group: object) -> "Figure":
+def across_batch(
+    result: Result, term: str | int | None, alpha: float, group: object, ax: AxesLike
+) -> "Figure":
     batch = result.batch
     terms = result.model.terms
     if group is not None and not (batch.leading.overlaps and batch.leading.keys):
@@ -36,42 +45,39 @@ def across_batch(result: Result, term: str | int | None, alpha: float, group: ob
             plain(terms[place], 40) + (" (no estimate)" if np.isnan(value) else "")
             for place, value in zip(places, values[0], strict=True)
         ]
-        return _labelled(values, names, f"Estimates, with {level}", title_of(result))
+        return _labelled(ax, values, names, f"Estimates, with {level}", title_of(result))
     if term is None and len(result.model.predictors) > 1:
         raise ValueError(f"name the term to plot, such as {result.model.predictors[0]!r}")
     place = result.find_term(-1 if term is None else term)
     values = np.stack([result.params[:, [place]], *result.interval(alpha, [place])])[:, :, 0]
     name = terms[place]
-    if result.model.kinds.get(name) in (TIME, DURATION):
-        name += f" (per {UNIT_NAMES[result.model.time_unit].split()[0].removesuffix('s')})"
+    if unit := unit_of(result, name):
+        name += f" ({unit})"
     label = f"{name}, with {level}"
     if isinstance(batch.leading, Windows):
-        return _over_time(batch, batch.leading, values, group, label, title_of(result))
+        return _over_time(ax, batch, batch.leading, values, group, label, title_of(result))
     if directions := _directions_of_map(batch):
-        return _map(directions, values[0], name, title_of(result))
+        return _map(ax, directions, values[0], name, title_of(result))
     if values.shape[1] <= _MOST_LABELS:
-        return _labelled(values, _names(result, np.arange(values.shape[1])), label, title_of(result))
-    return _ranked(result, values, label, title_of(result))
+        return _labelled(ax, values, _names(result, np.arange(values.shape[1])), label, title_of(result))
+    return _ranked(ax, result, values, label, title_of(result))
 
 
 def _names(result: Result, fits: np.ndarray) -> list[str]:
-    """With any flags, so that a broken fit does not look healthy."""
-    return [
-        plain(name, 40) + (f" ({word_for(status)})" if status else "")
-        for name, status in zip(result.batch.names(fits), result.status[fits], strict=True)
-    ]
+    return list(map(flagged, result.batch.names(fits), result.status[fits]))
 
 
-def _labelled(values: np.ndarray, names: list[str], label: str, title: str) -> "Figure":
+def _labelled(ax: AxesLike, values: np.ndarray, names: list[str], label: str, title: str) -> "Figure":
     estimates, lower, upper = values
     places = np.arange(len(names))
-    figure, axes = new_figure(1, 1, (7.5, min(1.6 + 0.2 * len(names), 14)))
+    canvas = Canvas(ax, (7.5, min(1.6 + 0.2 * len(names), 14)))
+    axes = canvas.axes
     axes.hlines(places, lower, upper, color=POINTS)
     axes.plot(estimates, places, "o", color=POINTS, markersize=4)
     axes.set_yticks(places, names)
     axes.set(xlabel=plain(label), title=plain(title), ylim=(len(names) - 0.5, -0.5))
     _mark_zero(axes.axvline, axes.get_xlim())
-    return finished(figure)
+    return canvas.finished()
 
 
 def _mark_zero(draw: Callable[..., object], limits: tuple[float, float]) -> None:
@@ -105,9 +111,10 @@ def _fit_limits(axes: "Axes", values: np.ndarray) -> None:
     _mark_zero(axes.axhline, limits)
 
 
-def _ranked(result: Result, values: np.ndarray, label: str, title: str) -> "Figure":
+def _ranked(ax: AxesLike, result: Result, values: np.ndarray, label: str, title: str) -> "Figure":
     order = np.argsort(values[0])[: np.count_nonzero(~np.isnan(values[0]))]
-    figure, axes = new_figure(1, 1, (8, 5))
+    canvas = Canvas(ax, (8, 5))
+    axes = canvas.axes
     ranks = np.arange(1, len(order) + 1)
     if len(order) <= _MOST_BARS:
         axes.vlines(ranks, *values[1:, order], color=POINTS, alpha=0.4, linewidth=1)
@@ -139,11 +146,11 @@ def _ranked(result: Result, values: np.ndarray, label: str, title: str) -> "Figu
         title=plain(title),
     )
     _fit_limits(axes, values)
-    return finished(figure)
+    return canvas.finished()
 
 
 def _over_time(
-    batch: Batch, windows: Windows, values: np.ndarray, group: object, label: str, title: str
+    ax: AxesLike, batch: Batch, windows: Windows, values: np.ndarray, group: object, label: str, title: str
 ) -> "Figure":
     responses = batch.n_responses
     groups = (
@@ -155,7 +162,8 @@ def _over_time(
         raise ValueError(
             f"that would be {len(groups) * responses:,} lines; choose one with group=, or fit fewer responses"
         )
-    figure, axes = new_figure(1, 1, (9, 4.5))
+    canvas = Canvas(ax, (9, 4.5))
+    axes = canvas.axes
     times = windows.rows if windows.times is None else windows.times
     shown = []
     names = Batch(Groups(windows.labels), axes=batch.axes)
@@ -167,11 +175,9 @@ def _over_time(
             name = "".join(names.names(np.array([code * responses + response])))
             _band(axes, times[own], shown[-1], label=" " + plain(name, 40))  # a leading "_" would hide it
     if names.shape:
-        figure.legend(frameon=False, fontsize=8, loc="outside lower center", ncols=5)
+        canvas.legend(axes, 5)
     if times.dtype.kind == "M":
-        from matplotlib import dates
-
-        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
+        show_dates(axes)
     axes.set(
         xlabel=plain(windows.on or "row"),
         ylabel=plain(label),
@@ -182,7 +188,7 @@ def _over_time(
     if np.isfinite(widths).any():  # the wild estimates of nearly empty windows must not flatten the rest
         drawn = drawn[:, widths <= 20 * np.nanmedian(widths)]
     _fit_limits(axes, drawn)
-    return finished(figure)
+    return canvas.finished()
 
 
 def _directions_of_map(batch: Batch) -> list[Axis] | None:
@@ -211,8 +217,9 @@ def _as_numbers(labels: np.ndarray) -> np.ndarray:
     return np.argsort(np.argsort(firsts))[kinds]
 
 
-def _map(directions: list[Axis], estimates: np.ndarray, term: str, title: str) -> "Figure":
-    figure, axes = new_figure(1, 1, (8, 5))
+def _map(ax: AxesLike, directions: list[Axis], estimates: np.ndarray, term: str, title: str) -> "Figure":
+    canvas = Canvas(ax, (8, 5))
+    axes = canvas.axes
     (up, rows), (across, columns) = (np.unique(each.labels, return_inverse=True) for each in directions)
     grid = np.full((len(up), len(across)), np.nan)
     grid[rows, columns] = estimates
@@ -223,11 +230,11 @@ def _map(directions: list[Axis], estimates: np.ndarray, term: str, title: str) -
         else {"vmin": low, "vmax": high}
     )
     mesh = axes.pcolormesh(across, up, grid, rasterized=True, **scale)
-    figure.colorbar(mesh, label=plain(term), extend="both")
+    axes.figure.colorbar(mesh, ax=axes, label=plain(term), extend="both")
     axes.set(
         xlabel=plain(directions[1].name),
         ylabel=plain(directions[0].name),
         title=plain(title),
         facecolor="#bbbbbb",
     )
-    return finished(figure)
+    return canvas.finished()

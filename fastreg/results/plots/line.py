@@ -1,28 +1,14 @@
-"""The points, the fitted line and its two bands."""
+"""The points, the fitted line and its two bands, in a panel for each fit."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastreg.data.column import NUMBER, TIME
-from fastreg.data.libraries import as_frame
-from fastreg.data.time_units import NANOSECONDS
-from fastreg.engine.design import Block, Design, columns_of
-from fastreg.engine.grouping import Grouping
-from fastreg.errors import listing
-from fastreg.formula.chunk import Chunk, new_chunk
-from fastreg.formula.splines import Spline
-from fastreg.results.plots.canvas import (
-    GUIDE,
-    LINE,
-    finished,
-    finite,
-    need_one_fit,
-    new_figure,
-    plain,
-    scatter,
-)
+from fastreg.results import selection
+from fastreg.results.plots.canvas import GUIDE, LINE, AxesLike, Canvas, flagged, plain, scatter, unit_of
+from fastreg.results.plots.variable import Variable
 from fastreg.results.prediction import Interval, Predictor
 from fastreg.results.result import Result
 from fastreg.results.summary import title_of
@@ -31,104 +17,122 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_MOST_PANELS = 20
+_LONGEST_EQUATION = 60  # characters
 
-def fitted_line(result: Result, alpha: float) -> "Figure":
-    need_one_fit(result, "plot_line()")
+
+class _Line(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+    grid: np.ndarray
+    mean: Interval
+    single: Interval
+
+
+def fitted_lines(result: Result, alpha: float, identity: bool, equation: bool, ax: AxesLike) -> "Figure":
+    batch = result.batch
+    if not 0 < batch.size <= _MOST_PANELS:
+        raise ValueError(
+            f"plot_line() draws from 1 to {_MOST_PANELS} fits, and this batch has {batch.size:,}; "
+            "select some with fit[label] or fit[[labels]], or use plot_coef"
+        )
     if result.effects:
         raise ValueError("with fixed effects each level has its own line; use plot() or plot_coef()")
-    name, place, scale, offset = line_variable(result)
-    x, y, weights = np.concatenate([used_points(chunk, place) for chunk in result.rows()], axis=1)
-    if not len(x):
+    variables = [Variable.of(part) for part in _single_fits(result)]
+    if identity and unit_of(result, variables[0].name):
+        raise ValueError(f"a 1:1 line compares two readings, and {variables[0].name!r} is a time")
+    lines = [_line_of(variable, alpha) for variable in variables]
+    if not any(lines):
         raise ValueError("this fit has no rows to plot; see its status")
-    x = x * scale + offset
-    grid = np.linspace(x.min(), x.max(), 800)
-    chunk = grid_chunk(result, name, grid)
-    mean = _band(Predictor(result, "confidence", alpha), chunk)
-    single = _band(Predictor(result, "prediction", alpha, np.median(weights)), chunk)
-    figure, axes = new_figure(1, 1, (7.5, 5))
-    x, grid = along_axis(axes, result, name, x, grid)
-    scatter(axes, x, y)
+
+    columns = batch.size if batch.size <= 3 else math.ceil(batch.size**0.5)
+    size = (max(3.4 * columns, 7.5), 2.9 * math.ceil(batch.size / columns) + 0.8) if batch.shape else (7.5, 5)
+    canvas = Canvas(ax, size, batch.size, columns)
+    titles = [plain(title_of(result))]
+    if batch.shape:
+        titles = list(map(flagged, batch.names(np.arange(batch.size)), result.status))
+    for axes, variable, line, title in zip(canvas.panels, variables, lines, titles, strict=True):
+        axes.set(xlabel=plain(variable.label), ylabel=plain(variable.result.batch.response), title=title)
+        if line is None:
+            axes.set(xticks=[], yticks=[])
+            continue
+        _draw(axes, variable, line, alpha)
+        if identity:
+            middle = float(np.median(line.x))
+            axes.axline((middle, middle), slope=1, color="black", linestyle=":", linewidth=1, label="1:1")
+        if equation:
+            _annotate(axes, variable, line)
+    canvas.legend(next(axes for axes in canvas.panels if axes.lines), 4)
+    return canvas.finished(title_of(result) if batch.shape else None)
+
+
+def _single_fits(result: Result) -> Iterator[Result]:
+    if not result.batch.shape:
+        yield result
+        return
+    for _, part in selection.items(result):
+        yield from _single_fits(part)
+
+
+def _line_of(variable: Variable, alpha: float) -> _Line | None:
+    result = variable.result
+    x, y, weights = variable.points(result.rows())
+    if not len(x):
+        return None
+    grid = variable.grid(x)
+    chunk = variable.chunk_at(grid)
+    bands = Predictor(result, "confidence", alpha), Predictor(result, "prediction", alpha, np.median(weights))
+    return _Line(x, y, grid, *(band.intervals(band.at(chunk)) for band in bands))
+
+
+def _draw(axes: "Axes", variable: Variable, line: _Line, alpha: float) -> None:
+    x, grid = variable.along(axes, line.x, line.grid)
+    scatter(axes, x, line.y)
     level = f"{100 * (1 - alpha):g}%"
-    at_weight = " at the median weight" if result.model.weights else ""
-    axes.plot(grid, mean.fit, color=LINE, label="fit")
+    at_weight = " at the median weight" if variable.result.model.weights else ""
+    axes.plot(grid, line.mean.fit, color=LINE, label="fit")
     axes.fill_between(
-        grid, mean.lower, mean.upper, color=LINE, alpha=0.25, linewidth=0, label=f"{level} confidence"
+        grid, line.mean.lower, line.mean.upper, color=LINE, alpha=0.25, lw=0, label=f"{level} confidence"
     )
-    axes.plot(
-        grid, single.lower, color=GUIDE, linestyle="--", linewidth=1, label=f"{level} prediction{at_weight}"
+    for limit, label in ((line.single.lower, f"{level} prediction{at_weight}"), (line.single.upper, None)):
+        axes.plot(grid, limit, color=GUIDE, linestyle="--", linewidth=1, label=label)
+
+
+def _annotate(axes: "Axes", variable: Variable, line: _Line) -> None:
+    """In the upper corner that the line leaves free."""
+    result = variable.result
+    rsquared = result.solution.rsquared[0]
+    counts = f"n = {result.nobs[0]:,}"
+    if np.isfinite(rsquared):
+        counts = f"R² = {rsquared:.3f}, {counts}"
+    falls = line.mean.fit[0] > line.mean.fit[-1]
+    axes.text(
+        0.97 if falls else 0.03,
+        0.97,
+        "\n".join(filter(None, [plain(_equation(variable)), counts])),
+        transform=axes.transAxes,
+        ha="right" if falls else "left",
+        va="top",
+        fontsize=9,
+        bbox={"color": "white", "alpha": 0.7, "pad": 1},
+        in_layout=False,
     )
-    axes.plot(grid, single.upper, color=GUIDE, linestyle="--", linewidth=1)
-    axes.set(xlabel=plain(name), ylabel=plain(result.batch.response), title=plain(title_of(result)))
-    figure.legend(frameon=False, loc="outside lower center", ncols=3)
-    return finished(figure)
 
 
-def along_axis(axes: "Axes", result: Result, name: str, *values: np.ndarray) -> tuple[np.ndarray, ...]:
-    """A variable's values as the horizontal axis takes them, which shows dates if they are timestamps."""
-    if result.model.kinds.get(name) != TIME or result.model.calendar:
-        return values
-    from matplotlib import dates
-
-    show_dates(axes)
-    days = NANOSECONDS[result.model.time_unit] / NANOSECONDS["D"]
-    return tuple(each * days + dates.date2num(np.datetime64("1970-01-01")) for each in values)
-
-
-def show_dates(axes: "Axes") -> None:
-    from matplotlib import dates
-
-    axes.xaxis_date()
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
-
-
-def _band(predictor: Predictor, chunk: Chunk) -> Interval:
-    return predictor.intervals(predictor.at(chunk))
-
-
-def line_variable(result: Result) -> tuple[str, int, float, float]:
-    """The horizontal variable: its name, and the predictor, scale and offset that give its values."""
+def _equation(variable: Variable) -> str:
+    """Empty where it would say nothing to a reader, as for a spline."""
+    result = variable.result
     model = result.model
-    if model.offset:
-        raise ValueError("a line cannot show an offset; subtract it on the left side, or use plot()")
-    if len(model.predictors) == 1:
-        return model.predictors[0], 0, 1.0, 0.0
-    if len(model.numeric_columns) == 1 and not model.factors:
-        (name,) = model.numeric_columns
-        if name in model.plain_predictors:
-            return name, model.plain_predictors[name], 1.0, 0.0
-        for variable in model.variables:
-            if len(variable.suffixes) > 1 and variable.arguments[0].column == name:
-                if isinstance(variable.transform, Spline):
-                    beside = [*model.hidden_columns, *model.time_columns]
-                    if name not in beside:
-                        continue
-                    return name, len(model.predictors) + beside.index(name), 1.0, 0.0
-                # A polynomial's first column is linear.
-                (_, mean), (squares, _), *_ = np.squeeze(model.learned.get(variable.key, [[1.0, 0.0]] * 2))
-                return name, model.predictors.index(f"{variable.label}[1]"), squares**0.5, mean
-    raise ValueError(
-        "plot_line needs one term, or terms in one numeric column that include it, its poly() or its spline; "
-        f"this model has {listing(model.predictors) or 'none'}, so use plot()"
-    )
-
-
-def used_points(chunk: Chunk, place: int) -> np.ndarray:
-    """The used rows' variable, response and weight. Hidden columns and times have places after the terms."""
-    design = chunk.design
-    (variable,) = columns_of([*design.predictors, *chunk.hidden, *chunk.times], [place])
-    x, y = (block.floats().ravel() for block in (variable, design.responses[0]))
-    weights = design.weights.floats() if design.weights else np.ones(len(x))
-    return np.stack([x, y, weights])[:, finite(x, y, np.where(weights > 0, 0.0, np.nan))]
-
-
-def grid_chunk(result: Result, name: str, grid: np.ndarray) -> Chunk:
-    model = result.model
-    if len(model.predictors) == 1:
-        return Chunk(
-            Design(len(grid), [Block(grid * result.solution.states.units[0])]), Grouping.whole(len(grid))
-        )
-    kind = model.kinds.get(name, NUMBER)
-    if kind != NUMBER:
-        microseconds = (grid * NANOSECONDS[model.time_unit] / 1000).astype(np.int64)
-        grid = microseconds.view("M8[us]" if kind == TIME else "m8[us]")
-    return new_chunk(replace(model, zoned={}), as_frame({model.members(name)[0]: grid}), ())
+    estimates = result.params[0]
+    if not np.isfinite(estimates).all() or any(width > 1 for _, width in model.spans):
+        return ""
+    if unit := unit_of(result, variable.name):  # the intercept is the value in 1970
+        place = model.plain_predictors.get(variable.name)
+        return "" if place is None else f"slope = {estimates[place + model.intercept]:.4g} {unit}"
+    names = [f" {variable.label if name == variable.name else name}" for name in model.predictors]
+    if model.intercept:
+        names.insert(0, "")
+    text = f"{result.batch.response} = {estimates[0]:.4g}{names[0]}"
+    for value, name in zip(estimates[1:], names[1:], strict=True):
+        text += f" {'-' if value < 0 else '+'} {abs(value):.4g}{name}"
+    return text if len(text) <= _LONGEST_EQUATION else ""

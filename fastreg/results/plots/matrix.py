@@ -5,20 +5,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastreg.results.plots.canvas import POINTS, cells_of, finished, finite, new_figure, plain, scatter
+from fastreg.results.plots.canvas import POINTS, AxesLike, Canvas, cells_of, finite, plain, scatter
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def scatter_matrix(columns: Mapping[str, np.ndarray], correlations: np.ndarray) -> "Figure":
+def scatter_matrix(columns: Mapping[str, np.ndarray], correlations: np.ndarray, ax: AxesLike) -> "Figure":
     """Points below the diagonal, histograms on it, and correlations above."""
     names, values = zip(*columns.items(), strict=True)
     count = len(columns)
     side = min(2.2 * count, 14)
-    figure, grid = new_figure(count, count, (side, side), sharex="col")
-    for row, column in np.ndindex(count, count):
-        axes = grid[row, column]
+    canvas = Canvas(ax, (side, side), count**2, count, sharex="col")
+    for (row, column), axes in zip(np.ndindex(count, count), canvas.panels, strict=True):
         if column > row:
             r = correlations[row, column]
             text, size = ("NA", 9) if np.isnan(r) else (f"r = {r:.2f}", 9 + 7 * abs(r))
@@ -36,4 +35,4 @@ def scatter_matrix(columns: Mapping[str, np.ndarray], correlations: np.ndarray) 
         axes.tick_params(labelsize=8, left=column < row, labelleft=column == 0 < row, bottom=column <= row)
         axes.set_xlabel(plain(names[column], 30) if row == count - 1 else "")
         axes.set_ylabel(plain(names[row], 30) if column == 0 else "")
-    return finished(figure)
+    return canvas.finished()

@@ -11,8 +11,18 @@ from fastreg.engine.states import States
 from fastreg.fitting.time_order import TimeOrder
 from fastreg.formula.chunk import Chunk
 from fastreg.results.breaks import find_breaks, times_in
-from fastreg.results.plots.canvas import GUIDE, LINE, POINTS, finished, need_one_fit, new_figure, plain
-from fastreg.results.plots.line import along_axis, grid_chunk, line_variable, show_dates, used_points
+from fastreg.results.plots.canvas import (
+    GUIDE,
+    LINE,
+    POINTS,
+    AxesLike,
+    Canvas,
+    listed,
+    need_one_fit,
+    plain,
+    show_dates,
+)
+from fastreg.results.plots.variable import Variable
 from fastreg.results.result import Result
 from fastreg.results.summary import title_of
 
@@ -24,7 +34,7 @@ _COLOURS = {"before": POINTS, "after": LINE}
 _MOST_POINTS = 4000  # of each regime
 
 
-def two_regimes(result: Result, trim: float) -> "Figure":
+def two_regimes(result: Result, trim: float, ax: AxesLike) -> "Figure":
     need_one_fit(result, "plot_break()")
     breaks = find_breaks(result, trim)
     row = int(breaks.rows[0])
@@ -32,15 +42,16 @@ def two_regimes(result: Result, trim: float) -> "Figure":
         raise ValueError("this fit has no break to plot: it has too few rows, or is flagged; see its status")
     regimes, places = _split(result, row)
     variable = None
-    with suppress(ValueError):  # other models get just the residuals
-        variable = line_variable(result)
-    figure, _ = new_figure(1, 2 if variable else 1, (11 if variable else 7.5, 4.5))
-    _residuals(figure.axes[0], result, regimes, places)
+    if ax is None or len(listed(ax)) > 1:
+        with suppress(ValueError):  # other models get just the residuals
+            variable = Variable.of(result)
+    count = 2 if variable else 1
+    canvas = Canvas(ax, (11 if variable else 7.5, 4.5), count, count)
+    _residuals(canvas.axes, result, regimes, places)
     if variable:
-        _lines(figure.axes[1], result, regimes, *variable)
-    figure.axes[0].legend(frameon=False, markerscale=2)
-    figure.suptitle(plain(f"{title_of(result)}: break at row {row:,}, p = {breaks.pvalues[0]:.2g}", 200))
-    return finished(figure)
+        _lines(canvas.panels[1], result, regimes, variable)
+    canvas.axes.legend(frameon=False, markerscale=2)
+    return canvas.finished(f"{title_of(result)}: break at row {row:,}, p = {breaks.pvalues[0]:.2g}")
 
 
 def _split(result: Result, row: int) -> tuple[list[list[Chunk]], list[np.ndarray]]:
@@ -80,25 +91,16 @@ def _residuals(axes: "Axes", result: Result, regimes: list[list[Chunk]], places:
     axes.set(xlabel=plain(label), ylabel="Residuals of the single fit")
 
 
-def _lines(
-    axes: "Axes",
-    result: Result,
-    regimes: list[list[Chunk]],
-    name: str,
-    place: int,
-    scale: float,
-    offset: float,
-) -> None:
+def _lines(axes: "Axes", result: Result, regimes: list[list[Chunk]], variable: Variable) -> None:
     for regime, chunks in zip(_COLOURS, regimes, strict=True):
         states, *others = (States.of(chunk.design, Grouping.whole(chunk.design.rows)) for chunk in chunks)
         for other in others:
             states.absorb(np.zeros(1, np.int64), other)
-        x, y, _ = np.concatenate([used_points(chunk, place) for chunk in chunks], axis=1)
-        x = x * scale + offset
-        grid = np.linspace(x.min(), x.max(), 200)
-        design = grid_chunk(result, name, grid).design
+        x, y, _ = variable.points(chunks)
+        grid = variable.grid(x)
+        design = variable.chunk_at(grid).design
         fitted = evaluate(design, None, states.solve(result.model.intercept), ["fitted"])[0]["fitted"][0]
-        x, grid = along_axis(axes, result, name, x, grid)
+        x, grid = variable.along(axes, x, grid)
         _scatter(axes, x, y, regime)
         axes.plot(grid, fitted, color=_COLOURS[regime])
-    axes.set(xlabel=plain(name), ylabel=plain(result.batch.response))
+    axes.set(xlabel=plain(variable.label), ylabel=plain(result.batch.response))

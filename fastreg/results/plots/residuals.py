@@ -9,12 +9,11 @@ from fastreg.results.plots.canvas import (
     GUIDE,
     LINE,
     POINTS,
+    AxesLike,
+    Canvas,
     cells_of,
-    finished,
     finite,
     need_one_fit,
-    new_figure,
-    plain,
     scatter,
 )
 from fastreg.results.result import Result
@@ -27,13 +26,14 @@ if TYPE_CHECKING:
 _STRETCHES = 30
 
 
-def panels(result: Result) -> "Figure":
+def panels(result: Result, ax: AxesLike) -> "Figure":
     need_one_fit(result, "plot()")
     columns = {name: values[0] for name, values in by_row.influence(result).values.items()}
     fitted, resid, standardised = columns["fitted"], columns["resid"], columns["std_resid"]
     if not np.isfinite(fitted).any():
         raise ValueError("this fit has no residuals to plot; see its status")
-    figure, ((first, second), (third, fourth)) = new_figure(2, 2, (10, 7.5))
+    canvas = Canvas(ax, (10, 7.5), 4, 2)
+    first, second, third, fourth = canvas.panels
     _panel(first, fitted, resid, np.abs(resid))
     first.axhline(0, color=GUIDE, linestyle=":", linewidth=1)
     first.set(title="Residuals vs Fitted", xlabel="Fitted values", ylabel="Residuals")
@@ -50,8 +50,7 @@ def panels(result: Result) -> "Figure":
         _cook_contours(fourth, result.solution.rank[0])
         fourth.set(title="Residuals vs Leverage", xlabel="Leverage", ylabel="Standardised residuals")
         fourth.ticklabel_format(axis="x", scilimits=(-3, 3))
-    figure.suptitle(plain(title_of(result)))
-    return finished(figure)
+    return canvas.finished(title_of(result))
 
 
 def _panel(axes: "Axes", x: np.ndarray, y: np.ndarray, interest: np.ndarray) -> None:
