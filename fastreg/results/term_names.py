@@ -54,6 +54,8 @@ class ByTerm(np.ndarray):
 
     def __getitem__(self, key: UserData) -> UserData:
         plain = np.asarray(self)
+        if type(key) is int:  # the commonest, kept quick
+            return plain[key]
         *others, last = key if isinstance(key, tuple) and key else (key,)
         is_list = isinstance(last, list) and any(isinstance(each, str) for each in last)
         if not (is_list or isinstance(last, str)):

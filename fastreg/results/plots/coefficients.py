@@ -123,9 +123,9 @@ def _ranked(ax: AxesLike, result: Result, values: np.ndarray, label: str, title:
         _band(axes, ranks, values[:, order], color=POINTS)
     ends = np.unique(np.concatenate([np.arange(len(order))[:3], np.arange(len(order))[-3:]]))
     axes.plot(ends + 1, values[0, order[ends]], "o", color=LINE, markersize=3)
-    for text, fits, corner in (
-        ("lowest", order[:3], (0.08, 0.03, "left", "bottom")),
-        ("highest", order[:-4:-1], (0.92, 0.97, "right", "top")),
+    for text, fits, corner in (  # a rising curve leaves these two corners free
+        ("lowest", order[:3], (0.97, 0.03, "right", "bottom")),
+        ("highest", order[:-4:-1], (0.03, 0.97, "left", "top")),
     ):
         names = "\n".join([f"{text}:", *_names(result, fits)])
         axes.text(
