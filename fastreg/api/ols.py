@@ -19,9 +19,10 @@ from fastreg.results.fit import Fit
 
 
 def ols(
-    y: UserData,
+    y: UserData = None,
     x: UserData = None,
     *,
+    formula: str | None = None,
     data: UserData = None,
     by: UserData = None,
     weights: UserData = None,
@@ -43,7 +44,7 @@ def ols(
 
     Parameters
     ----------
-    y
+    y, formula
         An R formula such as `"ref ~ raw + temp"`; or responses with rows along the first axis.
     x, data
         For a formula: a pandas, polars, Arrow or Dask frame, a dict of arrays, a path, a glob or `scan(...)`.
@@ -73,6 +74,8 @@ def ols(
         The axis of `y` that holds the rows; for xarray, it may be a dimension's name. A list names
         several, which the rows then run over together.
     """
+    if y is None or formula is not None:
+        y = first_argument(y, formula)
     if (
         by is cluster is on is na_values is maxlags is axis is subset is each is None
         and cov_type == CLASSICAL
@@ -102,6 +105,18 @@ def ols(
     return Fit(result)
 
 
+def first_argument(y: UserData, formula: str | None) -> UserData:
+    if formula is None:
+        if y is None:
+            raise TypeError('give a formula and data, as in ols("y ~ x", data), or two arrays')
+        return y
+    if y is not None:
+        raise TypeError("formula= stands for the first argument; with it, give the rows as data=")
+    if not isinstance(formula, str):
+        raise TypeError(f'formula must be text such as "y ~ x", not {type(formula).__name__}')
+    return formula
+
+
 def second_argument(x: UserData, data: UserData) -> UserData:
     if x is not None and data is not None:
         raise TypeError(
@@ -110,6 +125,6 @@ def second_argument(x: UserData, data: UserData) -> UserData:
     return data if x is None else x
 
 
-def sums(y: UserData, x: UserData = None, **options: Any) -> Sums:
+def sums(y: UserData = None, x: UserData = None, **options: Any) -> Sums:
     """The sums of squares and products of `ols(y, x, **options)`, in textbook notation."""
     return ols(y, x, **options).sums

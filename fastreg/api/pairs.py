@@ -14,11 +14,17 @@ from fastreg.na_values import NaValues, NaValuesLike
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from fastreg.results.plots.canvas import AxesLike
+
 _MOST_COLUMNS = 12
 
 
 def pairs(
-    data: UserData, columns: Sequence[str] | None = None, *, na_values: NaValuesLike = None
+    data: UserData,
+    columns: Sequence[str] | None = None,
+    *,
+    na_values: NaValuesLike = None,
+    ax: "AxesLike" = None,
 ) -> "Figure":
     """Plot each numeric column against each other, with histograms and correlations. Returns the figure."""
     from fastreg.results.plots.matrix import scatter_matrix
@@ -36,4 +42,4 @@ def pairs(
     frame = source.loaded().sample()
     values = {name: frame[name].block().floats() for name in names}
     trusted = {name: () for name in names if source.na_values.trusts(name)}
-    return scatter_matrix(values, np.asarray(cor(values, na_values=trusted)))
+    return scatter_matrix(values, np.asarray(cor(values, na_values=trusted)), ax)

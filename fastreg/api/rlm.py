@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from fastreg.api.ols import second_argument
+from fastreg.api.ols import first_argument, second_argument
 from fastreg.data.adapters import UserData
 from fastreg.data.layout import AxisLike
 from fastreg.fitting import passes, resistant
@@ -23,10 +23,11 @@ _STUCK = "in rlm, PERFECT and CONSTANT_Y describe most of the rows, as where a s
 
 
 def rlm(
-    y: UserData,
+    y: UserData = None,
     x: UserData = None,
     *,
     method: str = MM,
+    formula: str | None = None,
     data: UserData = None,
     by: UserData = None,
     weights: UserData = None,
@@ -57,7 +58,7 @@ def rlm(
     options = Options(
         by, weights, None, None, intercept, axis, time_unit, NaValues.of(na_values), subset, each
     )
-    model, source, responses = bind(y, second_argument(x, data), options)
+    model, source, responses = bind(first_argument(y, formula), second_argument(x, data), options)
     if model.effects:
         raise ValueError(
             "rlm cannot take fixed effects, as it cannot take out a level's mean before it knows the spikes; "

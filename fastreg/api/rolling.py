@@ -6,7 +6,7 @@ from types import EllipsisType
 import numpy as np
 
 from fastreg.api.forgetting import at_every_row
-from fastreg.api.ols import second_argument
+from fastreg.api.ols import first_argument, second_argument
 from fastreg.data.adapters import UserData
 from fastreg.data.column import Column
 from fastreg.data.cube import is_cube
@@ -36,11 +36,12 @@ Length = int | np.timedelta64 | None
 
 
 def rolling(
-    y: UserData,
+    y: UserData = None,
     x: UserData = None,
     *,
     window: int | DurationLike | None | EllipsisType = ...,
     halflife: HalflifeLike = None,
+    formula: str | None = None,
     data: UserData = None,
     on: UserData = None,
     by: UserData = None,
@@ -77,6 +78,7 @@ def rolling(
 
     The other parameters are those of `ols`.
     """
+    y = first_argument(y, formula)
     x = second_argument(x, data)
     kind = standard_errors.checked_kind(cov_type, maxlags, False)
     ageing = Halflife.of(halflife)

@@ -35,10 +35,13 @@ from fastreg.results.hypothesis import Test
 from fastreg.results.prediction import Interval
 from fastreg.results.result import Result
 from fastreg.results.tables import Table
+from fastreg.results.term_names import ByTerm
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
+
+    from fastreg.results.plots.canvas import AxesLike
 
 Floats = NDArray[np.float64]
 
@@ -113,25 +116,30 @@ class Fit:
 
     __iter__ = None  # Python would otherwise iterate by trying the labels 0, 1, 2, ...
 
+    def _by_term(self, flat: Floats) -> Floats:
+        named = self._shaped(flat).view(ByTerm)
+        named.model = self._result.model
+        return named
+
     @property
     def params(self) -> Floats:
-        """The coefficients; NaN where aliased."""
-        return self._shaped(self._result.params)
+        """The coefficients; NaN where aliased. This and the next three take names, as in `params["x"]`."""
+        return self._by_term(self._result.params)
 
     @property
     def bse(self) -> Floats:
         """Their standard errors, of the kind that `cov_type` names."""
-        return self._shaped(self._result.bse)
+        return self._by_term(self._result.bse)
 
     @property
     def tvalues(self) -> Floats:
         """Each coefficient over its standard error."""
-        return self._shaped(self._result.tvalues)
+        return self._by_term(self._result.tvalues)
 
     @property
     def pvalues(self) -> Floats:
         """Two-sided p-values from the t distribution."""
-        return self._shaped(self._result.pvalues)
+        return self._by_term(self._result.pvalues)
 
     @property
     def rsquared(self) -> Floats:
@@ -202,7 +210,7 @@ class Fit:
     @property
     def vif(self) -> Floats:
         """Variance inflation factors; NaN for the intercept."""
-        return self._shaped(self._result.meaningful(classical.vif(self._result.solution)))
+        return self._by_term(self._result.meaningful(classical.vif(self._result.solution)))
 
     @property
     def status(self) -> NDArray[np.int32]:
@@ -357,31 +365,41 @@ class Fit:
         """R's summary for one fit; for a batch, an overview with the flagged fits."""
         return summary.summary(self._result)
 
-    def plot(self) -> "Figure":
-        """R's four residual panels, for one fit."""
+    def plot(self, *, ax: "AxesLike" = None) -> "Figure":
+        """R's four residual panels, for one fit. In every plot, `ax` gives the axes of each panel."""
         from fastreg.results.plots import residuals
 
-        return residuals.panels(self._result)
+        return residuals.panels(self._result, ax)
 
-    def plot_line(self, alpha: float = 0.05) -> "Figure":
-        """The points, the fitted line and both bands, for one fit on one variable."""
+    def plot_line(
+        self, alpha: float = 0.05, *, identity: bool = False, equation: bool = True, ax: "AxesLike" = None
+    ) -> "Figure":
+        """The points, the fitted line and both bands, for a model of one variable. Each fit gets a panel.
+
+        `identity` adds the 1:1 line, and `equation` the coefficients, R² and number of rows.
+        """
         from fastreg.results.plots import line
 
-        return line.fitted_line(self._result, alpha)
+        return line.fitted_lines(self._result, alpha, identity, equation, ax)
 
-    def plot_break(self, trim: float = 0.15) -> "Figure":
+    def plot_break(self, trim: float = 0.15, *, ax: "AxesLike" = None) -> "Figure":
         """The residuals in time about one fit's `breakpoint`, and for one variable each regime's line."""
         from fastreg.results.plots import regimes
 
-        return regimes.two_regimes(self._result, trim)
+        return regimes.two_regimes(self._result, trim, ax)
 
     def plot_coef(
-        self, term: str | int | None = None, alpha: float = 0.05, *, group: object = None
+        self,
+        term: str | int | None = None,
+        alpha: float = 0.05,
+        *,
+        group: object = None,
+        ax: "AxesLike" = None,
     ) -> "Figure":
         """A coefficient across a batch: by group, over time (of one `group`, if given), or as a map."""
         from fastreg.results.plots import coefficients
 
-        return coefficients.across_batch(self._result, term, alpha, group)
+        return coefficients.across_batch(self._result, term, alpha, group, ax)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its rows, for `fastreg.load`."""

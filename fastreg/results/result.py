@@ -8,7 +8,6 @@ import numpy as np
 from fastreg.data.adapters import UserData
 from fastreg.data.frame import Frame
 from fastreg.engine.solution import Solution, frozen
-from fastreg.errors import unknown
 from fastreg.fitting.effects import Effects
 from fastreg.fitting.forgetting import Forgetting, refuse_rows
 from fastreg.fitting.passes import Rows, no_rows
@@ -18,9 +17,8 @@ from fastreg.inference import classical, covariance, distributions
 from fastreg.inference.covariance import Robust
 from fastreg.inference.wald import Restrictions, wald
 from fastreg.lazy import lazy
-from fastreg.results import baselines
+from fastreg.results import baselines, term_names
 from fastreg.results.batch import Batch
-from fastreg.results.spelling import bare
 from fastreg.results.status import Status
 
 BlockWork = Callable[
@@ -65,34 +63,10 @@ class Result:
         return self.solution if self.effects is None else self.effects.within.pooled
 
     def find_terms(self, name: str | int) -> list[int]:
-        """The coefficients that a position, a coefficient's name or a factor's name stands for."""
-        terms = self.model.terms
-        if isinstance(name, bool) or not isinstance(name, str | int | np.integer):
-            raise TypeError(f"a term is given by its name or its position, not as {name!r:.60}")
-        if not isinstance(name, str):
-            if not -len(terms) <= name < len(terms):
-                raise ValueError(f"there is no term {name}; the model has {len(terms)}")
-            return [int(name) % len(terms)]
-        if terms.count(name) > 1:
-            raise ValueError(f"several terms are named {name!r}; give the position of one")
-        known = {term: [place] for place, term in enumerate(terms)}
-        start = int(self.model.intercept)
-        for label, width in self.model.spans:
-            known.setdefault(label, list(range(start, start + width)))
-            start += width
-        matches = [name] if name in known else [term for term in known if bare(term) == bare(name)]
-        if len(matches) != 1:
-            raise ValueError(unknown("term", name, known))
-        return known[matches[0]]
+        return term_names.find_terms(self.model, name)
 
     def find_term(self, name: str | int) -> int:
-        places = self.find_terms(name)
-        if len(places) > 1:
-            raise ValueError(
-                f"{name!r} has {len(places)} coefficients; "
-                f"name one, such as {self.model.terms[places[0]]!r}, or use f_test"
-            )
-        return places[0]
+        return term_names.find_term(self.model, name)
 
     @lazy
     def rebased(self) -> baselines.Rebased:

@@ -47,11 +47,22 @@ def make_table(
 
         frame = pd.DataFrame({name: _for_pandas(values) for name, values in named.items()}, copy=False)
         return frame if index is None else frame.set_axis(index)
+    table = pa.table(named | {name: _with_nulls(named[name]) for name in columns})
     if library == POLARS:
         import polars as pl
 
-        return pl.from_arrow(pa.table(named))
-    return pa.table(named)
+        return pl.from_arrow(table)
+    return table
+
+
+def _with_nulls(values: "np.ndarray | pa.Array") -> "np.ndarray | pa.Array":
+    """To polars and Arrow a NaN is a value, which spoils a mean and is greater than any number."""
+    if not isinstance(values, np.ndarray) or values.dtype.kind != "f":
+        return values
+    import pyarrow as pa
+
+    missing = np.isnan(values)
+    return pa.array(values, mask=missing) if missing.any() else values
 
 
 def _for_pandas(values: "np.ndarray | pa.Array") -> "np.ndarray | pd.Series":
