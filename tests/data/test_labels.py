@@ -150,7 +150,7 @@ def test_a_stream_that_reads_once(data):
     close(fr.cor(Stream([*"ab"]))["a"], data[[*"ab"]].corr().a)
 
 
-@pytest.mark.parametrize("spell", [int, "s{}".format, lambda day: np.datetime64("2025-01-01") + day])
+@pytest.mark.parametrize("spell", [int, "s{}".format, lambda day: pd.Timestamp(2025, 1, day)])
 def test_many_labels_are_matched_as_few_are(spell, tiny_thresholds):
     def labels(*numbers):
         return Labels.of_values("g", [None if each is None else spell(each) for each in numbers])
