@@ -126,8 +126,11 @@ def test_text_stays_text_in_a_spreadsheet(data):
         (["fit", "y ~ a", "in.csv", "--robust", "--cov-type", "HC1"], "own standard errors"),
         (["fit", "y ~ a", "in.csv", "--robust", "--halflife", "9"], "does not go with --robust"),
         (["fit", "y ~ a", "in.csv", "--halflife", "3D"], "--on must"),
-        (["fit", "y ~ a", "in.csv", "--effects", "effects.csv"], "fixed effects"),
+        (["fit", "y ~ a", "in.csv", "--effects", "effects.csv"], "--effects is for a model with"),
         (["fit", "y ~ a", "in.csv", "--trim", "0.1"], "without --breaks"),
+        (["fit", "y ~ a", "in.csv", "--robust", "--on", "t"], "--robust does not go with --on"),
+        (["fit", "y ~ a", "in.csv", "--diagnose", "-", "--glance", "-"], "only one table"),
+        (["fit", "in.csv", "y ~ a"], "formula comes first"),
         (["show", "in.csv"], "not a file that fastreg saved"),
         (["predict", "in.csv", "in.csv"], "not a file that fastreg saved"),
     ],
@@ -209,6 +212,40 @@ def test_effects_and_breaks(data):
     assert (
         pd.read_parquet("breaks.parquet")[["row", "t"]].values.tolist() == want[["row", "t"]].values.tolist()
     )
+
+
+def test_agreement_and_diagnose(data):
+    assert main(["fit", "y ~ a", "in.csv", "--by", "g", "--agreement", "a.csv", "--diagnose", "d.csv"]) == 0
+    close(pd.read_csv("a.csv").bias, (data.y - data.a).groupby(data.g).mean())
+    close(pd.read_csv("d.csv").reset, fr.ols("y ~ a", data, by="g").diagnose().reset)
+
+
+@pytest.mark.parametrize("fraction", ["", ".250"])
+def test_times_have_decimals_only_where_they_need_them(data, fraction):
+    times = pd.date_range(f"2025-01-01 00:00:00{fraction}", periods=len(data), freq="h")
+    data.assign(t=times).to_csv("in.csv", index=False)
+    assert main(["fit", "y ~ a", "in.csv", "--on", "t", "--breaks", "breaks.csv"]) == 0
+    found = pd.read_csv("breaks.csv").iloc[0]
+    assert pd.Timestamp(found.t) == times[found.row] and ("." in found.t) == bool(fraction)
+
+
+def test_predictions_say_which_level_they_are_of(data):
+    assert main(["fit", "y ~ a | g + c + date(t)", "in.csv", "--save", "model"]) == 0
+    for name, read in (("out.csv", pd.read_csv), ("out.parquet", pd.read_parquet)):
+        assert main(["predict", "model", "in.csv", "--keep", "g", "--out", name]) == 0
+        table = read(name)
+        assert list(table) == ["g", "c", "fit"] and table.c.tolist() == data.c.tolist()
+        close(table.fit, fr.load("model").predict(data))
+
+
+def test_advice_names_the_options_of_the_command_line(capsys):
+    rows = np.arange(200.0)
+    pd.DataFrame({"x": rows, "y": np.sin(rows / 9)}).to_csv("wave.csv", index=False)
+    pd.DataFrame({"x": rows, "y": np.where(rows == 50, 5e4, np.sin(rows))}).to_csv("spike.csv", index=False)
+    for words in (["wave.csv"], ["wave.csv", "--on", "x"], ["spike.csv"]):
+        assert main(["fit", "y ~ x", *words]) == 0
+    shown = capsys.readouterr().out
+    assert all(advice in shown for advice in ("with --on.", "use --cov-type AR1", "--robust withstands"))
 
 
 def test_show_the_latest_windows_and_finite_rows(data, capsys):

@@ -146,7 +146,7 @@ def _number_or_text(text: str) -> float | str:
 
 def _add_model(options: argparse._ActionsContainer) -> None:
     add = options.add_argument
-    add("--by", action="append", metavar="COLUMN", help=f'{_BY}, which may be such as "month(time)"')
+    add("--by", action="append", metavar="COLUMN", help=f'{_BY}. "month(time)" is a key too')
     add("--weights", metavar="COLUMN", help="precision weights")
     add("--subset", metavar="CONDITION", help='the rows to fit, such as "flag == 0 & rh < 95"')
     add(
@@ -177,6 +177,7 @@ def _add_fit(fit: argparse.ArgumentParser) -> None:
     add("--maxlags", type=int, metavar="N", help="for HAC")
     add("--cluster", action="append", metavar="COLUMN", help="for clustered errors; repeat it for two keys")
     add = _add_results(fit).add_argument
+    add("--diagnose", metavar="PATH", help="write each fit's checks of its residuals, and its spikes")
     add("--breaks", metavar="PATH", help="write where each fit changed, with the test of it")
     add("--trim", type=float, metavar="SHARE", help="the least share of rows in a regime (default: 0.15)")
 
@@ -187,6 +188,7 @@ def _add_results(command: argparse.ArgumentParser) -> argparse._ActionsContainer
     add("--out", metavar="PATH", help=f"write the coefficients: {_FORMATS}, or - for CSV on standard output")
     add("--glance", metavar="PATH", help="write each fit's statistics and status, likewise")
     add("--effects", metavar="PATH", help="write the fixed effects, likewise")
+    add("--agreement", metavar="PATH", help='for "sensor ~ reference", write the bias, RMSE and Deming line')
     add("--alpha", type=float, help=_ALPHA)
     add("--adjust", choices=["bh", "holm", "bonferroni"], help="add p-values adjusted across the groups")
     add("--plot", metavar="PATH", help="draw the residual panels, or the estimates: .png, .pdf or .svg")

@@ -10,16 +10,21 @@ from typing import Any
 
 import fastreg as fr
 from fastreg.cli.arguments import given, scan_of
-from fastreg.cli.output import FIGURES, STDOUT, TABLES, can_plot, outputs, write_tables
+from fastreg.cli.output import FIGURES, STDOUT, TABLES, can_plot, outputs, write_table
+from fastreg.cli.wording import with_flags
 from fastreg.data.frame import ARROW
 
 _OF_MODEL = ("by", "weights", "subset", "each", "on", "time_unit")
 _OF_ERRORS = ("cov_type", "maxlags", "cluster")
 _OF_STREAM = (*_OF_MODEL, "halflife", "levels")
-_TABLES = ("out", "glance", "effects", "breaks")
+_TABLES = ("out", "glance", "effects", "agreement", "diagnose", "breaks")
 
 
 def fit(arguments: Namespace) -> None:
+    if "~" not in arguments.formula:
+        raise ValueError(
+            f'the formula comes first, in quotes, as in "y ~ x"; {arguments.formula!r:.60} has no ~'
+        )
     data = scan_of(arguments)
     with _results(arguments, data.paths) as places:
         text = _write_results(_fitted(arguments, data), arguments, places)
@@ -27,12 +32,18 @@ def fit(arguments: Namespace) -> None:
 
 
 def _fitted(arguments: Namespace, data: fr.Scan) -> fr.Fit:
+    if arguments.robust:
+        _refuse_beside(arguments, "robust", "agreement", "diagnose", "breaks", "on")
     if arguments.halflife is not None:
-        if others := given(arguments, "robust", "breaks", *_OF_ERRORS):
-            raise ValueError(f"--halflife does not go with --{next(iter(others)).replace('_', '-')}")
+        _refuse_beside(arguments, "halflife", "robust", "diagnose", "breaks", *_OF_ERRORS)
         return fr.Accumulator(arguments.formula, **given(arguments, *_OF_STREAM)).update(data).fit()
     options = given(arguments, *_OF_MODEL, *_OF_ERRORS, "method")
     return (fr.rlm if arguments.robust else fr.ols)(arguments.formula, data, **options)
+
+
+def _refuse_beside(arguments: Namespace, option: str, *others: str) -> None:
+    for other in given(arguments, *others):
+        raise ValueError(f"--{option} does not go with --{other.replace('_', '-')}")
 
 
 def show(arguments: Namespace) -> None:
@@ -66,7 +77,7 @@ def _write_results(fit: fr.Fit, arguments: Namespace, places: dict[str, Any]) ->
     if "save" in places:
         fit.save(places["save"])
     fit._result.batch = replace(fit._result.batch, library=ARROW)
-    text = "" if STDOUT in places.values() else f"{fit.summary()}\n"
+    text = "" if STDOUT in places.values() else f"{with_flags(fit.summary())}\n"
     if "plot" in places:
         has_rows = arguments.command == "fit" and arguments.halflife is None
         first_predictor = min(int(fit._result.model.intercept), len(fit.terms) - 1)
@@ -79,11 +90,13 @@ def _write_results(fit: fr.Fit, arguments: Namespace, places: dict[str, Any]) ->
         "out": lambda: fit.tidy(arguments.alpha, arguments.adjust),
         "glance": fit.glance,
         "effects": fit.effects,
+        "agreement": lambda: fit.agreement(alpha=arguments.alpha),
+        "diagnose": fit.diagnose,
         "breaks": lambda: fit.breakpoint(**given(arguments, "trim")),
     }
     tables = {name: make() for name, make in makers.items() if name in places}  # all, before any is printed
     for name, table in tables.items():
-        write_tables(places[name], [table])
+        write_table(places[name], table)
     return text
 
 

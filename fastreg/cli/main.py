@@ -1,31 +1,24 @@
 """The commands."""
 
 import os
-import re
 import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
 import fastreg as fr
-from fastreg.cli import fitting
+from fastreg.cli import fitting, wording
 from fastreg.cli.arguments import build_parser, given, scan_of
 from fastreg.cli.demo import run_demo
 from fastreg.cli.kept import Copy, typed_copies, with_types
 from fastreg.cli.output import FIGURES, TABLES, can_plot, outputs, write_tables
+from fastreg.data.calendar_parts import split_part
 from fastreg.inference.distributions import check_alpha
 from fastreg.results.formatting import grid, printable
 from fastreg.results.prediction import Predictor
 
-# Messages name options as Python spells them.
-_OPTION = re.compile(
-    r"\b(encoding|delimiter|decimal|thousands|na_values|date_format|dayfirst|header_line|unit_lines|skip_footer"
-    r"|skip_ragged|names|filename|sheet|by|on|weights|time_unit|cov_type|maxlags|cluster|columns"
-    r"|subset|each|halflife|levels|method)"
-    r"=(True|False|\[[^\]]*\]|'[^']*'|\"[^\"]*\"|\d+|\.\.\.)?"
-)
 # An option that only shapes some outputs needs one of them.
-_OF_RESULTS = {"alpha": ("out", "plot"), "adjust": ("out",), "term": ("plot",)}
+_OF_RESULTS = {"alpha": ("out", "plot", "agreement"), "adjust": ("out",), "term": ("plot",)}
 _NEEDS: dict[str, dict[str, tuple[str, ...]]] = {
     "fit": _OF_RESULTS | {"trim": ("breaks",), "method": ("robust",), "levels": ("halflife",)},
     "show": _OF_RESULTS,
@@ -33,18 +26,8 @@ _NEEDS: dict[str, dict[str, tuple[str, ...]]] = {
 }
 
 
-def _as_flag(option: re.Match[str]) -> str:
-    flag = option[1].replace("_", "-")
-    value = option[2] or ""
-    if value.startswith("["):
-        value = value[1:-1].replace(", ", "," if flag == "names" else f" --{flag} ") or "''"
-    return {"True": f"--{flag}", "False": f"--no-{flag}"}.get(value, f"--{flag} {value}".strip())
-
-
 def _say(message: object) -> None:
-    text = str(message).replace("fit(skip_nonfinite=True)", "show --skip-nonfinite")
-    text = re.sub(r"\b(levels|each)=\{['\"](.*?)['\"]: [^}]*\}", r"--\1 \2=A,B", text)
-    print(f"fastreg: {printable(_OPTION.sub(_as_flag, text), 2000)}", file=sys.stderr)
+    print(f"fastreg: {printable(wording.of_message(str(message)), 2000)}", file=sys.stderr)
 
 
 def _check_options(arguments: Namespace) -> None:
@@ -61,7 +44,9 @@ def _predict(arguments: Namespace) -> None:
     result = fitting.load_fit(arguments.model)._result
     data = scan_of(arguments)
     predictor = Predictor(result, arguments.interval, arguments.alpha, arguments.weights)
-    kept = arguments.keep or []
+    effects = result.model.effect_keys
+    # Without the columns of its effects, a row would not say which sensor it is of.
+    kept = [*(name for name in effects if not split_part(name)), *(arguments.keep or [])]
     with outputs([(arguments.out, TABLES)], [arguments.model, *data.paths]) as (out,):
         copies = dict.fromkeys(kept, Copy())
         if arguments.out.lower().endswith(".parquet"):
@@ -129,5 +114,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     for message in dict.fromkeys(str(each.message) for each in caught or ()):
         glance = "show --glance" if arguments.command == "update" else "--glance"
-        _say("warning: " + message.replace(".status or .glance()", glance).replace("; see fr.Status", ""))
+        _say("warning: " + message.replace(".status or .glance()", glance))
     return 0

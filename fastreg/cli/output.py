@@ -4,7 +4,7 @@ import json
 import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -34,6 +34,8 @@ def outputs(wanted: Sequence[tuple[str | None, Sequence[str]]], inputs: Iterable
     with ExitStack() as stack:
         places: list[Any] = []
         for path, suffixes in wanted:
+            if path == STDOUT and STDOUT in places:
+                raise ValueError("only one table can go to standard output; give the others a file")
             if path is None or (path == STDOUT and suffixes == TABLES):
                 places.append(path)
                 continue
@@ -46,6 +48,20 @@ def outputs(wanted: Sequence[tuple[str | None, Sequence[str]]], inputs: Iterable
             taken.add(Path(path).resolve())
             places.append(stack.enter_context(replacing(path)))
         yield places
+
+
+def write_table(place: Path | str, table: "pa.Table") -> None:
+    """In CSV and TSV, whole seconds get no decimals, with which a spreadsheet would not read a time."""
+    import pyarrow as pa
+
+    is_text = Path(place).suffix.lower() not in (".parquet", ".json")
+    for number, field in enumerate(table.schema):
+        if is_text and pa.types.is_timestamp(field.type):
+            with suppress(pa.ArrowInvalid):
+                table = table.set_column(
+                    number, field.name, table[number].cast(pa.timestamp("s", field.type.tz))
+                )
+    write_tables(place, [table])
 
 
 def write_tables(place: Path | str, tables: "Iterable[pa.Table]") -> None:

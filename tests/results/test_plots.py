@@ -134,11 +134,25 @@ def test_each_group_has_a_panel(right):
         fr.ols("y ~ x", simulated(210, 21), by="g").plot_line()
 
 
+def test_panels_of_several_files(tmp_path):
+    data = simulated().rename(columns={"x": "a_predictor_with_a_name_too_long_for_a_panel"})
+    for number in range(2):
+        data[60 * number :][:60].to_csv(tmp_path / f"{number}.csv", index=False)
+    fit = fr.ols(f"y ~ {data.columns[0]}", tmp_path, by="g")
+    for group, axes in enumerate(fit.plot_line().axes):
+        assert_allclose(axes.collections[0].get_offsets(), data[data.g == group].iloc[:, :2])
+        assert axes.texts[0].get_text().startswith("y = {:.4g} + {:.4g} x\n".format(*fit.params[group]))
+
+
 def test_each_sensor_of_a_wide_frame_has_a_panel():
     wide = simulated().assign(pm_a=lambda frame: frame.x, pm_b=lambda frame: frame.x**2)
     for axes, name in zip(fr.ols("y ~ pm_{s}", wide).plot_line().axes, ["pm_a", "pm_b"], strict=True):
         assert axes.get_xlabel() == name and name in axes.texts[0].get_text()
         assert_allclose(axes.collections[0].get_offsets(), wide[[name, "y"]])
+    assert [axes.get_ylabel() for axes in fr.ols("log(pm_{s}) ~ y", wide).plot_line().axes] == [
+        "log(pm_a)",
+        "log(pm_b)",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -214,6 +228,7 @@ def test_rolling_has_a_line_a_group_and_is_not_flattened_by_its_first_windows():
     figure = fit.plot_coef()
     assert [text.get_text().strip() for text in figure.legends[0].texts] == ["0", "1", "2"]
     assert np.abs(figure.axes[0].get_ylim()).max() < 5 < abs(fit.params[3, 1])
+    assert [text.get_text() for text in fit.plot_coef(group=[2, 0]).legends[0].texts] == [" 2", " 0"]
     assert_allclose(fit.plot_coef(group=1).axes[0].lines[0].get_ydata(), fit.params[data.g == 1, 1])
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 AxesLike: TypeAlias = "Axes | Sequence[Axes] | np.ndarray | None"
+
+_Corner = Literal["best", "lower left", "lower right"]
 
 POINTS, LINE, GUIDE = "#2b6a9b", "#c8372d", "#777777"
 _MOST_POINTS = 4000
@@ -55,13 +57,13 @@ class Canvas:
         self.axes = self.panels[0]
         self.figure: Figure = self.axes.figure.figure  # the second step leads out of a subfigure
 
-    def legend(self, axes: "Axes", columns: int) -> None:
-        """Of what one panel shows."""
+    def legend(self, axes: "Axes", columns: int, corner: _Corner = "best") -> None:
+        """Of what one panel shows: below a new figure, or else in that corner of the panel."""
         if self.is_own:
             entries = axes.get_legend_handles_labels()
             self.figure.legend(*entries, frameon=False, fontsize=9, loc="outside lower center", ncols=columns)
         else:
-            axes.legend(frameon=False, fontsize=8)
+            axes.legend(frameon=False, fontsize=8, loc=corner)
 
     def finished(self, title: str | None = None) -> "Figure":
         """Wrap long titles, and give the names that need it a font with their script."""
@@ -165,7 +167,10 @@ def show_dates(axes: "Axes") -> None:
     from matplotlib import dates
 
     axes.xaxis_date()
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    inches = axes.bbox.width / axes.figure.dpi
+    locator = dates.AutoDateLocator(minticks=2, maxticks=7) if inches < 4 else axes.xaxis.get_major_locator()
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
 
 
 def flagged(name: str, status: int) -> str:

@@ -1,6 +1,6 @@
 """One coefficient across a batch: by label, over time, or as a map."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -153,14 +153,15 @@ def _over_time(
     ax: AxesLike, batch: Batch, windows: Windows, values: np.ndarray, group: object, label: str, title: str
 ) -> "Figure":
     responses = batch.n_responses
-    groups = (
-        range(1 if windows.labels is None else len(windows.labels))
-        if group is None
-        else [windows.find_group(group)]
-    )
+    groups: Sequence[int] = range(1 if windows.labels is None else len(windows.labels))
+    if group is not None:
+        groups = [windows.find_group(each) for each in (group if isinstance(group, list) else [group])]
+    if not groups:
+        raise ValueError("there is no group to plot")
     if len(groups) * responses > _MOST_LINES:
         raise ValueError(
-            f"that would be {len(groups) * responses:,} lines; choose one with group=, or fit fewer responses"
+            f"that would be {len(groups) * responses:,} lines, and {_MOST_LINES} can be told apart; "
+            "list some groups in group=, or fit fewer responses"
         )
     canvas = Canvas(ax, (9, 4.5))
     axes = canvas.axes

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_PANELS = 20
-_LONGEST_EQUATION = 60  # characters
+_CHARACTERS_AN_INCH = 13  # of the equation
 
 
 class _Line(NamedTuple):
@@ -27,6 +28,10 @@ class _Line(NamedTuple):
     grid: np.ndarray
     mean: Interval
     single: Interval
+
+    @property
+    def falls(self) -> bool:
+        return self.mean.fit[0] > self.mean.fit[-1]
 
 
 def fitted_lines(result: Result, alpha: float, identity: bool, equation: bool, ax: AxesLike) -> "Figure":
@@ -38,6 +43,8 @@ def fitted_lines(result: Result, alpha: float, identity: bool, equation: bool, a
         )
     if result.effects:
         raise ValueError("with fixed effects each level has its own line; use plot() or plot_coef()")
+    if batch.leading.shape:  # so that files are read once, and not for each group
+        result = replace(result, rows=list(result.rows()).__iter__)
     variables = [Variable.of(part) for part in _single_fits(result)]
     if identity and unit_of(result, variables[0].name):
         raise ValueError(f"a 1:1 line compares two readings, and {variables[0].name!r} is a time")
@@ -52,7 +59,7 @@ def fitted_lines(result: Result, alpha: float, identity: bool, equation: bool, a
     if batch.shape:
         titles = list(map(flagged, batch.names(np.arange(batch.size)), result.status))
     for axes, variable, line, title in zip(canvas.panels, variables, lines, titles, strict=True):
-        axes.set(xlabel=plain(variable.label), ylabel=plain(variable.result.batch.response), title=title)
+        axes.set(xlabel=plain(variable.label), ylabel=plain(variable.response), title=title)
         if line is None:
             axes.set(xticks=[], yticks=[])
             continue
@@ -62,7 +69,8 @@ def fitted_lines(result: Result, alpha: float, identity: bool, equation: bool, a
             axes.axline((middle, middle), slope=1, color="black", linestyle=":", linewidth=1, label="1:1")
         if equation:
             _annotate(axes, variable, line)
-    canvas.legend(next(axes for axes in canvas.panels if axes.lines), 4)
+    first, line = next((axes, line) for axes, line in zip(canvas.panels, lines, strict=True) if line)
+    canvas.legend(first, 4, "lower left" if line.falls else "lower right")
     return canvas.finished(title_of(result) if batch.shape else None)
 
 
@@ -105,13 +113,13 @@ def _annotate(axes: "Axes", variable: Variable, line: _Line) -> None:
     counts = f"n = {result.nobs[0]:,}"
     if np.isfinite(rsquared):
         counts = f"R² = {rsquared:.3f}, {counts}"
-    falls = line.mean.fit[0] > line.mean.fit[-1]
+    room = int(_CHARACTERS_AN_INCH * axes.bbox.width / axes.figure.dpi)
     axes.text(
-        0.97 if falls else 0.03,
+        0.97 if line.falls else 0.03,
         0.97,
-        "\n".join(filter(None, [plain(_equation(variable)), counts])),
+        "\n".join(filter(None, [plain(_equation(variable, room)), counts])),
         transform=axes.transAxes,
-        ha="right" if falls else "left",
+        ha="right" if line.falls else "left",
         va="top",
         fontsize=9,
         bbox={"color": "white", "alpha": 0.7, "pad": 1},
@@ -119,8 +127,8 @@ def _annotate(axes: "Axes", variable: Variable, line: _Line) -> None:
     )
 
 
-def _equation(variable: Variable) -> str:
-    """Empty where it would say nothing to a reader, as for a spline."""
+def _equation(variable: Variable, room: int) -> str:
+    """Empty where it would say nothing to a reader, as for a spline, or has no room."""
     result = variable.result
     model = result.model
     estimates = result.params[0]
@@ -129,10 +137,17 @@ def _equation(variable: Variable) -> str:
     if unit := unit_of(result, variable.name):  # the intercept is the value in 1970
         place = model.plain_predictors.get(variable.name)
         return "" if place is None else f"slope = {estimates[place + model.intercept]:.4g} {unit}"
-    names = [f" {variable.label if name == variable.name else name}" for name in model.predictors]
-    if model.intercept:
+    text = _spelled_out(variable.response, list(map(variable.spelled, model.predictors)), estimates)
+    if len(text) > room and len(model.predictors) == 1:
+        text = _spelled_out("y", ["x"], estimates)
+    return text if len(text) <= room else ""
+
+
+def _spelled_out(response: str, predictors: list[str], estimates: np.ndarray) -> str:
+    names = [f" {name}" for name in predictors]
+    if len(estimates) > len(names):
         names.insert(0, "")
-    text = f"{result.batch.response} = {estimates[0]:.4g}{names[0]}"
+    text = f"{response} = {estimates[0]:.4g}{names[0]}"
     for value, name in zip(estimates[1:], names[1:], strict=True):
         text += f" {'-' if value < 0 else '+'} {abs(value):.4g}{name}"
-    return text if len(text) <= _LONGEST_EQUATION else ""
+    return text

@@ -51,7 +51,10 @@ def two_regimes(result: Result, trim: float, ax: AxesLike) -> "Figure":
     if variable:
         _lines(canvas.panels[1], result, regimes, variable)
     canvas.axes.legend(frameon=False, markerscale=2)
-    return canvas.finished(f"{title_of(result)}: break at row {row:,}, p = {breaks.pvalues[0]:.2g}")
+    finding = f"break at row {row:,}, p = {breaks.pvalues[0]:.2g}"
+    if not canvas.is_own:
+        canvas.axes.set_title(finding)
+    return canvas.finished(f"{title_of(result)}: {finding}")
 
 
 def _split(result: Result, row: int) -> tuple[list[list[Chunk]], list[np.ndarray]]:
@@ -103,4 +106,4 @@ def _lines(axes: "Axes", result: Result, regimes: list[list[Chunk]], variable: V
         x, grid = variable.along(axes, x, grid)
         _scatter(axes, x, y, regime)
         axes.plot(grid, fitted, color=_COLOURS[regime])
-    axes.set(xlabel=plain(variable.label), ylabel=plain(result.batch.response))
+    axes.set(xlabel=plain(variable.label), ylabel=plain(variable.response))

@@ -64,9 +64,17 @@ class Variable(NamedTuple):
 
     @property
     def label(self) -> str:
-        """With the column that a placeholder stands for."""
-        model = self.result.model
-        return model.members(self.name)[0] if model.each and self.name in model.own else self.name
+        return self.spelled(self.name)
+
+    @property
+    def response(self) -> str:
+        return self.spelled(self.result.batch.response)
+
+    def spelled(self, text: str) -> str:
+        """With the value that a placeholder stands for."""
+        for name, values in self.result.model.each.items():
+            text = text.replace(f"{{{name}}}", str(values[0]))
+        return text
 
     def points(self, chunks: Iterable[Chunk]) -> np.ndarray:
         """The used rows' variable, response and weight."""
