@@ -64,6 +64,7 @@ MOST_PENDING_VALUES = 1 << 13  # that an accumulator holds before it sums them
 
 # Fixed effects, and factors that are summed by level
 POOLED_STRATA_A_TASK = 2048
+MOST_STRATUM_VALUES = 1 << 25  # in one effect's states; past that, a smaller copy of the rows is used
 FEWEST_LINKS_A_TASK = 1 << 16
 LINKS_A_STRATUM_A_TASK = 64  # enough to repay a task's own totals for the strata
 QUICK_ITERATIONS = 20  # over the rows; after them, the links are merged into a sparse matrix

@@ -147,7 +147,7 @@ class Accumulator:
         if self._halflife:
             totals: Totals = aged_totals.gather(model, source, self._halflife, self._totals)
         else:
-            totals, _, _ = passes.gather(model, source, keep_finite=True)
+            totals, _, _ = passes.gather(model, source, is_final=False)
         if totals.undefined:  # before any change, in case warnings are errors
             warn_of_flags(np.zeros(0), totals.undefined)
         return Settled(model, Batch(Groups(), *responses, source.library), used), totals

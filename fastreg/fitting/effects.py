@@ -47,7 +47,7 @@ class Effects:
 
     @classmethod
     def of_rows(cls, chunk: Chunk, overall: States) -> tuple["Effects", Chunk]:
-        """Several effects, from all the rows. Also returns those with the effects taken out."""
+        """Any number of effects, from all the rows. Also returns those with the effects taken out."""
         crossings = [crossed(chunk.grouping, grouping) for _, grouping in chunk.effects]
         largest_first = sorted(range(len(crossings)), key=lambda effect: -len(crossings[effect].inner))
         bounds = itertools.accumulate((len(crossings[effect].inner) for effect in largest_first), initial=0)

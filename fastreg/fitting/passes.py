@@ -11,7 +11,7 @@ from fastreg.data.source import Source, changed
 from fastreg.engine.design import Pin
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.states import States
-from fastreg.fitting.strata import as_summed, groups_in
+from fastreg.fitting.strata import as_summed, groups_in, outgrow_rows
 from fastreg.fitting.totals import Totals, merged, side_by_side
 from fastreg.formula.chunk import Chunk, fitting_chunk
 from fastreg.formula.model import Model
@@ -46,11 +46,17 @@ def _with_numbers(labels: Labels, grouping: Grouping, text_keys: Collection[str]
     return labels, Grouping(grouping.rows, grouping.count, codes=grouping.recoded(moves.codes))
 
 
-def gather(model: Model, source: Source, keep_finite: bool = False) -> tuple[Totals, Rows, Rows]:
-    """The totals of all rows, and two ways to read them again: checked, and for use within the same call."""
+def gather(model: Model, source: Source, is_final: bool = True) -> tuple[Totals, Rows, Rows]:
+    """The totals of all rows, and two ways to read them again: checked, and for use within the same call.
+
+    Unless they are final, they will be merged with others, and keep their sums finite.
+    """
+    keep_finite = not is_final
     if source.in_memory:
         chunk = whole_chunk(model, source)
         summed = as_summed(model, chunk)
+        if model.effects and is_final and outgrow_rows(summed):
+            summed = chunk
         totals = Totals.of(model, summed, keep_finite)
         return totals, held_rows(chunk, totals.digests[0], summed.grouping), lambda: iter([chunk])
     strips = source.reduce(

@@ -4,19 +4,29 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fastreg import thresholds
 from fastreg.data.labels import Labels
 from fastreg.engine.crossing import crossed
 from fastreg.formula.chunk import Chunk
 from fastreg.formula.model import Model
 
 
-def is_summed_by_stratum(model: Model) -> bool:
-    return len(model.effects) == 1
+def are_strata(model: Model, summed: Labels | None) -> bool:
+    """Whether the states that have these labels are those of one effect's strata."""
+    return len(model.effects) == 1 and summed is not None and set(model.effects[0]) <= set(summed.names)
+
+
+def outgrow_rows(strata: Chunk) -> bool:
+    """With many terms and few rows to a level, a copy of the rows is far smaller than the strata's states."""
+    columns = strata.design.columns
+    return strata.grouping.count * columns**2 > max(
+        strata.design.rows * columns, thresholds.MOST_STRATUM_VALUES
+    )
 
 
 def as_summed(model: Model, chunk: Chunk) -> Chunk:
     """The chunk with the groups that get a state each."""
-    if not is_summed_by_stratum(model):
+    if len(model.effects) != 1:
         return chunk
     levels, grouping = chunk.effects[0]
     if chunk.labels is None:
@@ -32,7 +42,7 @@ def as_summed(model: Model, chunk: Chunk) -> Chunk:
 
 def groups_in(model: Model, summed: Labels | None) -> tuple[Labels | None, np.ndarray]:
     """From the ascending labels of the states, those of the groups, and the group of each state."""
-    if summed is None or not is_summed_by_stratum(model):
+    if summed is None or not are_strata(model, summed):
         return summed, np.arange(1 if summed is None else len(summed))
     if not model.by:
         return None, np.zeros(len(summed), np.int64)

@@ -75,7 +75,7 @@ def solved(
 ) -> tuple[Result, Rows]:
     """The result of the totals' usable states, with classical errors, and its rows as they were solved.
 
-    The batch gets its groups here. Several fixed effects need the `rows`, in one chunk.
+    The batch gets its groups here. Effects that were not summed by stratum need the `rows`, in one chunk.
     """
     labels, owners = strata.groups_in(model, totals.labels)
     batch = replace(batch, leading=Groups(labels))
@@ -84,7 +84,7 @@ def solved(
         solution = states.solve(model.intercept)
         return Result(model, batch, solution, totals.row_counter, filled=filled, ranges=ranges), rows
     count_rows = totals.row_counter
-    if strata.is_summed_by_stratum(model):
+    if strata.are_strata(model, totals.labels):
         assert totals.labels is not None
         effects = Effects.of_strata(model, totals.labels, states)
         groups = effects.within.states.n_groups

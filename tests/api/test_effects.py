@@ -235,6 +235,19 @@ def test_every_source_gives_the_same(effects, by, tmp_path):
         close(fit.effects()["estimate"], want.effects().estimate, 1e-8)
 
 
+def test_many_terms_and_levels_take_a_copy_of_the_rows_instead(monkeypatch):
+    data = panel(900).assign(pair=np.arange(900) // 6)
+    data = data.assign(a=data.a + 2.0**30 * data.pair)
+    options = {"by": "site", "weights": "w", "cov_type": "HC3"}
+    want = fr.ols("y + z ~ a + b + C(c) | pair", data, **options)
+    monkeypatch.setattr(thresholds, "MOST_STRATUM_VALUES", 0)
+    fit = fr.ols("y + z ~ a + b + C(c) | pair", data, **options)
+    assert fit._result.effects.within.means.leeway is not None
+    same(fit, want, 1e-10)
+    close(fit.augment().leverage, want.augment().leverage)
+    close(fit.effects().estimate, want.effects().estimate, 1e-9)
+
+
 def test_one_effect_streams_merges_and_resumes(tmp_path):
     data = panel(900)
     first, second = (fr.Accumulator("y + z ~ a + C(h) | c", by="g", levels={"h": range(4)}) for _ in range(2))

@@ -78,7 +78,7 @@ class StratumMeans:
 
     def empty_remainders(self, design: Design) -> np.ndarray:
         shape = len(self.values), design.rows, self.variables
-        limits.check_state(shape[0], self.variables, 8 * shape[0] * shape[1] * shape[2])
+        limits.check_held_rows("taking out fixed effects", design.rows, shape[0] * self.variables)
         return np.empty(shape)
 
     def subtract(

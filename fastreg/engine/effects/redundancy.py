@@ -64,7 +64,7 @@ class Redundancy:
         random = np.random.default_rng(0)
         values = 1000 * random.standard_normal((*links.weights.shape, 1))
         leeway = (values - self.normalised(values))[:, :, 0]
-        if len(links.spans) == 2:
+        if len(links.spans) <= 2:
             return levels, leeway
         further, change = self._further(solver, random)
         largest = np.zeros(links.n_fits)

@@ -54,6 +54,8 @@ class Solver:
     def solve(self, totals: np.ndarray, tolerance: float) -> np.ndarray:
         """The strata's estimates, from their totals of variables whose norm in each fit is about one."""
         means = np.multiply(totals, self._per_weight, out=aligned(totals.shape))
+        if not self._others:
+            return means
         left_over = totals[:, self.rest] - self._links.spread(means, self._largest, self._others, self.rest)
         estimates = self._completed(self._solve_rest(left_over, tolerance))
         estimates[:, self._first] += means[:, self._first]
