@@ -11,7 +11,12 @@ METHODS = {"pearson": "Pearson's product-moment correlation", "spearman": "Spear
 
 
 def checked_method(method: str) -> str:
-    if str(method).lower() not in METHODS:
+    if not isinstance(method, str):
+        raise TypeError(
+            f"method must be 'pearson' or 'spearman', not {type(method).__name__}; "
+            "cor takes one table, and cor_test(x, y) two columns"
+        )
+    if method.lower() not in METHODS:
         raise ValueError(unknown("method", method, METHODS))
     return method.lower()
 

@@ -64,6 +64,6 @@ def refuse_difference(own: Mapping[str, object], other: Mapping[str, object]) ->
     for name, value in own.items():
         if value != other[name]:
             raise ValueError(
-                f"these are different models: the {name} is {value!r:.150} in one "
+                f"these are different models: {name} is {value!r:.150} in one "
                 f"and {other[name]!r:.150} in the other"
             )

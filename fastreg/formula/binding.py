@@ -36,6 +36,8 @@ def bind(y: UserData, x: UserData, options: Options) -> tuple[Model, Source, Res
     if not isinstance(options.intercept, (int, np.bool_)):
         raise TypeError(f"intercept must be True or False, not {options.intercept!r:.60}")
     if not isinstance(y, str) or has_cells(y, x):
+        if isinstance(x, str) and "~" in x and not is_cube(y):
+            raise TypeError("the formula comes first, as in ols('y ~ x', data)")
         if options.each is not None:
             raise TypeError("each= is for a formula with a placeholder, such as 'y ~ {gene}'")
         return (bind_cube if isinstance(y, str) or is_cube(y) else bind_arrays)(y, x, options)

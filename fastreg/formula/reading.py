@@ -185,6 +185,8 @@ class _Reader:
         name = SPELLINGS.get(name, name)
         if name == "Q" and len(call.args) == 1 and (column := self._text(call.args[0])):  # patsy's backticks
             return Expression.of_column(column)
+        if name == "cbind":
+            raise FormulaError("for several responses, write a + b ~ x in place of cbind(a, b) ~ x")
         if name not in _ALLOWED:
             raise FormulaError(
                 f"a formula cannot call {written!r}; compute that as a column first, "

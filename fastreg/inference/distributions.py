@@ -4,9 +4,10 @@ import numpy as np
 
 from fastreg import thresholds
 from fastreg.engine.threads import run, slices
-from fastreg.errors import unknown
+from fastreg.errors import unknown, warn
 
 ALTERNATIVES = ("two-sided", "greater", "less")
+_LEAST_LEVEL = 0.8  # an alpha so large was meant as R's `level`
 
 
 def check_alpha(alpha: float) -> None:
@@ -58,6 +59,9 @@ def normal_critical(tail: float) -> float:
 
 def tail_of(alpha: float, alternative: str) -> float:
     check_alpha(alpha)
+    if alpha >= _LEAST_LEVEL:
+        given, meant = f"{100 * (1 - alpha):g}%", f"{100 * alpha:g}%"
+        warn(f"alpha is {alpha:g}, which gives {given} intervals; for {meant}, give {1 - alpha:g}")
     check_alternative(alternative)
     return alpha / 2 if alternative == "two-sided" else alpha
 

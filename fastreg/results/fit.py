@@ -233,6 +233,10 @@ class Fit:
             "and the textbook's SSR (regression sum of squares) is fit.sums.ssr"
         )
 
+    @property
+    def fit(self) -> NoReturn:
+        raise AttributeError("this is the fit already: unlike statsmodels' ols, fastreg's needs no .fit()")
+
     def conf_int(self, alpha: float = 0.05) -> Floats:
         """Confidence limits of the coefficients, with a last axis of lower and upper."""
         return self._shaped(np.stack(self._result.interval(alpha), axis=-1))
@@ -396,7 +400,7 @@ class Fit:
         group: object = None,
         ax: "AxesLike" = None,
     ) -> "Figure":
-        """A coefficient across a batch: by group, over time (of one `group`, if given), or as a map."""
+        """A coefficient across a batch: by group, over time (of a `group`, or a list), or as a map."""
         from fastreg.results.plots import coefficients
 
         return coefficients.across_batch(self._result, term, alpha, group, ax)

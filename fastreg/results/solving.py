@@ -9,6 +9,7 @@ import numpy as np
 from fastreg.data.frame import RESPONSES
 from fastreg.engine.effects.one_effect import sum_by_group
 from fastreg.engine.states import States
+from fastreg.errors import listing
 from fastreg.fitting import fill_values, strata
 from fastreg.fitting.effects import Effects
 from fastreg.fitting.fill_values import Mark
@@ -123,4 +124,12 @@ def warn_of(result: Result, undefined: int, causes: list[str], expected: np.ndar
         causes = [*causes, _NO_SE]
     if result.rebased and status.any():
         causes = [*causes, "coefficients that compare with a factor's baseline are NaN in fits that lack it"]
+    if not result.batch.shape and status.item() == Status.ALIASED:
+        lost = [
+            term for term, value in zip(result.model.terms, result.params[0], strict=True) if np.isnan(value)
+        ]
+        causes = [
+            *causes,
+            f"a term that is constant or follows from the others has no estimate: {listing(lost)}",
+        ]
     warn_of_flags(status, undefined, causes)

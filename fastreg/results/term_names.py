@@ -1,7 +1,7 @@
 """Finding coefficients by name, also in arrays such as `fit.params`."""
 
 from collections.abc import Iterator
-from typing import SupportsIndex
+from typing import NoReturn, SupportsIndex
 
 import numpy as np
 
@@ -28,6 +28,8 @@ def find_terms(model: Model, name: str | int) -> list[int]:
         known.setdefault(label, list(range(start, start + width)))
         start += width
     matches = [name] if name in known else [term for term in known if bare(term) == bare(name)]
+    if not matches and model.intercept and name in ("const", "(Intercept)"):  # statsmodels' and R's
+        raise ValueError(f"unknown term {name!r}; did you mean 'Intercept'?")
     if len(matches) != 1:
         raise ValueError(unknown("term", name, known))
     return known[matches[0]]
@@ -71,6 +73,11 @@ class ByTerm(np.ndarray):
         except ValueError as error:
             raise KeyError(*error.args) from None
         return plain[..., places][tuple(others)]
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"this NumPy array has no {name!r}; index it by a term's name, or see fit.terms and fit.tidy()"
+        )
 
     def __iter__(self) -> Iterator:
         return iter(np.asarray(self))

@@ -39,3 +39,27 @@ def test_tables_have_nulls_for_what_is_missing(library):
         assert sum(numbers.null_count().row(0)) and not any(column.is_nan().any() for column in numbers)
     assert pl.DataFrame(fit.glance()).filter(pl.col("rsquared") > -1)["g"].to_list() == [0, 2]
     assert_array_equal(np.asarray(fit.coef()["x"]), fit.params[:, 1])
+
+
+@pytest.mark.parametrize(
+    ("mistake", "advice"),
+    [
+        (lambda data: fr.ols("y ~ x", data).fit(), "needs no .fit"),
+        (lambda data: fr.ols(data, "y ~ x"), "formula comes first"),
+        (lambda data: fr.ols("cbind(y, g) ~ x", data), "for several responses"),
+        (lambda data: fr.cor(data["x"], data["y"]), "cor_test"),
+    ],
+)
+def test_habits_from_elsewhere_get_advice(mistake, advice):
+    with pytest.raises((AttributeError, TypeError, ValueError), match=advice):
+        mistake(simulated())
+
+
+def test_a_level_given_as_alpha_warns():
+    with pytest.warns(fr.FitWarning, match="gives 5% intervals; for 95%, give 0.05"):
+        fr.ols("y ~ x", simulated()).conf_int(0.95)
+
+
+def test_the_warning_names_an_aliased_term():
+    with pytest.warns(fr.FitWarning, match="no estimate: 'const'$"):
+        fr.ols("y ~ const + x", simulated() | {"const": np.ones(60)})

@@ -33,7 +33,9 @@ def test_names_pick_along_the_last_axis(member, by):
 def test_mistakes():
     params = fr.ols("y ~ a + b", simulated(), by="g").params
     with pytest.raises(KeyError, match="'Intercept'"):
-        params["intercept"]
+        params["const"]
+    with pytest.raises(AttributeError, match="fit.terms"):
+        _ = params.index
     with pytest.raises(IndexError, match="pick first"):
         params.T["a"]
 
