@@ -30,6 +30,7 @@ FEWEST_PARTITIONED_ROWS = 4096  # fewer are in the cache, so following an order 
 GROUPS_IN_CACHE = 1 << 15
 ROWS_IN_CACHE = 1 << 16
 ROWS_A_GROUP_IN_CACHE = 48  # enough to repay loading the group's state
+GROUPS_A_TASK = 640  # of a partitioned chunk
 MOST_ROWS_A_PARTITION_TASK = 1 << 23
 ROWS_A_PARTITION = 1 << 22  # with more groups than the cache holds; this bounds the copy
 ROWS_A_GROUP_A_PARTITION = 32
@@ -50,6 +51,7 @@ FIRST_HASHED_LABELS = 1 << 12  # a power of two; the table grows from there
 SOLVE_WORK_A_TASK = 1 << 16  # in cubed columns for each lane
 SOLVED_ALONE_ABOVE_COLUMNS = 256  # a set of such fits in lanes would not fit the cache
 SUBSET_PRODUCTS_A_TASK = 1 << 19  # for each lane
+FEWEST_FITS_IN_RUNS = 2048  # that share a head; fewer do not repay compiling a solver for them
 PROBABILITIES_A_TASK = 8192
 
 # The one-call route. Within these the general route makes one task, so both give the same bits.
@@ -61,22 +63,24 @@ MOST_FEW_ROWS = 16  # in an update or a prediction that is handled as Python num
 MOST_PENDING_VALUES = 1 << 13  # that an accumulator holds before it sums them
 
 # Fixed effects, and factors that are summed by level
-POOLED_CELLS_A_TASK = 2048
+POOLED_STRATA_A_TASK = 2048
+MOST_STRATUM_VALUES = 1 << 25  # in one effect's states; past that, a smaller copy of the rows is used
 FEWEST_LINKS_A_TASK = 1 << 16
-LINKS_A_CELL_A_TASK = 64  # enough to repay a task's own totals for the cells
+LINKS_A_STRATUM_A_TASK = 64  # enough to repay a task's own totals for the strata
 QUICK_ITERATIONS = 20  # over the rows; after them, the links are merged into a sparse matrix
 MOST_ITERATIONS = 20_000
 MOST_LINKED_PAIRS = 1 << 25  # that are formed to eliminate the largest effect
-MOST_BAND_PRODUCTS = 1 << 35  # to factor what that leaves
+MOST_BAND_PRODUCTS = 1 << 33  # to factor what that leaves
 MOST_BAND_VALUES = 1 << 26
 PRODUCTS_A_STEP_BY_LEVEL = 100  # what summing by level costs, against indicator columns
-CELL_VALUES_A_PASS = 1 << 24  # in the states of the factors' combinations
+STRATUM_VALUES_A_PASS = 1 << 24  # in the states of the factors' combinations
 
 # Windows
 MOST_SCANNED_COLUMNS = 10  # wider windows, or those further apart, are quicker from their shared cores
 MOST_SCANNED_STEP = 4
 SCANNED_SUMS_A_TASK = 1 << 17  # in squared columns
 ROWS_BETWEEN_TOP_CORES = 32
+TOP_CORE_VALUES = 1 << 22  # of all the responses that are taken together
 WINDOW_WORK_A_TASK = 1 << 20  # in cubed columns
 
 # Scans along series, with a fit after every row. Work is in rows times cubed columns, with two more of those.
@@ -110,6 +114,7 @@ WIDE_FRAME = 16  # columns; from so many on, a frame's are read as blocks
 MOST_STACKED_ROWS = (
     8192  # shorter columns of a wide frame are copied side by side, which spares work for each
 )
+MANY_LABELS = 1024  # from so many on, Arrow matches them, and not a Python dict
 KEY_SAMPLE = 1 << 17
 ROWS_FOR_THREADS = 1 << 15  # to convert columns side by side
 VALUES_A_PIECE = 1 << 16  # of a computed term, so that its steps stay in cache

@@ -9,7 +9,7 @@ from fastreg import limits, thresholds
 from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Segments, fits_of
-from fastreg.engine.threads import run, scratch, slices
+from fastreg.engine.threads import run, run_apart, scratch, slices
 from fastreg.kernels.sums.extremes import any_listed_extreme, extremes_workspace
 from fastreg.kernels.sums.segments import add_segments, segments_workspace
 from fastreg.kernels.sums.state import merge_states, merge_workspace, state_size
@@ -47,6 +47,11 @@ def accumulate_segments(
 ) -> Accumulated:
     responses = design.n_responses
     limit = rows_a_task(design)
+    count = len(segments.starts)
+    work = np.add.reduce(segments.ends - segments.starts) + (count - 1) * thresholds.SEGMENT_COST_IN_ROWS
+    if work <= limit and 0 < responses <= thresholds.FEWEST_RESPONSES_A_TASK:  # one task needs no plan
+        states = empty_states(count * responses, design.columns)
+        return Accumulated(states, *add_rows(design, slice(0, responses), segments, states))
     pieces, owners = cut_segments(segments, limit)
     states = empty_states(len(pieces.starts) * responses, design.columns)
 
@@ -57,10 +62,12 @@ def accumulate_segments(
         )
 
     parts = batches(pieces.ends - pieces.starts, limit)
-    seen = combined(run(add, [(chosen, part) for part in parts for chosen in response_ranges(responses)]))
+    seen = combined(
+        run_apart(add, [(chosen, part) for part in parts for chosen in response_ranges(responses)])
+    )
     if not len(owners):
         return Accumulated(states, *seen)
-    fits = len(segments.starts) * responses
+    fits = count * responses
     merge(states, fits_of(owners, responses), states, np.arange(fits, len(states)), design.columns)
     return after_merging(states[:fits].copy(), seen, design.columns)
 

@@ -1,9 +1,11 @@
 """Summing factors by level, so that a row costs the same however many levels they have.
 
-Within a cell, where each factor has one level, an indicator is the ones or nothing, and an indicator with a
-multiplier is that number or nothing. So the cells' states need only the numbers, and they add up to the rest.
+Within a stratum, where each factor has one level, an indicator is the ones or nothing, and an indicator with
+a multiplier is that number or nothing. So the strata's states need only the numbers, and they add up to the
+rest.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -13,10 +15,10 @@ import numpy as np
 from fastreg import thresholds
 from fastreg.engine.accumulate import Accumulated, after_merging, batches, combined, empty_states, merge
 from fastreg.engine.crossing import crossed
-from fastreg.engine.design import Block, Design, Predictor
+from fastreg.engine.design import Block, Design, Predictor, width_of
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.threads import run, scratch, slices
-from fastreg.kernels.sums.by_level import spread_cells, spreading_workspace
+from fastreg.kernels.sums.by_level import spread_strata, spreading_workspace
 from fastreg.kernels.sums.state import COUNT, HIGH, LOW, state_size
 
 if TYPE_CHECKING:
@@ -29,12 +31,12 @@ def _indicators(design: Design) -> list[Block]:
     return [each for each in design.predictors if isinstance(each, Block) and each.levels is not None]
 
 
-def _most_cells(design: Design, grouping: Grouping) -> int:
+def _most_strata(design: Design, grouping: Grouping) -> int:
     levels = {id(block.values): block.width + 1 for block in _indicators(design)}
     return min(design.rows, grouping.count * math.prod(levels.values()))
 
 
-def _cell_columns(design: Design) -> int:
+def _stratum_columns(design: Design) -> int:
     """At most."""
     return design.columns - sum(block.width - (block.multiplier is not None) for block in _indicators(design))
 
@@ -48,9 +50,9 @@ def repays_levels(design: Design, grouping: Grouping) -> bool:
     responses = design.n_responses
     heads = responses if design.own else 1
     dense = design.rows * columns * ((columns / 2 + 8) * heads + responses)
-    narrow = _cell_columns(design)
+    narrow = _stratum_columns(design)
     steps = 10_000 + design.rows * (len(indicators) / 2 + responses * narrow / 8)
-    steps += responses * _most_cells(design, grouping) * (narrow + len(indicators)) ** 2 / 6
+    steps += responses * _most_strata(design, grouping) * (narrow + len(indicators)) ** 2 / 6
     steps += responses * grouping.count * columns**2 / 16
     return steps * thresholds.PRODUCTS_A_STEP_BY_LEVEL < dense and _has_each_row_once(grouping)
 
@@ -64,15 +66,17 @@ def _has_each_row_once(grouping: Grouping) -> bool:
     return is_whole and len(order) in (0, grouping.rows)
 
 
-def sum_by_level(design: Design, grouping: Grouping, sum_cells: _Sum) -> Accumulated:
-    most = max(thresholds.CELL_VALUES_A_PASS // (state_size(_cell_columns(design)) * design.n_responses), 1)
-    if _most_cells(design, grouping) <= most:
-        return _summed(design, grouping, sum_cells)
+def sum_by_level(design: Design, grouping: Grouping, sum_strata: _Sum) -> Accumulated:
+    most = max(
+        thresholds.STRATUM_VALUES_A_PASS // (state_size(_stratum_columns(design)) * design.n_responses), 1
+    )
+    if _most_strata(design, grouping) <= most:
+        return _summed(design, grouping, sum_strata)
     first, *others = slices(design.rows, most)
 
     def of_rows(rows: slice) -> Accumulated:
         some = Grouping(rows.stop - rows.start, grouping.count, codes=grouping.codes[rows])
-        return _summed(design.take(rows), some, sum_cells)
+        return _summed(design.take(rows), some, sum_strata)
 
     states, digest, may_hold_fill = of_rows(first)
     seen = [(digest, may_hold_fill)]
@@ -92,8 +96,8 @@ def _levels_of(codes: np.ndarray) -> Grouping:
     return Grouping(len(codes), int(missing) + 1, codes=levels)
 
 
-def _cells_of(design: Design, grouping: Grouping) -> tuple[Grouping, np.ndarray, dict[int, np.ndarray]]:
-    """The cells, the group of each or -1 if it lacks a level, and its level of each array of codes."""
+def _strata_of(design: Design, grouping: Grouping) -> tuple[Grouping, np.ndarray, dict[int, np.ndarray]]:
+    """The strata, the group of each or -1 if it lacks a level, and its level of each array of codes."""
     groups = np.arange(grouping.count)
     levels: dict[int, np.ndarray] = {}
     for key, codes in {id(block.values): block.values for block in _indicators(design)}.items():
@@ -104,53 +108,63 @@ def _cells_of(design: Design, grouping: Grouping) -> tuple[Grouping, np.ndarray,
     return grouping, groups, levels
 
 
-def _summed(design: Design, grouping: Grouping, sum_cells: _Sum) -> Accumulated:
-    cells, groups, levels = _cells_of(design, grouping)
+def _numbers_of(design: Design) -> tuple[list[Predictor], dict[int, int]]:
+    """The predictors that the strata are summed over, and the column that each multiplier has among them."""
     numbers: list[Predictor] = [each for each in design.predictors if each.levels is None]
-    first_multiplier = 1 + sum(each.width for each in numbers)
-    multipliers = {id(each.multiplier): each.multiplier for each in _indicators(design)}
-    multipliers.pop(id(None), None)
-    numbers += [Block(values) for values in multipliers.values() if values is not None]
-    summed = sum_cells(Design(design.rows, numbers, design.responses, design.weights), cells)
+    places: dict[int, int] = {}
+    for block in _indicators(design):
+        if block.multiplier is not None and id(block.multiplier) not in places:
+            places[id(block.multiplier)] = 1 + width_of(numbers)
+            numbers.append(Block(block.multiplier))
+    return numbers, places
 
-    # For each column of the design, that of the cells which it is made from; 0 for a bare indicator.
+
+def _routes(
+    design: Design, levels: dict[int, np.ndarray], multipliers: dict[int, int], response: int, strata: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The `sources` and `targets` of `spread_strata`, and the source of each of the design's columns."""
     origins = [0]
     sources = [0]
-    targets = [np.zeros(cells.count, np.int64)]
-    numeric = iter([*range(1, first_multiplier), summed.columns - 1])
-    for each in (*design.predictors, None):
+    targets = [np.zeros(strata, np.int64)]
+    numeric = itertools.count(1)
+    for each in design.predictors:
+        columns = len(origins) + np.arange(each.width)
         if isinstance(each, Block) and each.levels is not None:
             level = levels[id(each.values)]
             column_of = np.full(max(level.max(), *each.levels) + 1, -1)
-            column_of[list(each.levels)] = len(origins) + np.arange(each.width)
+            column_of[list(each.levels)] = columns
             targets.append(column_of[level])
-            has_multiplier = each.multiplier is not None
-            sources.append(
-                first_multiplier + list(multipliers).index(id(each.multiplier)) if has_multiplier else 0
-            )
+            sources.append(multipliers.get(id(each.multiplier), 0))  # a bare indicator is the ones
             origins += sources[-1:] * each.width
-            continue
-        for _ in range(1 if each is None else each.width):
-            targets.append(np.full(cells.count, len(origins)))
-            sources.append(next(numeric))
-            origins.append(sources[-1])
+        else:
+            targets += [np.full(strata, column) for column in columns]
+            sources += itertools.islice(numeric, each.width)
+            origins += sources[len(sources) - each.width :]
+    targets.append(np.full(strata, len(origins)))
+    return np.array([*sources, response]), np.stack(targets, axis=1), np.array([*origins, response])
 
+
+def _summed(design: Design, grouping: Grouping, sum_strata: _Sum) -> Accumulated:
+    strata, groups, levels = _strata_of(design, grouping)
+    numbers, multipliers = _numbers_of(design)
+    summed = sum_strata(Design(design.rows, numbers, design.responses, design.weights), strata)
+    sources, targets, origins = _routes(design, levels, multipliers, summed.columns - 1, strata.count)
     values = summed.values
     responses = design.n_responses
     rows = np.flatnonzero((values[:, COUNT] > 0) & np.repeat(groups >= 0, responses))
     fits = groups[rows // responses] * responses + rows % responses
     ranges = _ranges_of(values, rows, fits, grouping.count * responses, summed.columns)
-    ranges[:, first_multiplier:-1] = _with_zero(ranges[:, first_multiplier:-1])
-    states = _with_ranges(ranges, np.array(origins))
-    inputs = ranges, np.array(sources), np.stack(targets, axis=1)
+    multiplied = list(multipliers.values())
+    ranges[:, multiplied] = _with_zero(ranges[:, multiplied])
+    states = _with_ranges(ranges, origins)
     bounds = np.searchsorted(fits // responses, np.arange(grouping.count + 1))
 
     def spread(part: slice) -> None:
         own = slice(bounds[part.start], bounds[part.stop])
         memory = scratch(spreading_workspace.size(summed.columns))
-        spread_cells(values, rows[own], fits[own], *inputs, states, memory)
+        spread_strata(values, rows[own], fits[own], ranges, sources, targets, states, memory)
 
-    run(spread, batches(np.diff(bounds), thresholds.POOLED_CELLS_A_TASK))
+    run(spread, batches(np.diff(bounds), thresholds.POOLED_STRATA_A_TASK))
     states[states[:, COUNT] == 0] = 0.0
     return after_merging(states, (summed.digest, summed.may_hold_fill), design.columns)
 
@@ -158,7 +172,7 @@ def _summed(design: Design, grouping: Grouping, sum_cells: _Sum) -> Accumulated:
 def _ranges_of(
     values: np.ndarray, rows: np.ndarray, fits: np.ndarray, n_fits: int, columns: int
 ) -> np.ndarray:
-    """Over some rows of the cells' states, shaped (fit, column, 2)."""
+    """Over some rows of the strata's states, shaped (fit, column, 2)."""
     ranges = np.empty((n_fits, columns, 2))
     for column in range(columns):
         for end, extreme, start in ((LOW, np.minimum, np.inf), (HIGH, np.maximum, -np.inf)):

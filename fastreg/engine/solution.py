@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg import thresholds
 from fastreg.engine.grouping import fits_of
-from fastreg.engine.threads import run, scratch, slices
+from fastreg.engine.threads import run_apart, scratch, slices
 from fastreg.kernels.jit import Entry
 from fastreg.kernels.simd import LANES
 from fastreg.kernels.solve.centred_sums import CROSS, MEAN, NORM, find_centred_sums
@@ -24,6 +24,7 @@ from fastreg.kernels.solve.estimates import (
 )
 from fastreg.kernels.solve.factor import ALIASED, CONSTANT_Y, EMPTY, NO_DF, NONFINITE, PERFECT
 from fastreg.kernels.solve.geometry import BASIS, EFFECT, GROWTH, ORIGIN, SLACK, find_geometry
+from fastreg.kernels.solve.shared_head import shared_workspace, solve_shared
 from fastreg.lazy import lazy
 
 if TYPE_CHECKING:
@@ -226,14 +227,21 @@ class Solution:
         return frozen(2 * self.geometry[:, SLACK, -1])
 
     @property
-    def raw_effects(self) -> np.ndarray:
+    def raw_projections(self) -> np.ndarray:
         """The response's coordinates. Their squares are the sequential sums of squares."""
         return self.geometry[:, EFFECT, :-1]
 
     @property
-    def effects(self) -> np.ndarray:
-        """As `raw_effects`, with zero for those of an exact fit that are rounding."""
-        return frozen(np.where(np.abs(self.raw_effects) < self.noise_floor[:, None], 0.0, self.raw_effects))
+    def projections(self) -> np.ndarray:
+        """As `raw_projections`, with zero for those of an exact fit that are rounding."""
+        return frozen(
+            np.where(np.abs(self.raw_projections) < self.noise_floor[:, None], 0.0, self.raw_projections)
+        )
+
+    @property
+    def explained_norm(self) -> np.ndarray:
+        """The root of the sum of squares that the predictors explain."""
+        return np.hypot.reduce(self.projections[:, 1:], axis=1, initial=0.0)
 
     @property
     def residual_norm(self) -> np.ndarray:
@@ -242,7 +250,7 @@ class Solution:
     @property
     @np.errstate(all="ignore")
     def loadings(self) -> np.ndarray:
-        """Shaped (fit, coordinate, term), such that the coefficients are `effects @ loadings`."""
+        """Shaped (fit, coordinate, term), such that the coefficients are `projections @ loadings`."""
         matrix = np.where(self.estimable[:, :, None], self._basis_about_zero(), 0.0)
         matrix[:, :, 1:] *= self.units[: self.n_predictors]
         return frozen(matrix[:, :, 1 - self.intercept :])
@@ -328,8 +336,11 @@ def _solve(kernel: Entry, states: "States", intercept: bool, width: int) -> tupl
     together = LANES * (thresholds.SOLVE_WORK_A_TASK // (columns + 2) ** 3 or 1)
     if len(stored[1]) and 4 * len(stored[0]) <= fits:  # a task factors a shared head once
         together *= 2 * columns
+        is_plain = kernel is solve_states and intercept and traits.shape[:2] == (1, columns)
+        if is_plain and fits >= thresholds.FEWEST_FITS_IN_RUNS:
+            kernel, vectors = solve_shared, shared_workspace.size(columns, width)
     elif columns > thresholds.SOLVED_ALONE_ABOVE_COLUMNS:
         together = 1
     if fits <= together:
         return out, solve(slice(0, fits))
-    return out, sum(run(solve, slices(fits, together)))
+    return out, sum(run_apart(solve, slices(fits, together)))

@@ -9,7 +9,8 @@ import numpy as np
 from fastreg.data.frame import RESPONSES
 from fastreg.engine.effects.one_effect import sum_by_group
 from fastreg.engine.states import States
-from fastreg.fitting import cells, fill_values
+from fastreg.errors import listing
+from fastreg.fitting import fill_values, strata
 from fastreg.fitting.effects import Effects
 from fastreg.fitting.fill_values import Mark
 from fastreg.fitting.passes import Rows, no_rows
@@ -75,18 +76,18 @@ def solved(
 ) -> tuple[Result, Rows]:
     """The result of the totals' usable states, with classical errors, and its rows as they were solved.
 
-    The batch gets its groups here. Several fixed effects need the `rows`, in one chunk.
+    The batch gets its groups here. Effects that were not summed by stratum need the `rows`, in one chunk.
     """
-    labels, owners = cells.groups_in(model, totals.labels)
+    labels, owners = strata.groups_in(model, totals.labels)
     batch = replace(batch, leading=Groups(labels))
     ranges = ranges_of_readings(totals)
     if not model.effects:
         solution = states.solve(model.intercept)
         return Result(model, batch, solution, totals.row_counter, filled=filled, ranges=ranges), rows
     count_rows = totals.row_counter
-    if cells.is_summed_by_cell(model):
+    if strata.are_strata(model, totals.labels):
         assert totals.labels is not None
-        effects = Effects.of_cells(model, totals.labels, states)
+        effects = Effects.of_strata(model, totals.labels, states)
         groups = effects.within.states.n_groups
         count_rows = partial(_sum_by_owner, count_rows, owners, groups)
         if filled is not None:
@@ -101,8 +102,8 @@ def solved(
     return result, within_rows
 
 
-def _sum_by_owner(by_cell: Callable[[], np.ndarray], owners: np.ndarray, groups: int) -> np.ndarray:
-    return sum_by_group(by_cell(), np.searchsorted(owners, np.arange(groups + 1)))
+def _sum_by_owner(by_stratum: Callable[[], np.ndarray], owners: np.ndarray, groups: int) -> np.ndarray:
+    return sum_by_group(by_stratum(), np.searchsorted(owners, np.arange(groups + 1)))
 
 
 def ranges_of_readings(totals: Totals) -> Mapping[str, np.ndarray]:
@@ -123,4 +124,12 @@ def warn_of(result: Result, undefined: int, causes: list[str], expected: np.ndar
         causes = [*causes, _NO_SE]
     if result.rebased and status.any():
         causes = [*causes, "coefficients that compare with a factor's baseline are NaN in fits that lack it"]
+    if not result.batch.shape and status.item() == Status.ALIASED:
+        lost = [
+            term for term, value in zip(result.model.terms, result.params[0], strict=True) if np.isnan(value)
+        ]
+        causes = [
+            *causes,
+            f"a term that is constant or follows from the others has no estimate: {listing(lost)}",
+        ]
     warn_of_flags(status, undefined, causes)
