@@ -14,17 +14,15 @@ from fastreg.kernels.resistant.reweight import (
     BISQUARE_WEIGHTS,
     HUBER_WEIGHTS,
     KEEP_ALL,
-    TRIM,
     reweight_workspace,
     sum_reweighted,
 )
-from fastreg.kernels.solve.geometry import BASIS, EFFECT, SLACK
+from fastreg.kernels.solve.geometry import EFFECT
 from fastreg.kernels.sums.state import COUNT
 
-__all__ = ["BISQUARE_WEIGHTS", "HUBER_WEIGHTS", "KEEP_ALL", "reweighted", "trimmed"]
+__all__ = ["BISQUARE_WEIGHTS", "HUBER_WEIGHTS", "KEEP_ALL", "SKIP", "reweighted", "summed"]
 
-_SKIP = -1  # in place of a rule
-_SLACK_MARGIN, _LEAST_SLACK = 1000.0, 1e-60
+SKIP = -1  # in place of a rule
 
 
 def reweighted(
@@ -35,37 +33,10 @@ def reweighted(
     geometry[:, -1] = residual
     geometry[:, EFFECT, -1] = cutoffs
     responses = np.arange(solution.n_responses)
-    return _summed(solution, rows, responses, geometry, rules, np.zeros(len(solution)))
+    return summed(solution, rows, responses, geometry, rules, np.zeros(len(solution)))
 
 
-@np.errstate(all="ignore")
-def trimmed(
-    solution: Solution,
-    rows: Rows,
-    responses: np.ndarray,
-    cutoffs: np.ndarray,
-    widening: float,
-    leverages: np.ndarray,
-) -> States:
-    """States of the rows with no more than so much leverage, whose residuals are within the cutoffs.
-
-    A row's cutoff grows by the root of `1 + widening**2 * leverage`, so one that its fit cannot predict is
-    within it. A fit whose cutoff is NaN is left empty. `responses` are the fits' among those of the rows.
-    """
-    geometry = solution.geometry.copy()
-    geometry[:, EFFECT, -1] = cutoffs * np.tile(solution.units[solution.n_predictors :], solution.n_groups)
-    # An aliased term's remainder over its slack counts as a coordinate, which is vast off the fitted span.
-    slack = geometry[:, SLACK, 1:-1]
-    remainders = geometry[:, BASIS + 1 : -1]
-    is_aliased = slack >= 0
-    remainders[is_aliased] /= np.maximum(_SLACK_MARGIN * slack[is_aliased], _LEAST_SLACK)[:, None]
-    slack[is_aliased] = -1.0
-    geometry[:, BASIS:-1] *= widening
-    rules = np.where(np.isnan(cutoffs), _SKIP, TRIM)
-    return _summed(solution, rows, responses, geometry, rules, leverages * widening**2)
-
-
-def _summed(
+def summed(
     solution: Solution,
     rows: Rows,
     responses: np.ndarray,
@@ -73,6 +44,7 @@ def _summed(
     rules: np.ndarray,
     leverages: np.ndarray,
 ) -> States:
+    """Each fit's rule weighs the rows by what `geometry` makes of them. The kernel describes the rules."""
     like = solution.states
     values = empty_states(len(solution), like.columns)
     for design, grouping, groups in rows:
@@ -81,7 +53,7 @@ def _summed(
         own_groups = np.repeat(np.flatnonzero(groups >= 0), len(responses))
         places = np.arange(len(own_groups)) % max(len(responses), 1)
         fits = groups[own_groups] * len(responses) + places
-        is_wanted = rules[fits] != _SKIP
+        is_wanted = rules[fits] != SKIP
         segments = grouping.segments.part(own_groups[is_wanted])
         fit_inputs = geometry, rules, leverages
         _add(design, segments, fits[is_wanted], responses[places[is_wanted]], fit_inputs, values)

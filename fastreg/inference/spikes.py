@@ -1,8 +1,8 @@
 """Whether a few rows control a least-squares fit.
 
 Spikes bend a fit towards themselves, and so hide from its residuals. The extreme rows are therefore peeled
-off first, in rounds, since large spikes hide smaller ones. Every row is then judged by the fit to the rest,
-and those that it cannot explain are the spikes. Each round is one pass, so this works on streams.
+off first, in rounds, since large spikes hide smaller ones. Those that the fit to the rest explains are then
+taken back, and the others are the spikes. Each round is one pass, so this works on streams.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,27 +10,36 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.engine import trimming
 from fastreg.engine.design import Design
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.residuals import ResidualSums, Rows
-from fastreg.engine.reweighting import trimmed
 from fastreg.engine.solution import CONSTANT_Y, Solution
+from fastreg.engine.states import States
+from fastreg.engine.trimming import RESIDUAL, Rereading
 from fastreg.inference.classical import quietly
 from fastreg.inference.diagnostics import in_coordinates, shape_of
 
 _FEWEST_DF = 6
-_EXCESS_KURTOSIS = 3.0  # of the residuals or the predictors; a fit with less has no spikes to look for
+_EXCESS_KURTOSIS = 3.0  # of the residuals or the predictors
+# Standard deviations from a variable's mean to the ends of its range, and the far end over the near one.
+_HUDDLED, _STANDS_OUT, _LOPSIDED = 0.8, 5.0, 1.5
 _PEELED_BEYOND = 2.5  # residual standard errors
 _MOST_ROUNDS = 8
 _SHRUNK = 0.6  # peeling goes on while it shrinks the residuals, or a predictor's spread, to less than this
-# A spike is further from the peeled fit than skewed errors reach, and than that fit's own error explains.
+_GROWN = 1.2  # and taking back goes on while the residuals grow by more than this
+_NEAR_LEVERAGE = 50.0  # times the mean
+# A spike is further from the fit than skewed errors reach, and than that fit's own error explains.
 _SPIKE_BEYOND, _FIT_ERRORS = 10.0, 4.0
+_DOUBT_OF_SIGMA = 3.0  # over the degrees of freedom; the cutoffs grow by that share
 # Spikes control a fit if they move it both clearly, in standard errors, and by enough to matter.
 _CLEAR = 5.0
 _LARGE_SHIFT = 1.0  # residual standard errors
 _EXACT_SHIFT = 0.01  # of all that the slopes explain, where the other rows have no residuals to compare with
 _LARGE_TILT = 0.5  # of all that the slopes explain
 _SMALL_TILT, _CLEAR_A_ROW = 0.1, 20.0  # less is enough where each spike alone moves the slopes so clearly
+# A long tail can do that too. So one spike must be gross, unless there are several and the shift is large.
+_GROSS_BEYOND, _SEVERAL = 20.0, 4
 
 
 class Spikes(NamedTuple):
@@ -58,13 +67,7 @@ def find(solution: Solution, sums: ResidualSums, read: Callable[[], Rows]) -> Sp
 
     fits = (groups[:, None] * solution.n_responses + responses).ravel()
     is_chosen = is_suspect.ravel()[fits]
-    ordinary = solution.take(fits, responses)
-    peeled = _peeled(ordinary, is_chosen, own_rows, responses)
-    cutoffs = np.where(is_chosen, _cutoffs(peeled, _SPIKE_BEYOND), np.nan)
-    cleaned = trimmed(
-        peeled, own_rows(), responses, cutoffs, _FIT_ERRORS / _SPIKE_BEYOND, np.full(len(fits), np.inf)
-    )
-    found = _compared(ordinary, cleaned.solve(solution.intercept))
+    found = _searched(solution.take(fits, responses), is_chosen, Rereading(own_rows, responses))
     for whole, part in zip(spikes, found, strict=True):
         whole[fits[is_chosen]] = part[is_chosen]
     return spikes
@@ -75,32 +78,91 @@ def _are_suspect(solution: Solution, sums: ResidualSums) -> np.ndarray:
     normal = solution.df_model * (solution.df_model + 2) + solution.intercept * (2 * solution.df_model + 1)
     of_predictors = solution.nobs * sums.leverage_squares - normal
     of_residuals = shape_of(solution.nobs, sums.powers)[1] - 3
-    is_heavy = np.fmax(of_predictors, of_residuals) > _EXCESS_KURTOSIS
-    return is_heavy & (solution.sigma > 0) & (solution.df_resid >= _FEWEST_DF)
+    is_odd = (np.fmax(of_predictors, of_residuals) > _EXCESS_KURTOSIS) | (_lopsided(solution) != RESIDUAL)
+    return is_odd & (solution.sigma > 0) & (solution.df_resid >= _FEWEST_DF)
 
 
-def _cutoffs(solution: Solution, sigmas: float) -> np.ndarray:
-    return np.where(solution.sigma == 0, solution.noise_floor + np.finfo(float).tiny, sigmas * solution.sigma)
+def _lopsided(solution: Solution) -> np.ndarray:
+    """Each fit's first variable, or else RESIDUAL, that may hold so many spikes that none stands out.
+
+    The other rows then huddle at one end of its range, close to its mean.
+    """
+    reaches = trimming.reaches(solution)
+    near, far = np.minimum(*reaches), np.maximum(*reaches)
+    is_dummy = np.isclose(near * far, 1, 1e-12, 0)  # as only a variable with two values has
+    is_lopsided = (near < _HUDDLED) & (far < _STANDS_OUT) & (far > _LOPSIDED * near) & ~is_dummy
+    return np.where(is_lopsided.any(axis=1), is_lopsided.argmax(axis=1), RESIDUAL)
 
 
-def _peeled(
-    ordinary: Solution, is_active: np.ndarray, read: Callable[[], Rows], responses: np.ndarray
-) -> Solution:
-    """Each fit stops on its own evidence, so that it does not depend on the others."""
+def _searched(ordinary: Solution, is_chosen: np.ndarray, rows: Rereading) -> Spikes:
+    cleaned = _taken_back(_peeled(ordinary, is_chosen, rows), is_chosen, rows)
+    found = _compared(ordinary, cleaned)
+    is_doubtful = found.in_control & ~((found.shift > _LARGE_SHIFT) & (found.rows >= _SEVERAL))
+    if is_doubtful.any():
+        has_none_gross = _explained(cleaned, is_doubtful, rows, _GROSS_BEYOND).counts == ordinary.nobs
+        found.in_control[is_doubtful & has_none_gross] = False
+    return found
+
+
+def _peeled(ordinary: Solution, is_active: np.ndarray, rows: Rereading) -> Solution:
     current = ordinary
     slopes = np.maximum(ordinary.df_model, 1)
     most_leverage = slopes + ordinary.intercept + 3 * np.sqrt(slopes)  # times the rows
     for _ in range(_MOST_ROUNDS):
-        cutoffs = np.where(is_active, _cutoffs(current, _PEELED_BEYOND), np.nan)
-        states = trimmed(current, read(), responses, cutoffs, 1.0, most_leverage / current.nobs)
-        if current is not ordinary:
-            states.values[~is_active] = current.states.values[~is_active]
-        before, current = current, states.solve(ordinary.intercept)
+        variables = _lopsided(current)
+        deviations = trimming.deviations(current)[np.arange(len(current)), variables]
+        cutoffs = np.where(variables == RESIDUAL, _PEELED_BEYOND * _sigma(current), deviations)
+        cutoffs[~is_active] = np.nan
+        states = trimming.trimmed(current, rows, cutoffs, 1.0, most_leverage / current.nobs, variables)
+        before, current = current, _renewed(current, states, is_active)
         has_shrunk = (current.norms < _SHRUNK * before.norms)[:, :-1].any(axis=1)
         is_active = is_active & (has_shrunk | (current.sigma < _SHRUNK * before.sigma)) & (current.sigma > 0)
         if not is_active.any():
             break
     return current
+
+
+def _taken_back(peeled: Solution, is_active: np.ndarray, rows: Rereading) -> Solution:
+    """A long tail comes back in steps, unlike spikes.
+
+    Far rows wait until the near ones have settled the slopes. A rare level that was peeled off comes back with
+    the near ones if it agrees with them. If not, it comes back unchecked, and so is the last to.
+    """
+    leverages = _NEAR_LEVERAGE * peeled.rank / peeled.nobs
+    near = trimming.trimmed(
+        peeled, rows, *_band(peeled, is_active, _SPIKE_BEYOND), leverages, counts_aliased=False
+    )
+    current = _renewed(peeled, near, is_active)
+    for _ in range(_MOST_ROUNDS):
+        states = _explained(current, is_active, rows, _SPIKE_BEYOND)
+        before, current = current, _renewed(current, states, is_active)
+        is_active = is_active & (current.sigma > _GROWN * before.sigma) & (current.rank == before.rank)
+        if not is_active.any():
+            break
+    return current
+
+
+def _band(solution: Solution, is_active: np.ndarray, sigmas: float) -> tuple[np.ndarray, np.ndarray]:
+    """The cutoffs and the widening that allow so many sigmas, and the fits' own errors."""
+    widened = sigmas * (1 + _DOUBT_OF_SIGMA / solution.df_resid)
+    return np.where(is_active, widened * _sigma(solution), np.nan), _FIT_ERRORS / widened
+
+
+def _explained(solution: Solution, is_active: np.ndarray, rows: Rereading, sigmas: float) -> States:
+    return trimming.trimmed(
+        solution, rows, *_band(solution, is_active, sigmas), np.full(len(solution), np.inf)
+    )
+
+
+def _sigma(solution: Solution) -> np.ndarray:
+    """An exact fit has its rounding."""
+    return np.where(solution.sigma == 0, solution.noise_floor + np.finfo(float).tiny, solution.sigma)
+
+
+def _renewed(current: Solution, states: States, is_active: np.ndarray) -> Solution:
+    """Each fit stops on its own evidence, so that it does not depend on the others."""
+    states.values[~is_active] = current.states.values[~is_active]
+    return states.solve(current.intercept)
 
 
 def _compared(ordinary: Solution, cleaned: Solution) -> Spikes:

@@ -36,6 +36,33 @@ def test_spikes_are_counted_and_their_pull_is_measured(readings, column, sizes, 
     assert "fr.rlm" in str(fit.summary()) and "rlm" not in repr(fit)
 
 
+@pytest.mark.parametrize("column", ["raw", "ref"])
+@pytest.mark.parametrize("share", [0.01, 0.1, 0.2, 0.3])
+@pytest.mark.parametrize("are_alike", [True, False])
+def test_many_spikes_do_not_hide_each_other(readings, column, share, are_alike):
+    """Some are in the wet rows, which are few enough to be peeled off with them."""
+    random = np.random.default_rng(1)
+    readings["rain"] = random.gamma(0.7, 4, 710) * (np.arange(710) % 12 == 0)
+    readings["t"] = pd.date_range("2025-01-01", periods=710, freq="h")
+    readings["ref"] += readings.rain
+    count = round(710 * share)
+    readings.loc[: count - 1, column] = 4000.0 if are_alike else random.uniform(500, 5000, count)
+    for formula, weights in [("ref ~ t + rain + rh + raw", None), ("ref ~ 0 + raw + rain", "w")]:
+        checks = fr.ols(formula, readings, weights=weights).diagnose()
+        assert checks[["spikes", "controlled"]].iloc[0].tolist() == [count, True]
+
+
+@pytest.mark.parametrize("column", [0, 1])
+@pytest.mark.parametrize("count", [1, 3])
+def test_spikes_in_tiny_samples(column, count):
+    random = np.random.default_rng(2)
+    x = random.uniform(5, 60, (200, 12))
+    table = np.stack([x, 2 + 0.7 * x + random.normal(size=x.shape)])
+    table[column, :, :count] = 900
+    checks = fr.ols(table[1].ravel(), table[0].ravel(), by=np.arange(x.size) // 12).diagnose()
+    assert (checks.controlled & (checks.spikes == count)).mean() > 0.97
+
+
 def test_a_far_row_that_agrees_is_no_spike(readings):
     readings.loc[0, ["raw", "ref"]] = 5000, 3 + 0.64 * 5000
     fit = fr.ols("ref ~ raw", readings)
@@ -66,7 +93,7 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("slope", [0, 1])
 def test_false_alarms_are_few(kind, slope):
-    for rows, fits, most in [(40, 1000, 0.05), (700, 200, 0.02), (30_000, 3, 0)]:
+    for rows, fits, most in [(12, 1000, 0.02), (40, 1000, 0.02), (700, 200, 0.02), (30_000, 3, 0)]:
         x, noise = KINDS[kind](np.random.default_rng(rows), rows * fits)
         checks = fr.ols(slope * x + noise, x, by=np.arange(rows * fits) // rows).diagnose()
         assert checks.controlled.mean() <= (0 if kind == "normal" else most)
