@@ -5,12 +5,13 @@ A `linked` kernel is large and shared, so it is compiled and cached once and cal
 """
 
 import contextlib
+import gc
 import hashlib
 import os
 import pickle
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
@@ -21,16 +22,15 @@ from numba import types
 from numba.core import event
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock as COMPILING
-from numba.extending import register_jitable, typeof_impl
+from numba.extending import typeof_impl
 
+from fastreg.kernels.pipeline import OPTIONS, register_subroutine
 from fastreg.kernels.simd.staging import BOUNDS_CHECKED, Function, numba_type_of
 
 Compiled = TypeVar("Compiled")
 
 INT, BOOL = types.int64, types.boolean
 
-# No fastmath: it would delete the NaN checks and the compensation terms.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _inner_kernels: set[Callable] = set()
 _KERNEL_IMPORT = re.compile(r"^from (fastreg\.kernels[\w.]*) import", re.MULTILINE)
 
@@ -53,13 +53,15 @@ def writes(dtype: str, ndim: int = 1) -> types.Array:
 
 def inner(function: Function) -> Function:
     _inner_kernels.add(function)
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    register_subroutine(function, inline=False)
+    return function
 
 
 def inlined(function: Function) -> Function:
     """As `inner`, for a kernel whose loops should be unrolled by its caller's constants."""
     _inner_kernels.add(function)
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    register_subroutine(function, inline=True)
+    return function
 
 
 class Linked:
@@ -80,7 +82,7 @@ class Linked:
             llvmlite.binding.add_symbol(self.symbol, self._compiled.address)
 
     def _compile(self, cache: bool) -> CFunc:
-        return numba.cfunc(self.signature, cache=cache, error_model="numpy")(self.function)
+        return numba.cfunc(self.signature, cache=cache, **OPTIONS)(self.function)
 
 
 @typeof_impl.register(Linked)
@@ -112,11 +114,27 @@ class Entry:
         return self.call(*arguments)
 
     def _compile(self, cache: bool) -> Callable:
-        return numba.njit([self._signature], cache=cache, nogil=True, **_OPTIONS)(self._function)
+        return compile_for_python(self._function, self._signature, cache)
+
+
+def compile_for_python(function: Callable, signature: Any, cache: bool) -> Any:
+    options = OPTIONS | {"nogil": True, "no_cfunc_wrapper": True}
+    return numba.njit([signature], cache=cache, **options)(function)
 
 
 def entry(*signature: types.Type) -> Callable[[Callable], Entry]:
     return lambda function: Entry(function, signature)
+
+
+@contextlib.contextmanager
+def _few_collections() -> Iterator[None]:
+    """The compiler makes so many objects that the usual search for garbage takes a tenth of its time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(*(30 * each for each in usual))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _load_callees(function: Callable) -> None:
@@ -133,6 +151,11 @@ def _build(function: Callable, compile_: Callable[[bool], Compiled]) -> Compiled
     # Numba's cache watches only the function's own file. Its file names come from `__qualname__`,
     # so a digest of all that it imports keeps a caller from outliving a change to its callees.
     function.__qualname__ = f"{function.__name__}_{_sources_digest(function.__module__)}"
+    with _few_collections():
+        return _cached_if_possible(function, compile_)
+
+
+def _cached_if_possible(function: Callable, compile_: Callable[[bool], Compiled]) -> Compiled:
     try:
         try:
             return compile_(True)

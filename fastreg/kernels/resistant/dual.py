@@ -7,7 +7,6 @@ the same code, and each of its passes over the rows is shared among the threads.
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -16,7 +15,7 @@ from numba.core.cpu import CPUContext
 from numba.core.typing.templates import Signature, make_concrete_template
 from numba.extending import lower_builtin, typeof_impl
 
-from fastreg.kernels.jit import COMPILING, Linked
+from fastreg.kernels.jit import COMPILING, Linked, compile_for_python
 from fastreg.kernels.simd.staging import Function
 
 
@@ -47,8 +46,7 @@ class Dual(Linked):
         return self.function(first, *rest) if share_out is None else share_out(self._compiled.call, *rest)
 
     def _compile(self, cache: bool) -> Any:
-        options: Any = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-        call: Any = numba.njit([self.signature], cache=cache, **options)(self.function)
+        call = compile_for_python(self.function, self.signature, cache)
         (compiled,) = call.overloads.values()
         return _Compiled(call, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
