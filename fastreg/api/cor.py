@@ -8,9 +8,10 @@ import numpy as np
 from fastreg import limits, thresholds
 from fastreg.api.correlation import checked_method, chosen_columns, model_of_columns, warn_of_undefined
 from fastreg.data.adapters import UserData
+from fastreg.data.column import Column
 from fastreg.data.opening import has_columns, open_source
 from fastreg.data.source import Outcome, Source
-from fastreg.engine.design import Block, Design, columns_of
+from fastreg.engine.design import Design, columns_of
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.pairs import Correlations, correlations_in_groups, correlations_over_chunks
 from fastreg.engine.ranks import Ranker
@@ -94,12 +95,18 @@ def cor(
 
 def _of_small_array(data: UserData) -> np.ndarray | None:
     """The short way, where binding takes longer than the sums. It declines whatever might need a warning."""
-    if type(data) is not np.ndarray or data.ndim != 2 or data.dtype != np.float64 or not data.flags.aligned:
+    if (
+        type(data) is not np.ndarray
+        or data.ndim != 2
+        or data.dtype.kind not in "fi"
+        or not data.flags.aligned
+    ):
         return None
     rows, width = data.shape
     if not 0 < max(rows, width) * width <= thresholds.MOST_SMALL_COPY:
         return None
-    found = correlations_in_groups(Design(rows, [], [Block(data)]), Grouping.whole(rows).segments)
+    design = Design(rows, [], [Column("data", data).block()])
+    found = correlations_in_groups(design, Grouping.whole(rows).segments)
     return None if found.in_doubt or found.may_hold_fill or found.undefined else found.matrices[0]
 
 

@@ -62,7 +62,7 @@ class Frame:
     def _values(self, name: str) -> UserData:
         raise NotImplementedError
 
-    def _wide(self, names: Sequence[str], places: np.ndarray) -> list[Column] | None:
+    def _wide(self, names: Sequence[str], places: Sequence[int]) -> list[Column] | None:
         """Many columns of numbers as a few wide ones, if that is quicker than converting each."""
         return None
 
@@ -119,13 +119,15 @@ class Frame:
                 return wide
         return [column for name in names for column in self._columns.get(name) or self._convert(name)]
 
-    def _places_of(self, names: Sequence[str]) -> np.ndarray | None:
+    def _places_of(self, names: Sequence[str]) -> Sequence[int] | None:
         """None if any name is unknown."""
         first = self.places.get(names[0], 0)
-        if self.names[first : first + len(names)] == names:
-            return np.arange(first, first + len(names))
-        places = list(map(self.places.get, names))
-        return None if None in places else np.array(places)
+        if list(self.names[first : first + len(names)]) == list(names):
+            return range(first, first + len(names))
+        try:
+            return list(map(self.places.__getitem__, names))
+        except KeyError:
+            return None
 
     def encoded(self, name: str) -> "tuple[pa.Array, Grouping]":
         """A column's distinct values, ascending with any null last, and the rows of each."""

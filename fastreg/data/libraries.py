@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastreg import thresholds
-from fastreg.data.adapters import UserData, from_arrow, is_dask, is_instance
+from fastreg.data.adapters import UserData, from_arrow, is_dask, is_instance, is_plain_polars
 from fastreg.data.alignment import common_index
 from fastreg.data.column import Column
 from fastreg.data.frame import ARROW, POLARS, Frame
+from fastreg.engine.solution import frozen
 from fastreg.errors import unknown
 from fastreg.lazy import lazy
 from fastreg.na_values import NO_CODES, NaValues
@@ -44,11 +45,19 @@ class PandasFrame(Frame):
     def _values(self, name: str) -> "pd.Series | pd.Index | np.ndarray":
         if name not in self.places:
             return self._data.index.get_level_values(name)
-        if 2 * len(self.names) >= thresholds.WIDE_FRAME and self._matrix is not None:
-            return self._matrix[:, self.places[name]]
+        place = self.places[name]
+        stored = self._stored(place)
+        if type(stored) is np.ndarray and stored.dtype.kind in "fiub":
+            return frozen(stored.view())
         if len(self.names) >= thresholds.WIDE_FRAME:
-            return self._by_place[self.places[name]]
-        return self._data[self._labels[self.places[name]]]
+            return self._by_place[place]
+        return self._data[self._labels[place]]
+
+    def _stored(self, place: int) -> UserData:
+        """A column's own array. The public way makes a Series first, which takes ten times as long."""
+        if hasattr(type(self._data), "_get_column_array"):
+            return self._data._get_column_array(place)
+        return self._data.iloc[:, place]
 
     @lazy
     def _by_place(self) -> "pd.DataFrame":
@@ -59,6 +68,8 @@ class PandasFrame(Frame):
 
     @lazy
     def _dtypes(self) -> list:
+        if len(self.names) < 2 * thresholds.WIDE_FRAME:
+            return [self._stored(place).dtype for place in range(len(self.names))]
         return self._data.dtypes.to_numpy().tolist()
 
     @lazy
@@ -69,20 +80,22 @@ class PandasFrame(Frame):
 
     @lazy
     def _matrix(self) -> np.ndarray | None:
-        """The whole frame, if it is one array or a small copy. pandas is slow to hand out single columns."""
+        """The whole frame, if it is one array or a small copy."""
         is_small = self.rows * len(self.names) <= thresholds.MOST_SMALL_COPY
         return self._data.to_numpy() if self._is_uniform and (is_small or _is_one_array(self._data)) else None
 
     def numbers(self) -> list[bool]:
         return [True] * len(self.names) if self._is_uniform else [each.kind in "fiu" for each in self._dtypes]
 
-    def _wide(self, names: Sequence[str], places: np.ndarray) -> list[Column] | None:
+    def _wide(self, names: Sequence[str], places: Sequence[int]) -> list[Column] | None:
         """A wide column for each evenly spaced run of one dtype, which often is one array already."""
+        if self._matrix is not None and isinstance(places, range):
+            return [_wide_column(self._matrix[:, places.start : places.stop], names)]
         steps = np.diff(places)
         step = max(int(steps[len(steps) // 2]), 1)
         breaks = steps != step
         if not self._is_uniform:
-            dtypes = list(map(self._dtypes.__getitem__, places.tolist()))
+            dtypes = list(map(self._dtypes.__getitem__, places))
             breaks |= np.fromiter(map(operator.is_not, dtypes[1:], dtypes), bool)
         runs = list(itertools.pairwise([0, *(np.flatnonzero(breaks) + 1).tolist(), len(names)]))
         if 4 * len(runs) > len(names):
@@ -135,15 +148,23 @@ class PolarsFrame(Frame):
     def numbers(self) -> list[bool]:
         return list(map({each: each.is_numeric() for each in set(self._types)}.__getitem__, self._types))
 
-    def _wide(self, names: Sequence[str], places: np.ndarray) -> list[Column] | None:
+    def _wide(self, names: Sequence[str], places: Sequence[int]) -> list[Column] | None:
         if self.rows > thresholds.MOST_STACKED_ROWS:
             return None
-        first, *others = set(map(self._types.__getitem__, places.tolist()))
-        return (
-            None
-            if others or not first.is_float()
-            else [_wide_column(self._data[list(names)].to_numpy(), names)]
-        )
+        types = list(map(self._types.__getitem__, places))
+        runs = [len(list(run)) for _, run in itertools.groupby(types)]
+        if 4 * len(runs) > len(names):
+            return None
+        columns = []
+        for start, end in itertools.pairwise([0, *itertools.accumulate(runs)]):
+            kind = types[start]
+            if not is_plain_polars(kind):
+                return None
+            values = self._data[list(names[start:end])].to_numpy()
+            if kind.is_integer() and values.dtype.kind == "f":  # for the nulls, and it may have lost digits
+                return None
+            columns.append(_wide_column(values, names[start:end]))
+        return columns
 
 
 class ArrowFrame(Frame):
@@ -162,21 +183,26 @@ class ArrowFrame(Frame):
         return from_arrow(self._data.column(name), name, name not in self._encoded_here)
 
     def numbers(self) -> list[bool]:
-        from pyarrow.types import is_floating
+        from pyarrow.types import is_floating, is_integer
 
-        return list(map(is_floating, self._data.schema.types))
+        return [is_floating(each) or is_integer(each) for each in self._data.schema.types]
 
-    def _wide(self, names: Sequence[str], places: np.ndarray) -> list[Column] | None:
+    def _wide(self, names: Sequence[str], places: Sequence[int]) -> list[Column] | None:
         import pyarrow as pa
 
         if not 0 < self.rows <= thresholds.MOST_STACKED_ROWS:
             return None
-        chosen = self._data.select(places.tolist())
+        chosen = self._data.select(places)
         types = chosen.schema.types
-        if types[0] not in (pa.float64(), pa.float32()) or len({each.id for each in types}) > 1:
+        if types[0] not in (pa.float64(), pa.float32(), pa.int64(), pa.int32()):
+            return None
+        if len({each.id for each in types}) > 1:
             return None
         (batch,) = chosen.combine_chunks().to_batches()
-        return [_wide_column(batch.to_tensor(null_to_nan=True, row_major=False).to_numpy(), names)]
+        are_floats = pa.types.is_floating(types[0])
+        if not are_floats and any(column.null_count for column in batch.columns):
+            return None
+        return [_wide_column(batch.to_tensor(null_to_nan=are_floats, row_major=False).to_numpy(), names)]
 
 
 class MappingFrame(Frame):
@@ -199,12 +225,12 @@ class MappingFrame(Frame):
     def numbers(self) -> list[bool]:
         return [type(each) is np.ndarray and each.dtype.kind in "fiu" for each in self._named.values()]
 
-    def _wide(self, names: Sequence[str], places: np.ndarray) -> list[Column] | None:
+    def _wide(self, names: Sequence[str], places: Sequence[int]) -> list[Column] | None:
         arrays = [self._named[name] for name in names]
         if self.rows > thresholds.MOST_STACKED_ROWS or set(map(type, arrays)) != {np.ndarray}:
             return None
-        forms = {(each.shape, each.dtype.char) for each in arrays}
-        alike = forms in ({((self.rows,), "d")}, {((self.rows,), "f")})
+        (shape, dtype), *others = {(each.shape, each.dtype) for each in arrays}
+        alike = not others and shape == (self.rows,) and _is_plain_number(dtype)
         return [_wide_column(np.array(arrays).T, names)] if alike else None
 
 

@@ -1,5 +1,6 @@
 """The tables of addresses and strides by which kernels find the columns."""
 
+import ctypes
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -25,19 +26,25 @@ if TYPE_CHECKING:
 
 _KINDS = {np.dtype(np.float64): FLOAT64, np.dtype(np.float32): FLOAT32, np.dtype(np.int64): TICKS}
 _BLANK = [0] * FIELDS
+_MOST_LISTED_COLUMNS = 10  # of one block; NumPy is quicker at describing more
+
+
+def address_of(values: np.ndarray) -> int:
+    """As `values.ctypes.data`, in a fifth of the time. In NumPy's C structure it is the first field."""
+    return ctypes.c_size_t.from_address(id(values) + object.__basicsize__).value
 
 
 def _fields_of(block: "Block") -> list[int]:
     """For its first column."""
     values, multiplier = block.values, block.multiplier
     if block.levels is None:
-        return [values.ctypes.data, values.strides[0], len(values), _KINDS[values.dtype], block.tick, 0, 0]
-    fields = [values.ctypes.data, values.strides[0], len(values), INDICATOR, block.levels[0]]
+        return [address_of(values), values.strides[0], len(values), _KINDS[values.dtype], block.tick, 0, 0]
+    fields = [address_of(values), values.strides[0], len(values), INDICATOR, block.levels[0]]
     if multiplier is None:
         return [*fields, 0, 0]
     if multiplier.shape != values.shape or multiplier.dtype != np.float64:
         raise ValueError("a multiplier needs a float64 for each row")  # the kernels trust it
-    return [*fields, multiplier.ctypes.data, multiplier.strides[0]]
+    return [*fields, address_of(multiplier), multiplier.strides[0]]
 
 
 def _offsets(shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
@@ -48,26 +55,36 @@ def _offsets(shape: tuple[int, ...], strides: tuple[int, ...]) -> np.ndarray:
     return (_offsets(shape[:-1], strides[:-1])[:, None] + offsets).ravel()
 
 
-def table_of(blocks: Sequence["Block | None"]) -> np.ndarray:
-    """A row for each column, and a blank one for each None."""
+def table_of(blocks: Sequence["Block | None"], briefly: bool = False) -> np.ndarray:
+    """A row for each column, and a blank one for each None. `briefly`, the last block has just its first."""
     fields = []
-    widths = []
-    for block in blocks:
-        fields += _BLANK if block is None else _fields_of(block)
-        widths.append(1 if block is None else block.width)
+    wide = {}  # the blocks of which only the first column is listed, by its place in the list
+    for number, block in enumerate(blocks, 1):
+        if block is None:
+            fields += _BLANK
+        elif (width := block.width) == 1 or (briefly and number == len(blocks)):
+            fields += _fields_of(block)
+        elif width <= _MOST_LISTED_COLUMNS and block.levels is None and block.values.ndim == 2:
+            first, *others = _fields_of(block)
+            step = block.values.strides[1]
+            for place in range(width):
+                fields += [first + place * step, *others]
+        elif width:
+            wide[len(fields) // FIELDS] = block
+            fields += _fields_of(block)
     table = np.array(fields, np.int64).reshape(-1, FIELDS)
-    if widths.count(1) == len(widths):
+    if not wide:
         return table
+    widths = [wide[place].width if place in wide else 1 for place in range(len(table))]
     table = table.repeat(widths, axis=0)
-    end = 0
-    for block, width in zip(blocks, widths, strict=True):
-        end += width
-        if width < 2 or block is None:
-            continue
+    added = 0
+    for place, block in wide.items():
+        rows = table[place + added : place + added + widths[place]]
+        added += widths[place] - 1
         if block.levels is None:
-            table[end - width : end, ADDRESS] += _offsets(block.values.shape[1:], block.values.strides[1:])
+            rows[:, ADDRESS] += _offsets(block.values.shape[1:], block.values.strides[1:])
         else:
-            table[end - width : end, PARAMETER] = block.levels
+            rows[:, PARAMETER] = block.levels
     return table
 
 
@@ -98,6 +115,6 @@ def linked(table: np.ndarray, own: Mapping[int, Sequence["Block"]], briefly: boo
     joined = np.concatenate([table, *members.values()])
     start = len(table)
     for column, rows in members.items():
-        joined[column, ADDRESS] = joined[start:].ctypes.data
+        joined[column, ADDRESS] = address_of(joined[start:])
         start += len(rows)
     return joined[: len(table)]

@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg import thresholds
-from fastreg.engine.grouping import Grouping, number_dense_keys
-from fastreg.engine.threads import run, slices
+from fastreg.engine.grouping import Grouping, number_dense_keys, pair_keys
 
 
 class Crossing(NamedTuple):
@@ -21,14 +19,7 @@ def crossed(outer: Grouping, inner: Grouping) -> Crossing:
     """Every row must have a group of each kind."""
     if outer.count == 1:
         return Crossing(np.zeros(inner.count, np.int64), np.arange(inner.count), inner)
-    keys = np.empty(outer.rows, np.int64)
-    first, second = outer.codes, inner.codes
-
-    def combine(part: slice) -> None:
-        np.multiply(first[part], np.int64(inner.count), out=keys[part])
-        keys[part] += second[part]
-
-    run(combine, slices(outer.rows, thresholds.KEYS_A_TASK))
+    keys = pair_keys(outer, inner)
     numbered = number_dense_keys(keys, 0, max(outer.count * inner.count - 1, 0))
     distinct, codes = numbered or np.unique(keys, return_inverse=True)
     grouping = Grouping(outer.rows, len(distinct), codes=codes.astype(np.int32, copy=False))

@@ -4,17 +4,20 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from operator import attrgetter
 from typing import TypeVar, cast
 
 import numpy as np
 
-from fastreg.engine.column_tables import linked, table_of
+from fastreg.engine.column_tables import address_of, column_step, linked, table_of
 from fastreg.lazy import lazy
 
 FLOAT64_ROUNDING, FLOAT32_ROUNDING = 2.0**-52, 2.0**-23
 TICK_ROUNDING = 2.0**-80  # ticks are exact; this only covers arithmetic on their last digits
 MISSING_TICK = np.iinfo(np.int64).min
 _MOST_KEPT_TRAITS = 1000
+_WIDTH = attrgetter("width")
+_TRAITS_AND_WIDTH = attrgetter("rounding", "unit", "carried", "width")
 
 
 @dataclass(slots=True, eq=False)
@@ -136,7 +139,7 @@ def side_by_side(arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def width_of(blocks: Sequence[Predictor]) -> int:
-    return sum([block.width for block in blocks])
+    return sum(map(_WIDTH, blocks))
 
 
 def columns_of(blocks: Sequence[_Columns], wanted: Sequence[int] | np.ndarray) -> list[_Columns]:
@@ -159,11 +162,11 @@ class Pin:
                     owner = behind
                 behind = behind.obj if isinstance(behind, memoryview) else getattr(behind, "base", None)
             if owner.flags.owndata:
-                self._owners.append((owner, owner.ctypes.data, owner.nbytes))
+                self._owners.append((owner, address_of(owner), owner.nbytes))
 
     def has_moved(self) -> bool:
         return any(
-            owner.nbytes != size or owner.ctypes.data != address for owner, address, size in self._owners
+            owner.nbytes != size or address_of(owner) != address for owner, address, size in self._owners
         )
 
 
@@ -251,6 +254,13 @@ class Design:
         table = table_of([*self._shared, *self.responses])
         return linked(table, self._own_blocks()) if self.own else table
 
+    def brief_table(self) -> tuple[np.ndarray, int]:
+        """A table with only the first response and the bytes from each to the next, or the whole and 0."""
+        step = column_step(self.responses)
+        if not step or self.own:
+            return self.table, 0
+        return table_of([*self._shared, self.responses[0]], briefly=True), step
+
     def table_of_one_fit(self) -> np.ndarray:
         """With the responses as one more own column, and evenly spaced columns described by their first."""
         own = self._own_blocks() | {self.columns - 1: self.responses}
@@ -262,10 +272,8 @@ class Design:
     @lazy
     def brief_traits(self) -> np.ndarray:
         """Each column's rounding and unit, for the kernels. Responses that are all alike share a row."""
-        predictors, responses = (
-            [(each.rounding, each.unit, each.carried, each.width) for each in blocks]
-            for blocks in (self.predictors, self.responses)
-        )
+        predictors = map(_TRAITS_AND_WIDTH, self.predictors)
+        responses = list(map(_TRAITS_AND_WIDTH, self.responses))
         if self.n_responses > 1 and len({each[:-1] for each in responses}) == 1:
             return _traits_of((*predictors, (*responses[0][:-1], 1)))
         # Only small tables are worth keeping.
@@ -283,7 +291,7 @@ class Design:
             return None
         tables = traits_by_fit(self.traits, n_groups, self.n_responses)
         for column, each in mixed.items():
-            own = tuple((block.rounding, block.unit, block.carried, block.width) for block in each.blocks)
+            own = tuple(map(_TRAITS_AND_WIDTH, each.blocks))
             tables[:, column] = np.tile(_traits_of.__wrapped__(own)[1:], (n_groups, 1))
         return tables
 

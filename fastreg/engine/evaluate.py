@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 
 from fastreg import thresholds
-from fastreg.engine.design import Design
+from fastreg.engine.column_tables import column_step, table_of
+from fastreg.engine.design import Block, Design, OwnColumn
 from fastreg.engine.responses import fills_lanes
 from fastreg.engine.solution import Solution
 from fastreg.engine.threads import run, scratch, slices
@@ -66,16 +67,29 @@ def evaluate(
 
 
 def _suits_rows_of_responses(design: Design, wanted: Sequence[str]) -> bool:
-    """Whether the responses are a row-major matrix, as their results then should be."""
-    if not fills_lanes(design) or not {"fitted", "resid"}.issuperset(wanted):
+    """Whether the responses and any own predictors are row-major, as the results then should be."""
+    if not {"fitted", "resid"}.issuperset(wanted) or isinstance(design.weights, OwnColumn):
+        return False
+    if not all(_is_row_major(each.blocks) for each in design.own.values()):
+        return False
+    if not fills_lanes(design):
         return False
     values = design.responses[0].values
     return values.ndim > 1 and values.strides[-1] == values.itemsize
 
 
+def _is_row_major(blocks: Sequence[Block]) -> bool:
+    values = blocks[0].values
+    return values.dtype.kind == "f" and column_step(blocks) == values.itemsize
+
+
 def _across_responses(design: Design, solution: Solution, name: str) -> np.ndarray:
     out = np.empty((design.rows, design.n_responses))
-    inputs = design.table, solution.geometry
+    zeros = Block(np.broadcast_to(0.0, design.rows))
+    shared = [zeros if isinstance(each, OwnColumn) else each for each in design.predictors]
+    table = Design(design.rows, shared, design.responses, design.weights).table
+    own_table = table_of([each.blocks[0].column(0) for each in design.own.values()])
+    inputs = table, own_table, np.array(list(design.own), np.int64), solution.geometry
 
     def fill(task: tuple[slice, slice]) -> None:
         rows, chosen = ((part.start, part.stop) for part in task)

@@ -193,12 +193,24 @@ def number_dense_keys(keys: np.ndarray, low: int, high: int) -> tuple[np.ndarray
     return used + low, codes
 
 
+def pair_keys(outer: Grouping, inner: Grouping) -> np.ndarray:
+    """Each row's two groups in one number, as `outer * inner.count + inner`."""
+    keys = np.empty(outer.rows, np.int64)
+    first, second = outer.codes, inner.codes
+
+    def combine(part: slice) -> None:
+        np.multiply(first[part], np.int64(inner.count), out=keys[part])
+        keys[part] += second[part]
+
+    run(combine, slices(outer.rows, thresholds.KEYS_A_TASK))
+    return keys
+
+
 def pair_up(outer: Grouping, inner: Grouping) -> tuple[np.ndarray, np.ndarray, Segments]:
     """Segments whose rows share a group of each kind, and those two groups. A pair may have several."""
     if not outer.rows or (outer.count == 1 and outer.sizes[0] == outer.rows):
         return np.full(inner.count, 0 if outer.count else -1), np.arange(inner.count), inner.segments
-    pairs = outer.codes * np.int64(inner.count)
-    pairs += inner.codes
+    pairs = pair_keys(outer, inner)
     low, high, starts = survey(pairs)
     order = NO_ORDER
     if starts is None or len(starts) * thresholds.ROWS_A_RUN_OF_PAIRS > outer.rows:

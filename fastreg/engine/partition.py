@@ -1,15 +1,19 @@
 """Copying rows so that each group's lie together."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
 from fastreg import thresholds
+from fastreg.engine.column_tables import address_of
 from fastreg.engine.design import Design
 from fastreg.engine.grouping import NO_ORDER, Grouping, Segments, plan_sort
 from fastreg.engine.threads import run, scratch, slices
 from fastreg.kernels.load.columns import ADDRESS, FLOAT32, FLOAT64, KIND, MULTIPLIER, ROWS, STRIDE
 from fastreg.kernels.load.group_codes import partition_rows, partition_workspace
+
+Sums = TypeVar("Sums")
 
 
 class _Packed(Design):
@@ -23,16 +27,19 @@ class _Packed(Design):
         self._values = values  # which keeps them alive
         self.table = original.table.copy()
         copied = self.table[-values.shape[1] :]
-        copied[:, ADDRESS] = values.ctypes.data + 8 * np.arange(len(copied))
+        copied[:, ADDRESS] = address_of(values) + 8 * np.arange(len(copied))
         copied[:, STRIDE] = values.strides[0]
         copied[:, ROWS] = len(values)
         copied[(copied[:, KIND] == FLOAT32) | (copied[:, MULTIPLIER] != 0), KIND] = FLOAT64
+
+    def brief_table(self) -> tuple[np.ndarray, int]:
+        return self.table, 0
 
 
 def line_aligned(size: int) -> np.ndarray:
     """An empty array that starts a cache line, so that fewer rows straddle two."""
     values = np.empty(size + 7)
-    first = -values.ctypes.data % 64 // 8
+    first = -address_of(values) % 64 // 8
     return values[first : first + size]
 
 
@@ -55,7 +62,21 @@ def partition(
     return _Packed(design, packed), Segments(NO_ORDER, starts, ends)
 
 
-def partitions(design: Design, grouping: Grouping) -> Iterator[tuple[Design, Segments]]:
-    """Large shares of the rows in turn, each of which all threads partition together."""
+def sum_in_partitions(
+    design: Design,
+    grouping: Grouping,
+    sum_segments: Callable[[Design, Segments], tuple[Sums, int, bool]],
+    absorb: Callable[[Sums, Sums], object],
+) -> tuple[Sums, int, bool]:
+    """Sum large shares of the rows in turn, each of which all threads partition together.
+
+    Also returns a digest, and whether any share had a fill code among its extremes.
+    """
     size = max(thresholds.ROWS_A_PARTITION, thresholds.ROWS_A_GROUP_A_PARTITION * grouping.count)
-    return (partition(design, grouping, rows) for rows in slices(design.rows, size))
+    shares = (sum_segments(*partition(design, grouping, rows)) for rows in slices(design.rows, size))
+    sums, digest, fill = next(shares)
+    for more, more_digest, more_fill in shares:
+        absorb(sums, more)
+        digest = hash((digest, more_digest))
+        fill |= more_fill
+    return sums, digest, fill

@@ -12,7 +12,7 @@ import numpy as np
 from fastreg import limits, thresholds
 from fastreg.engine.accumulate import batches, empty_states, response_ranges, rows_a_task
 from fastreg.engine.design import FLOAT64_ROUNDING, Design
-from fastreg.engine.grouping import Grouping, Segments, pair_up
+from fastreg.engine.grouping import NO_ORDER, Grouping, Segments, pair_up
 from fastreg.engine.responses import fills_lanes
 from fastreg.engine.solution import Solution
 from fastreg.engine.states import States
@@ -44,6 +44,7 @@ Rows = Iterable[tuple[Design, Grouping, np.ndarray]]
 ClusteredRows = Iterable[tuple[Design, Grouping, np.ndarray, Grouping, np.ndarray]]
 
 _NO_STATES = np.empty((0, 0))
+_NO_CODES = np.empty(0, np.int32)
 _COMPUTED_TRAITS = (64 * FLOAT64_ROUNDING, 1.0, 0.0)  # of a column made from residuals or fitted values
 _CLUSTER_BITS = 32
 
@@ -122,7 +123,7 @@ def _sum_checks(
 
     for design, grouping, groups in rows:
         _over_pieces(
-            add_across if only_lagged and fills_lanes(design) else add,
+            add_across if only_lagged and fills_lanes(design) and not design.own else add,
             design,
             _Pieces.of(grouping.segments, groups),
             solution,
@@ -181,11 +182,17 @@ def cluster_root(solution: Solution, rows: ClusteredRows) -> tuple[np.ndarray, n
     cells = [np.empty(0, np.int64)]  # a cell is a group and a cluster, in one integer
     totals = [_zeros(0, solution, 1 + terms)]  # for each cell and response: the used rows, then the scores
     for design, grouping, groups, clusters, numbers in rows:
-        own_groups, own_clusters, segments = pair_up(grouping, clusters)
-        owners = np.append(groups, -1)[own_groups]
-        cells.append((owners.astype(np.int64) << _CLUSTER_BITS | numbers[own_clusters])[owners >= 0])
-        totals.append(_zeros(len(cells[-1]), solution, 1 + terms))
-        _add_scores(design, _Pieces.of(segments, owners), solution, totals[-1], 0, TOTALS_ONLY)
+        is_one_group = grouping.count == 1 and grouping.sizes[0] == design.rows and groups[0] >= 0
+        if is_one_group and clusters.scattered and design.n_responses < thresholds.SHARED_FROM_RESPONSES:
+            owners = np.full(clusters.count, groups[0])
+            cells.append(owners.astype(np.int64) << _CLUSTER_BITS | numbers)
+            totals.append(_totals_by_code(design, groups[0], clusters, solution))
+        else:
+            own_groups, own_clusters, segments = pair_up(grouping, clusters)
+            owners = np.append(groups, -1)[own_groups]
+            cells.append((owners.astype(np.int64) << _CLUSTER_BITS | numbers[own_clusters])[owners >= 0])
+            totals.append(_zeros(len(cells[-1]), solution, 1 + terms))
+            _add_scores(design, _Pieces.of(segments, owners), solution, totals[-1], 0, TOTALS_ONLY)
         if sum(map(len, cells[1:])) > len(cells[0]):  # so that memory follows the cells and not the chunks
             cells, totals = ([each] for each in _sum_by_key(cells, totals))
     keys, summed = _sum_by_key(cells, totals)
@@ -195,6 +202,18 @@ def cluster_root(solution: Solution, rows: ClusteredRows) -> tuple[np.ndarray, n
     so_far = np.zeros((len(keys) + 1, solution.n_responses))
     np.cumsum(summed[:, :, 0] > 0, axis=0, out=so_far[1:])
     return roots.reshape(-1, terms, terms), np.diff(so_far[bounds], axis=0).ravel()
+
+
+def _totals_by_code(design: Design, group: int, clusters: Grouping, solution: Solution) -> np.ndarray:
+    """For one group's shuffled clusters. The rows are read as they lie, each piece into totals of its own."""
+    height = max(thresholds.ROWS_A_TASK, thresholds.ROWS_A_CLUSTER_A_TASK * clusters.count)
+    starts = np.arange(0, design.rows, height)
+    segments = Segments(NO_ORDER, starts, np.minimum(starts + height, design.rows))
+    width = solution.n_predictors + 2
+    sums = _zeros(len(starts), solution, clusters.count * width)
+    codes = np.ascontiguousarray(clusters.codes, np.int32)
+    _add_scores(design, _Pieces(segments, np.full(len(starts), group)), solution, sums, 0, TOTALS_ONLY, codes)
+    return sums.sum(axis=0).reshape(solution.n_responses, clusters.count, width).transpose(1, 0, 2)
 
 
 def _sum_by_key(key_parts: list[np.ndarray], parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -227,12 +246,19 @@ def _fold(scores: np.ndarray, bounds: np.ndarray, roots: np.ndarray) -> None:
 
 
 def _add_scores(
-    design: Design, pieces: _Pieces, solution: Solution, sums: np.ndarray, leverage_power: int, lags: int
+    design: Design,
+    pieces: _Pieces,
+    solution: Solution,
+    sums: np.ndarray,
+    leverage_power: int,
+    lags: int,
+    clusters: np.ndarray = _NO_CODES,
 ) -> None:
     """`sums` is shaped (piece, response, value). The kernel describes the values."""
 
     def add(inputs: tuple, part: slice) -> None:
-        add_scores(*inputs, leverage_power, lags, sums[part], scratch(scores_workspace.size(design.columns)))
+        memory = scratch(scores_workspace.size(design.columns))
+        add_scores(*inputs, leverage_power, lags, clusters, sums[part], memory)
 
     _over_pieces(add, design, pieces, solution)
 

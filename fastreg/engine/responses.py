@@ -1,16 +1,13 @@
 """From rows to the states of many responses, which share their predictors' sums."""
 
-from itertools import starmap
-
 import numpy as np
 
 from fastreg import limits, thresholds
 from fastreg.engine.accumulate import RESPONSES_APART, batches, cut_segments
-from fastreg.engine.column_tables import column_step
 from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Grouping, Segments, fits_of
-from fastreg.engine.partition import partitions
+from fastreg.engine.partition import sum_in_partitions
 from fastreg.engine.state_arrays import SharedStates, empty_heads, new_tails
 from fastreg.engine.threads import run, run_apart, scratch, slices
 from fastreg.kernels.load.tile import MAX_STEPS
@@ -35,7 +32,7 @@ def repays_sharing(design: Design, grouping: Grouping) -> bool:
 
 def fills_lanes(design: Design) -> bool:
     """Whether a pass over residuals can give each response a lane."""
-    if design.own or design.n_responses < thresholds.SHARED_FROM_RESPONSES:
+    if design.n_responses < thresholds.SHARED_FROM_RESPONSES:
         return False
     return all(block.values.dtype.kind == "f" for block in design.responses)
 
@@ -44,13 +41,12 @@ def sum_responses(design: Design, grouping: Grouping) -> Summed:
     is_wide = design.columns + design.n_responses > thresholds.MOST_PARTITIONED_COLUMNS
     if not grouping.scattered or is_wide or not design.rows:
         return _sum_segments(design, grouping.segments)
-    parts = starmap(_sum_segments, partitions(design, grouping))
-    states, digest, fill = next(parts)
-    for more, more_digest, more_fill in parts:
-        states.absorb(np.arange(len(states.tails)), more)
-        digest = hash((digest, more_digest))
-        fill = (fill or more_fill) and states.holds_fill()
-    return states, digest, fill
+    states, digest, fill = sum_in_partitions(design, grouping, _sum_segments, _absorb_all)
+    return states, digest, fill and states.holds_fill()
+
+
+def _absorb_all(states: SharedStates, more: SharedStates) -> None:
+    states.absorb(np.arange(len(states.tails)), more)
 
 
 def _task_shape(design: Design) -> tuple[int, int]:
@@ -106,22 +102,13 @@ def _sum_segments(design: Design, segments: Segments) -> Summed:
     return states, digest, fill and states.holds_fill()
 
 
-def _described(design: Design) -> tuple[np.ndarray, int]:
-    """A table with only the first response and the bytes from each to the next, or a whole table and 0."""
-    if design.n_responses <= thresholds.MOST_PARTITIONED_COLUMNS:  # a partitioned design has only a table
-        return design.table, 0
-    if not (step := column_step(design.responses)):
-        return design.table, 0
-    return Design(design.rows, design.predictors, [design.responses[0].column(0)], design.weights).table, step
-
-
 def _sum_pieces(design: Design, pieces: Segments, height: int, width: int) -> Summed:
     """No piece has more rows than `height`."""
     count = len(pieces.starts)
     columns = design.columns
     terms = columns - 1
     responses = design.n_responses
-    table, step = _described(design)
+    table, step = design.brief_table()
     tails = new_tails(count * responses, columns)
     heads = empty_heads(count + 1, columns)
     head_of = np.empty((count, responses), np.int64)

@@ -1,7 +1,7 @@
 """From grouped rows to states. Many scattered rows are first copied so that each group's lie together."""
 
 from collections.abc import Sequence
-from itertools import product, starmap
+from itertools import product
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from fastreg.engine.accumulate import (
 )
 from fastreg.engine.design import Design
 from fastreg.engine.grouping import Grouping, Segments
-from fastreg.engine.partition import line_aligned, partition, partitions
+from fastreg.engine.partition import line_aligned, partition, sum_in_partitions
 from fastreg.engine.threads import run, slices, thread_count
 
 
@@ -114,13 +114,10 @@ def _in_waves(
 
 
 def _accumulate_many_groups(design: Design, grouping: Grouping) -> Accumulated:
-    parts = starmap(accumulate_segments, partitions(design, grouping))
-    first = next(parts)
-    seen = [(first.digest, first.may_hold_fill)]
-    for more in parts:
-        _merged([first.states, more.states], design.columns)
-        seen.append((more.digest, more.may_hold_fill))
-    return after_merging(first.states, combined(seen), design.columns)
+    states, digest, fill = sum_in_partitions(
+        design, grouping, accumulate_segments, lambda *parts: _merged(parts, design.columns)
+    )
+    return after_merging(states, (digest, fill), design.columns)
 
 
 def _merged(parts: Sequence[np.ndarray], columns: int) -> np.ndarray:

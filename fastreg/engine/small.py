@@ -122,9 +122,10 @@ def solve_small(
 
 
 def _side_by_side(columns: list[np.ndarray], rows: int) -> np.ndarray | None:
+    if len(columns) == 1 and columns[0].dtype is _FLOAT64:
+        return columns[0][:, None]
     if rows * len(columns) > thresholds.MOST_SMALL_COPY:
         return None
-    widened = [column if column.dtype is _FLOAT64 else _widened(column) for column in columns]
-    return (
-        None if any(column is None for column in widened) else np.array(widened).reshape(len(columns), rows).T
-    )
+    matrix = np.array(columns, np.float64).reshape(len(columns), rows).T
+    integers = [column for column in columns if column.dtype.kind != "f"]
+    return matrix if not integers or _are_short(np.concatenate(integers)) else None

@@ -118,7 +118,7 @@ class Entry:
 
 
 def compile_for_python(function: Callable, signature: Any, cache: bool) -> Any:
-    options = OPTIONS | {"nogil": True, "no_cfunc_wrapper": True}
+    options: Any = OPTIONS | {"nogil": True, "no_cfunc_wrapper": True}
     return numba.njit([signature], cache=cache, **options)(function)
 
 

@@ -67,14 +67,16 @@ OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "pipeline_clas
 
 
 @cache
-def _compiled(function: Callable, arguments: tuple[types.Type, ...], inline: bool) -> compiler.CompileResult:
-    flags = compiler.Flags()
+def _compiled(function: Callable, arguments: tuple[types.Type, ...], inline: bool) -> Any:
+    flags: Any = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.error_model = OPTIONS["error_model"]
     flags.nrt = OPTIONS["_nrt"]
     flags.forceinline = inline
     contexts = cpu_target.typing_context, cpu_target.target_context
-    return compiler.compile_extra(*contexts, function, arguments, None, flags, {}, pipeline_class=_SubroutinePipeline)
+    return compiler.compile_extra(
+        *contexts, function, arguments, None, flags, {}, pipeline_class=_SubroutinePipeline
+    )
 
 
 def register_subroutine(function: Callable, inline: bool) -> None:

@@ -6,7 +6,16 @@ This reads a row-major matrix as it lies. The responses must be floats.
 import numpy as np
 
 from fastreg.kernels.jit import BOOL, entry, inner, linked, reads, writes
-from fastreg.kernels.load.columns import ABSENT, KIND, RANGE, column_of, load_items
+from fastreg.kernels.load.columns import (
+    ABSENT,
+    KIND,
+    RANGE,
+    STRIDE,
+    column_of,
+    item_size,
+    load_items,
+    memory_of,
+)
 from fastreg.kernels.load.reading import SCATTERED, list_run, load_run, no_order, order_in
 from fastreg.kernels.load.strips import READER_SIZE, locate_strip, start_reader
 from fastreg.kernels.load.tile import (
@@ -56,6 +65,7 @@ def across_workspace(columns: int, responses: int) -> dict[str, Size]:
         "reader": READER_SIZE,
         "less_fitted": MAX_STEPS,
         "fits": (columns * 2 + _NOTES) * steps_for(responses),
+        "own_multiples": columns * steps_for(responses),
     }
 
 
@@ -91,11 +101,25 @@ def _subtract_fitted(values: Span[Vec], tile: Span[Vec], fits: Span[Vec], column
             values[step] = fma(multiple, point, values[step])
 
 
+@inner
+def _subtract_own(
+    values: Span[Vec], memory: Span, source: Span[int], width: int, centre: Vec, multiple: Vec, steps: int
+) -> None:
+    """Go on from `_subtract_fitted` with an own predictor, whose strip starts at `memory`."""
+    stride, size = source[STRIDE], item_size(source)
+    for step in range(steps):
+        prefetch(address(memory) + step * stride + _BYTES_AHEAD)
+        values[step] = fma(multiple, load_items(memory + step * stride, size, width) - centre, values[step])
+
+
 @entry(
-    reads("int64", 2), reads("float64", 3), RANGE, RANGE, BOOL, writes("float64", 2), writes("float64")
+    reads("int64", 2), reads("int64", 2), reads("int64"), reads("float64", 3), RANGE, RANGE, BOOL,
+    writes("float64", 2), writes("float64"),
 )  # fmt: skip
 def evaluate_across(
     table: np.ndarray,
+    own_table: np.ndarray,
+    own_columns: np.ndarray,
     geometry: np.ndarray,
     rows: tuple[int, int],
     responses: tuple[int, int],
@@ -103,7 +127,10 @@ def evaluate_across(
     out: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Fill `out[row, response]` with residuals or fitted values of the fit's own rows, or NaN if unusable."""
+    """Fill `out[row, response]` with residuals or fitted values of the fit's own rows, or NaN if unusable.
+
+    The `own_columns` are row-major matrices too. `own_table` has their first columns, and `table` has zeros.
+    """
     _, geometry_rows, columns = geometry.shape
     last = columns - 1
     count = responses[1] - responses[0]
@@ -113,6 +140,11 @@ def evaluate_across(
     start_tile(tile, columns)
     by_rows = start_reader(work.reader, sources, count, _ROWS_AT_ONCE, False)
     _load_fits(work.fits, columns, span(geometry) + responses[0] * geometry_rows * columns, count)
+    for strip in range(steps_for(count)):
+        multiples = _fits_of(work, columns, strip) + columns
+        for index in own_columns:
+            work.own_multiples[strip * columns + index] = multiples[index]
+            multiples[index] = splat(0.0)
     for first in range(rows[0], rows[1], _ROWS_AT_ONCE):
         steps = min(_ROWS_AT_ONCE, rows[1] - first)
         load_run(tile, span(table), columns - 2, -1, no_order(), first, steps)
@@ -125,6 +157,12 @@ def evaluate_across(
                 work.reader, source, width, by_rows, first, listed_rows(tile), steps
             )
             _subtract_fitted(work.less_fitted, tile, fits, columns, steps)
+            for number, index in enumerate(own_columns):
+                own = column_of(span(own_table), number)
+                start = first * own[STRIDE] + (responses[0] + strip * LANES) * item_size(own)
+                multiple = work.own_multiples[strip * columns + index]
+                own_memory = memory_of(own, out.shape[1]) + start
+                _subtract_own(work.less_fitted, own_memory, own, width, fits[index], multiple, steps)
             target = span(out) + (first * out.shape[1] + responses[0] + strip * LANES)
             for step in range(steps):
                 prefetch(address(memory) + places[step] * stride + _BYTES_AHEAD)

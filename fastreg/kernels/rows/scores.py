@@ -5,7 +5,7 @@ A row's scores are its residual times its coordinates.
 
 import numpy as np
 
-from fastreg.kernels.jit import INT, entry, inner, writes
+from fastreg.kernels.jit import INT, entry, inner, reads, writes
 from fastreg.kernels.load.columns import ABSENT, KIND
 from fastreg.kernels.load.reading import load_run, order_in
 from fastreg.kernels.load.tile import COLUMN, TILE_ROWS, start_tile, steps_for, tile_size
@@ -61,12 +61,23 @@ def _multiply_by_residuals(projected: Span[Vec], terms: int, steps: int, leverag
             projected[term * COLUMN + step] *= residual
 
 
+@inner
+def _add_by_code(
+    totals: Span[float], codes: Span[int], used: Span[float], scores: Span[Vec], terms: int, count: int
+) -> None:
+    for row in range(count):
+        own = totals + codes[row] * (1 + terms)
+        own[0] += used[row]
+        for term in range(terms):
+            own[1 + term] += doubles(scores + term * COLUMN)[row]
+
+
 @workspace
 def scores_workspace(columns: int) -> dict[str, Size]:
     return {"tile": tile_size(columns), "scores": projected_size(columns)}
 
 
-@entry(*PASS_INPUTS, INT, INT, writes("float64", 3), writes("float64"))
+@entry(*PASS_INPUTS, INT, INT, reads("int32"), writes("float64", 3), writes("float64"))
 def add_scores(
     table: np.ndarray,
     geometry: np.ndarray,
@@ -76,6 +87,7 @@ def add_scores(
     responses: tuple[int, int],
     leverage_power: int,
     lags: int,
+    clusters: np.ndarray,
     sums: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
@@ -83,6 +95,7 @@ def add_scores(
 
     With positive `lags`, the products are of moving sums of scores, which gives Bartlett's weights, and each
     term's history follows. With `TOTALS_ONLY` in their place, the scores' totals follow the count instead.
+    If `clusters` has a code for each position, there is such a count and totals for each code.
     """
     _, geometry_rows, columns = geometry.shape
     terms = columns - 1
@@ -102,6 +115,9 @@ def add_scores(
                 load_run(work.tile, span(table), columns - 2, response, order_in(order), first, count)
                 project(work.tile, work.scores, columns, steps, weighted, fit, units[response])
                 _multiply_by_residuals(work.scores, terms, steps, leverage_power)
+                if len(clusters):
+                    _add_by_code(own, span(clusters) + first, doubles(work.tile), work.scores, terms, count)
+                    continue
                 for term in range(terms):
                     column = work.scores + term * COLUMN
                     if lags == TOTALS_ONLY:

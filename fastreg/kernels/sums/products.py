@@ -14,6 +14,7 @@ from fastreg.kernels.simd import (
     Variable,
     Vec,
     Wide,
+    address,
     fma,
     prefetch,
     repeat,
@@ -25,6 +26,7 @@ from fastreg.kernels.sums.state import products
 
 # So many products are summed at a time, since each takes two vector registers.
 BLOCK = 8 if LANES == 8 else 5
+_MOST_CACHED_COLUMNS = 64  # the sums of a wider state must be fetched while the products are taken
 
 
 class RunningSum:
@@ -102,6 +104,8 @@ def add_products(
             column = tile + index * COLUMN
             width = min(BLOCK, index + 1 - start)
             sums = products(state, index) + start
+            for line in range(2 * width * LANES // 8 if columns > _MOST_CACHED_COLUMNS else 0):
+                prefetch(address(sums) + 64 * line)
             bound = column[BOUND] * (4.0 * steps)
             is_turn = start == index % max((index + 1) // BLOCK, 1) * BLOCK  # spread over the full blocks
             upcoming = ahead(source + (index if is_turn else columns) * COLUMN)
