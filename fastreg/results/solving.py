@@ -9,6 +9,7 @@ import numpy as np
 from fastreg.data.frame import RESPONSES
 from fastreg.engine.effects.one_effect import sum_by_group
 from fastreg.engine.states import States
+from fastreg.errors import listing
 from fastreg.fitting import fill_values, strata
 from fastreg.fitting.effects import Effects
 from fastreg.fitting.fill_values import Mark
@@ -75,7 +76,7 @@ def solved(
 ) -> tuple[Result, Rows]:
     """The result of the totals' usable states, with classical errors, and its rows as they were solved.
 
-    The batch gets its groups here. Several fixed effects need the `rows`, in one chunk.
+    The batch gets its groups here. Effects that were not summed by stratum need the `rows`, in one chunk.
     """
     labels, owners = strata.groups_in(model, totals.labels)
     batch = replace(batch, leading=Groups(labels))
@@ -84,7 +85,7 @@ def solved(
         solution = states.solve(model.intercept)
         return Result(model, batch, solution, totals.row_counter, filled=filled, ranges=ranges), rows
     count_rows = totals.row_counter
-    if strata.is_summed_by_stratum(model):
+    if strata.are_strata(model, totals.labels):
         assert totals.labels is not None
         effects = Effects.of_strata(model, totals.labels, states)
         groups = effects.within.states.n_groups
@@ -123,4 +124,12 @@ def warn_of(result: Result, undefined: int, causes: list[str], expected: np.ndar
         causes = [*causes, _NO_SE]
     if result.rebased and status.any():
         causes = [*causes, "coefficients that compare with a factor's baseline are NaN in fits that lack it"]
+    if not result.batch.shape and status.item() == Status.ALIASED:
+        lost = [
+            term for term, value in zip(result.model.terms, result.params[0], strict=True) if np.isnan(value)
+        ]
+        causes = [
+            *causes,
+            f"a term that is constant or follows from the others has no estimate: {listing(lost)}",
+        ]
     warn_of_flags(status, undefined, causes)
