@@ -93,6 +93,7 @@ EVALUATED_VALUES_A_TASK = 1 << 20
 FEWEST_EVALUATED_ROWS_A_TASK = 2048
 EVALUATED_RESPONSES_A_TASK = 64
 RESIDUAL_PRODUCTS_A_CALL = 1 << 27  # so that Ctrl-C never waits long
+ROWS_A_CLUSTER_A_TASK = 32  # enough to repay a task's own totals for shuffled clusters
 FOLDED_SCORES_A_TASK = 1 << 18
 HASHED_VALUES_A_TASK = 1 << 19
 

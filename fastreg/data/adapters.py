@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastreg import thresholds
 from fastreg.data.column import Column, check_same_zone
 from fastreg.data.model_calendars import model_times
 
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 UserData = Any  # an array, column, frame, cube or path of any library, as a user hands it over
 ZONE = "(zone)"  # the attribute of a DataArray that holds a zone's times in UTC
+_PLAIN_POLARS = {"Float16", "Float32", "Float64"} | {
+    f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)
+}
 
 
 def is_instance(value: UserData, library: str, *classes: str) -> bool:
@@ -176,11 +180,19 @@ def _from_pandas(values: "pd.Series | pd.Index", name: str, missing_words: Seque
     return _from_objects(values, name, missing_words)
 
 
+def is_plain_polars(kind: "type[pl.DataType]") -> bool:
+    """Whether NumPy has such numbers."""
+    return kind.__name__ in _PLAIN_POLARS
+
+
 def _from_polars(values: "pl.Series", name: str) -> Column:
     dtype = values.dtype
-    is_plain = dtype.is_float() or (dtype.is_integer() and "128" not in type(dtype).__name__)
-    if is_plain and values.n_chunks() == 1 and not values.null_count():
-        return Column(name, values.to_numpy())
+    if is_plain_polars(type(dtype)):
+        if values.n_chunks() == 1 and not values.null_count():
+            return Column(name, values.to_numpy())
+        # Long columns are left to be converted on all threads.
+        if dtype.is_float() and len(values) <= thresholds.ROWS_FOR_THREADS:
+            return Column(name, values.to_numpy())
     import polars as pl
 
     if str(dtype) in ("Int128", "UInt128"):  # which Arrow lacks

@@ -8,7 +8,7 @@ import numpy as np
 from fastreg import thresholds
 from fastreg.data.column import CATEGORY, TEXT, Column
 from fastreg.data.model_calendars import DAYS_A_YEAR, texts_of
-from fastreg.engine.grouping import Grouping, number_dense_keys, recode, survey
+from fastreg.engine.grouping import Grouping, number_dense_keys, pair_keys, recode, survey
 from fastreg.engine.text import dictionary_encoded
 from fastreg.engine.threads import run, slices, thread_count
 
@@ -25,23 +25,11 @@ def combine_keys(keys: "Mapping[str, tuple[pa.Array, Grouping]]") -> "tuple[pa.T
     (name, (labels, grouping)), *others = keys.items()
     columns = {name: labels}
     for name, (labels, inner) in others:
-        pairs, grouping = _encode_pairs(grouping, inner)
+        pairs, grouping = _encode_integers(pair_keys(grouping, inner))
         outer_places, inner_places = np.divmod(pairs, max(inner.count, 1))
         columns = {earlier: values.take(outer_places) for earlier, values in columns.items()}
         columns[name] = labels.take(inner_places)
     return pa.table(columns), grouping
-
-
-def _encode_pairs(outer: Grouping, inner: Grouping) -> tuple[np.ndarray, Grouping]:
-    """The combinations that occur, as `outer * inner.count + inner`."""
-    combined = np.empty(outer.rows, np.int64)
-    first, second = outer.codes, inner.codes
-
-    def combine(part: slice) -> None:
-        np.add(first[part] * np.int64(inner.count), second[part], out=combined[part])
-
-    run(combine, slices(outer.rows, thresholds.KEYS_A_TASK))
-    return _encode_integers(combined)
 
 
 def encode(column: Column) -> "tuple[pa.Array, Grouping]":

@@ -159,9 +159,14 @@ def augment(result: Result) -> Table:
 
 def matrices(library: str, groups: Labels | None, names: Sequence[str], values: np.ndarray) -> Table:
     """Symmetric matrices, one below the other. pandas has the labels in its index."""
+    if groups is None and library == PANDAS:
+        import pandas as pd
+
+        index = pd.Index(list(names))
+        return pd.DataFrame(values[0], index, index.copy(), copy=False)
     owners, places = np.divmod(np.arange(len(values) * len(names)), len(names))
     labels = list(Groups(groups).key_columns(owners).items())
-    if labels or library == PANDAS:
+    if labels:
         labels.append(("column", words(names, places)))
     stacked = values.reshape(-1, len(names))
     if library != PANDAS:

@@ -189,3 +189,16 @@ def test_named_inputs_are_matched_by_name(data):
 
 def test_no_predictors():
     close(fr.ols(Y[:, 0], X[:, :0]).predict(X[:2, :0]), [Y[:, 0].mean()] * 2)
+
+
+@pytest.mark.parametrize("frame", [pl.DataFrame, pa.table, dict])
+@pytest.mark.parametrize("has_gap", [False, True])
+def test_wide_integers_keep_all_their_digits(frame, has_gap):
+    steps = np.arange(30)
+    columns = {f"s{slope}": 2**60 + slope * steps + steps % 2 for slope in range(1, 21)}
+    want = [np.polyfit(steps, each - 2**60, 1)[0] for each in columns.values()]
+    if has_gap:
+        columns["s20"] = [None, *columns["s20"][1:].tolist()]
+        want[-1] = np.polyfit(steps[1:], 20 * steps[1:] + steps[1:] % 2, 1)[0]
+    fit = fr.ols(f"{' + '.join(columns)} ~ t", frame({"t": steps / 1, **columns}))
+    close(fit.params[:, 1], want)

@@ -246,3 +246,21 @@ def test_a_fill_value_spoils_only_the_fit_that_reads_it(responses, term):
     with pytest.warns(fr.FitWarning, match="-999"):
         predicted = np.asarray(fr.ols(formula, clean).predict(coded))
     assert np.argwhere(np.isnan(predicted)).tolist() == [[7, 1]]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_residuals_of_row_major_cubes(any_thresholds, dtype, weighted):
+    y, x, shared, weights = sample(21)
+    other = np.cos(x) if weighted else np.roll(x, 1, axis=0)
+    weights = weights[:, 0] if weighted else np.ones(ROWS)
+    predictors = {"x": x.astype(dtype), "shared": shared, "other": other}
+    fit = fr.ols(y.astype(dtype), predictors, weights=weights if weighted else None)
+    assert fit.resid.flags.c_contiguous
+    for cell in range(21):
+        design = sm.add_constant(np.c_[x[:, cell], shared, other[:, cell]])
+        used = ~np.isnan(design.sum(axis=1) + y[:, cell] + weights)
+        want = sm.WLS(y[used, cell], design[used], weights[used]).fit()
+        close(fit.resid[used, cell], want.resid, 1e-9, 1e-11)
+        close(fit.fittedvalues[used, cell], want.fittedvalues, 1e-9, 1e-11)
+        assert np.isnan(fit.resid[~used, cell]).all() and np.isnan(fit.fittedvalues[~used, cell]).all()

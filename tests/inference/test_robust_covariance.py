@@ -3,9 +3,11 @@
 import mpmath
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from designs import design_of, grouping_of, rows_of, states_of, with_clusters
 from support import close
 
+import fastreg as fr
 from fastreg.engine.evaluate import evaluate
 from fastreg.engine.grouping import Grouping, Segments
 from fastreg.engine.residuals import residual_sums
@@ -170,3 +172,16 @@ def test_stated_values_in_classical_and_exact_fits():
     close(statistic, [(before - after) / 2 / (after / 87), np.nan], 1e-9)
     assert count.tolist() == [2, 2]
     assert wald(solution, None, Restrictions.of_terms(4, [1], 0.2))[0][1] == np.inf
+
+
+@pytest.mark.parametrize("count", [3, 40, 900])
+def test_shuffled_clusters_with_gaps_and_weights(tiny_thresholds, count):
+    random = np.random.default_rng(count)
+    x, y = random.normal(size=(1300, 2)), random.normal(size=(1300, 3))
+    y[random.random(y.shape) < 0.2] = np.nan
+    clusters, weights = random.integers(0, count, 1300), random.uniform(0.5, 2, 1300)
+    fit = fr.ols(y, x, weights=weights, cov_type="cluster", cluster=clusters)
+    for own, errors in zip(y.T, fit.bse, strict=True):
+        used = ~np.isnan(own)
+        model = sm.WLS(own[used], sm.add_constant(x[used]), weights[used])
+        close(errors, model.fit(cov_type="cluster", cov_kwds={"groups": clusters[used]}).bse)
