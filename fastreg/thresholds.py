@@ -100,6 +100,7 @@ HASHED_VALUES_A_TASK = 1 << 19
 # Resistant fits
 RESISTANT_PRODUCTS_A_THREAD = 1 << 23  # in one pass over a fit's rows; with more, all threads share it
 RESISTANT_PRODUCTS_A_TASK = 1 << 25  # in all the passes of some short fits
+RESISTANT_VALUES_A_SAMPLING = 1 << 19  # in one task of the check for stuck rows
 RESISTANT_VALUES_A_ROUND = 1 << 22  # this bounds the working values of a batch
 
 # Correlations

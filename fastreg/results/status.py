@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastreg.engine import solution
+from fastreg.engine import resistant, solution
 from fastreg.errors import warn
 
 
@@ -30,6 +30,8 @@ class Status(enum.IntFlag):
     """The rows do not support a standard error of the kind that `cov_type` names."""
     NOT_CONVERGED = solution.NOT_CONVERGED
     """An iteration did not settle, so the fit is NaN."""
+    STUCK = resistant.STUCK
+    """Rows in which a column repeats one value, as a stuck sensor does, have moved a fit from `rlm`."""
 
     @classmethod
     def _missing_(cls, value: object) -> "Status":
