@@ -80,6 +80,10 @@ def rolling(
     """
     y = first_argument(y, formula)
     x = second_argument(x, data)
+    if str(cov_type).lower() == "cluster":
+        raise ValueError(
+            "windows take no clustered errors; for rows that correlate in time, use 'HAC' or 'AR1'"
+        )
     kind = standard_errors.checked_kind(cov_type, maxlags, False)
     ageing = Halflife.of(halflife)
     if window is ... and not ageing:

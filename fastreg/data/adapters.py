@@ -142,9 +142,18 @@ def _from_objects(values: "np.ndarray | pd.Series", name: str, missing_words: Se
             f"{name!r} mixes values of several types, or holds integers beyond 64 bits; "
             f"convert it to one type, or list its stray words in na_values= ({error})"
         ) from error
+    if values.dtype.kind == "U" and _was_cut(np.asarray(values), array):
+        return _from_objects(values.astype(object), name, missing_words)
     if values.dtype == object and (pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)):
         array = _exact_times(values, array, name)
     return from_arrow(array, name)
+
+
+def _was_cut(text: np.ndarray, array: "pa.Array") -> bool:
+    """Arrow ends NumPy's text at the first NUL, which would make different labels equal."""
+    import pyarrow.compute as pc
+
+    return bool(pc.sum(pc.utf8_length(array), min_count=0).as_py() != np.char.str_len(text).sum())
 
 
 def _exact_times(objects: "np.ndarray | pd.Series", array: "pa.Array", name: str) -> "pa.Array":

@@ -12,6 +12,7 @@ from fastreg.data.coordinates import Coordinates
 from fastreg.data.layout import AxisLike
 from fastreg.data.source import Axis
 from fastreg.errors import listing, unknown
+from fastreg.files import MISSING_WORDS
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -89,8 +90,8 @@ class Cube:
     ) -> None:
         self._holder = holder
         self._given_dims = responses.dims
-        hints = [each.dims for key in keys if is_cube(each := self.looked_up(key))]
-        self.row_dims = _dimensions_of_rows(responses, terms, hints, axis)
+        labelled_keys = [each for key in keys if is_cube(each := self.looked_up(key))]
+        self.row_dims = _dimensions_of_rows(responses, terms, [each.dims for each in labelled_keys], axis)
         for other in others:
             if new := {name: size for name, size in other.sizes.items() if name not in responses.dims}:
                 coords = {name: each for name, each in other.coords.items() if set(each.dims) & new.keys()}
@@ -100,6 +101,15 @@ class Cube:
                 )
         self.responses = responses.transpose(*self.row_dims, ...)
         self.cell_dims = self.responses.dims[len(self.row_dims) :]
+        for key in labelled_keys:
+            self._check_shared(key, "groups, clusters and times are shared by all cells")
+
+    def _check_shared(self, variable: "xr.DataArray", rule: str) -> None:
+        if along := [name for name in self.cell_dims if name in variable.dims]:
+            raise ValueError(
+                f"{variable.name or 'an argument'!r} differs along {listing(along)}, but {rule}; "
+                "add that dimension to axis=, or select from the cells"
+            )
 
     @property
     def axes(self) -> tuple[Axis, ...]:
@@ -127,6 +137,8 @@ class Cube:
         if not is_cube(value):
             return value
         self._check_aligned(value)
+        if _holds_words(value):
+            self._check_shared(value, "text is shared by all cells, unlike the booleans from comparing it")
         sizes = self.responses.sizes
         return spread(
             value, *({name: sizes[name] for name in dims} for dims in (self.row_dims, self.cell_dims))
@@ -155,6 +167,14 @@ class Cube:
                     f"{variable.name or 'an argument'!r} and the responses differ along {name!r}; "
                     "align them first, as xarray.align does"
                 )
+
+
+def _holds_words(variable: "xr.DataArray") -> bool:
+    """Whether it starts with text that spells no number or date."""
+    if variable.dtype.kind not in "OUT" or not variable.size:
+        return False
+    first = variable[(0,) * variable.ndim].values.item()
+    return isinstance(first, str) and first.isalpha() and first not in MISSING_WORDS
 
 
 def plain_labels(coordinate: "xr.DataArray") -> np.ndarray:

@@ -73,6 +73,7 @@ class Effects:
         states = None
         for chunk in chunks:
             (codes,) = self.strata_of(chunk, chunk.codes)
+            codes = codes.clip(0)  # a file's blank lines have no stratum, and add nothing to the first
             more = States.of(chunk.design, Grouping(chunk.design.rows, len(every_stratum), codes=codes))
             if states is None:
                 states = more

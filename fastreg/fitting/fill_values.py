@@ -148,6 +148,7 @@ def sightings_in(model: Model, chunk: Chunk, states: States, ranges: Ranges) -> 
         else:
             ends = predictor_ends[:, place, None]
         reads_it = _responses_reading(model, name, states.n_responses)
+        reads_it &= _doubted_members(model, name, states.n_responses)
         for code, occurrences, near in _codes_in(chunk.in_subset(column.blocks), ends):
             found[name, code] = Sighting(place, occurrences * reads_it, near | ~reads_it)
     return found
@@ -158,6 +159,13 @@ def _responses_reading(model: Model, name: str, count: int) -> np.ndarray:
         return np.ones(count, bool)
     reads = [not isinstance(each, str) and name in each.columns for each in model.responses]
     return np.repeat(reads, count // len(reads))
+
+
+def _doubted_members(model: Model, name: str, count: int) -> np.ndarray:
+    """For each response, False if the user vouches for the column that a placeholder stands for there."""
+    if not model.na_values.by_column:
+        return np.ones(count, bool)
+    return np.resize([not model.na_values.trusts(member) for member in model.members(name)], count)
 
 
 def _codes_in(blocks: Sequence[Block], ends: np.ndarray) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
@@ -250,7 +258,8 @@ def in_new_rows(model: Model, chunk: Chunk) -> Iterator[tuple[Mark, int | None, 
         values = side_by_side([block.floats() for block in column.blocks])
         ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
         for code, occurrences, near in _codes_in(column.blocks, ends):
-            if (isolated := _isolated(code, occurrences, near)).any():
+            isolated = _isolated(code, occurrences, near) & _doubted_members(model, name, len(near))
+            if isolated.any():
                 coded = (values == code) & isolated
                 yield (name, code), place, coded if _differs_by_response(column) else coded[:, 0]
 

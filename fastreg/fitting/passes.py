@@ -64,13 +64,20 @@ def gather(model: Model, source: Source, is_final: bool = True) -> tuple[Totals,
     )
     totals = side_by_side(strips)
     labels = totals.labels
-    if source.pads_with_blanks and labels and labels.missing()[-1] and not has_rows(totals, len(labels) - 1):
+    if source.pads_with_blanks and labels and _ends_with_blanks(model, totals, labels):
         named = np.arange(len(labels) - 1)
         totals = totals.take(named, labels.take(named))
     rows = partial(
         _read_again, model, source, totals.labels, None if source.checks_itself else totals.digests
     )
     return totals, rows, rows
+
+
+def _ends_with_blanks(model: Model, totals: Totals, labels: Labels) -> bool:
+    """Whether the last label is a whole group with no key and no usable row, as a file's blank lines are."""
+    if not (model.by and labels.missing()[-1]) or has_rows(totals, len(labels) - 1):
+        return False
+    return not model.effects or np.count_nonzero(labels.only(model.by).missing()) == 1
 
 
 def has_rows(totals: Totals, group: int) -> bool:

@@ -149,6 +149,7 @@ def _bind_variables(formula: str, holder: "xr.Dataset", options: Options, shown:
     )
     dims = [{each for name in names for each in variables[name].dims} for names in reads]
     read = [variables[name] for name in model.open_roles]
+    read += [variable_of(holder, options.weights)] if isinstance(options.weights, str) else []
     cube = Cube(max(left, key=np.ndim), holder, dims, options.axis, _keys(options, holder), read)
 
     arrays = Arrays(options.na_values, looked_up=named)

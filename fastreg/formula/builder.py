@@ -148,6 +148,10 @@ class Builder:
             if variable.key not in self._codes:
                 (truth,) = self._computed([Coding(variable, [""])])
                 values = truth.values if self._model.is_own(variable) else truth.values[:, 0]
+                if not variable.is_logical and ((values != 0) & (np.abs(values - 1) > 0)).any():
+                    raise TypeError(
+                        f"{variable.label!r} holds numbers here, but the model has it as booleans"
+                    )
                 self._codes[variable.key] = values.astype(np.float32)
             return Block(self._codes[variable.key], levels=coding.levels)
         key = variable.column, variable.leading

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastreg.data.column import BLANK, CATEGORY, DURATION, NUMBER, TEXT, TIME, Column
+from fastreg.data.column import BLANK, CATEGORY, DURATION, FLAG, NUMBER, TEXT, TIME, Column
 from fastreg.data.frame import PREDICTORS
 from fastreg.data.model_calendars import clock_of
 from fastreg.data.source import Source
@@ -82,6 +82,9 @@ def _first_members(model: Model, source: Source, names: list[str]) -> list[Colum
     columns = []
     for name in [*names, *(each.columns[0] for each in model.variables if each.as_factor)]:
         column = source.sample().take(model.members(name)[:1])[0]
+        if column.kind == FLAG and name in model.own:  # beside numbers, booleans are numbers too
+            members = source.sample().take(model.members(name))
+            column = next((each for each in members if each.kind != FLAG and not each.is_blank), column)
         if name in model.own:
             is_text = column.kind in (TEXT, CATEGORY) and name in model.bare_columns
             if name not in names or (is_text and (column.kind == CATEGORY or _is_factor(source, column))):

@@ -1,6 +1,7 @@
 """Binding the rows to predict to the columns of a model."""
 
-from collections.abc import Hashable, Mapping, Sequence
+import math
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -47,7 +48,9 @@ def bind_new_rows(
         row_axes = range(len(model.along)) if is_labelled else map(int, model.along)
         layout = Layout(tuple(row_axes), None, tuple(len(axis.labels) for axis in axes))
         names = [*(model.names or ()), *roles, *optional]
-        if is_labelled and is_cube(new) and (len(model.along) > 1 or not set(names).isdisjoint(model.own)):
+        if is_labelled and is_cube(new) and _gives_only_rows(model, new, roles, optional):
+            new = {"(rows)": np.empty(math.prod(new.sizes[name] for name in model.along))}
+        elif is_labelled and is_cube(new) and (len(model.along) > 1 or not set(names).isdisjoint(model.own)):
             new = _variables(model, new, [*dict.fromkeys([*(model.names or ()), *roles])], [*optional], axes)
     if model.named and is_row(new, model.names or roles):
         new = new.to_dict()
@@ -72,6 +75,18 @@ def bind_new_rows(
     return source
 
 
+def _names_in(new: "xr.Dataset | xr.DataArray") -> set[Hashable]:
+    return {*new.coords, *new.dims, *getattr(new, "data_vars", ())}
+
+
+def _gives_only_rows(
+    model: Model, new: "xr.Dataset | xr.DataArray", needed: Collection[str], optional: Collection[str]
+) -> bool:
+    """Whether no variable is read, as for `y ~ 1`, so that the dimensions alone count the rows."""
+    is_read = bool(needed) or any(stored_name(new, name) in _names_in(new) for name in optional)
+    return model.names is None and not is_read and set(model.along) <= set(new.dims)
+
+
 def _variables(
     model: Model,
     new: "xr.Dataset | xr.DataArray",
@@ -83,7 +98,7 @@ def _variables(
 
     A lone array is the model's one own variable, or else its predictors along a further dimension.
     """
-    known = {*new.coords, *new.dims, *getattr(new, "data_vars", ())}
+    known = _names_in(new)
     variables: dict[str, UserData] = {}
     if is_instance(new, "xarray", "DataArray"):
         lacking = [name for name in needed if name not in known and (name in model.own or model.names)]

@@ -54,10 +54,16 @@ class Batch:
     @property
     def response_names(self) -> np.ndarray | None:
         """If the responses are named columns."""
-        named = (
-            len(self.axes) == 1 and self.axes[0].name == "response" and self.axes[0].labels.dtype.kind == "U"
-        )
-        return self.axes[0].labels if named else None
+        return self.left_side if len(self.axes) == 1 and self._names_responses else None
+
+    @property
+    def left_side(self) -> np.ndarray:
+        """The responses as a formula would name them. Each has all the cells of any further axes."""
+        return self.axes[0].labels if self._names_responses else np.array([self.response])
+
+    @property
+    def _names_responses(self) -> bool:
+        return bool(self.axes) and self.axes[0].name == "response" and self.axes[0].labels.dtype.kind == "U"
 
     def shaped(self, flat: np.ndarray) -> np.ndarray:
         """An array with one row for each fit, in the batch's shape."""

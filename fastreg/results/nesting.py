@@ -4,49 +4,66 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fastreg.engine.design import Block, Design
+from fastreg.engine.design import Block, Design, OwnColumn, columns_of
 from fastreg.engine.states import States
 from fastreg.errors import listing
 from fastreg.fitting.totals import Totals, merged
-from fastreg.formula.model import width_of
+from fastreg.formula.chunk import Chunk
+from fastreg.formula.model import Coding, width_of
 from fastreg.inference import anova
 from fastreg.results import tables
 from fastreg.results.result import Result
 from fastreg.results.summary import formula_of
 
 
-def _spanned(small: Result, large: Result) -> np.ndarray | None:
-    """Whether each of the small model's terms is a combination of the large one's; None without the rows."""
-
-    def regressions() -> Iterator[Totals]:
-        for own, other in zip(small.rows(), large.rows(), strict=True):
-            rows = other.design.rows
-            ones = [Block(np.broadcast_to(1.0, rows))] if small.model.intercept else []
-            if own.design.own or other.design.own:
-                raise ValueError("the terms differ by response")
-            terms = [block for each in own.design.predictors for block in each.blocks]
-            design = Design(rows, other.design.predictors, [*ones, *terms], other.design.weights)
-            yield Totals(other.labels, States.of(design, other.grouping), other.grouping.sizes)
-
-    if large.batch.leading.overlaps or large.effects:
+def _spanned(small: Result, large: Result, places: Sequence[int]) -> np.ndarray | None:
+    """Whether these terms of the small model are combinations of the large one's; None without the rows."""
+    if large.batch.leading.overlaps:
         return None
     try:
-        solution = merged(regressions()).states.solve(large.model.intercept)
-    except (ValueError, OSError):  # the rows are gone, come in other chunks, or differ by response
+        if small.model.own or large.model.own:  # each response then has a regression of its own for each term
+            cells = large.batch.n_responses
+            return np.array([_are_explained(small, large, [place], cells).all() for place in places])
+        return _are_explained(small, large, places, 1)
+    except (ValueError, OSError):  # the rows are gone, or come in other chunks
         return None
+
+
+def _are_explained(small: Result, large: Result, places: Sequence[int], cells: int) -> np.ndarray:
+    """For each of the terms and cells, whether the large model leaves nothing of it in any group."""
+
+    def values_of(place: int, design: Design) -> Sequence[Block]:
+        is_intercept = place < small.model.intercept
+        ones = Block(np.broadcast_to(1.0, design.rows))
+        term = ones if is_intercept else columns_of(design.predictors, [place - small.model.intercept])[0]
+        if isinstance(term, OwnColumn) or cells == 1:
+            return term.blocks
+        return [Block(np.broadcast_to(term.floats().reshape(-1, 1), (design.rows, cells)), term.rounding)]
+
+    def chunks() -> Iterator[Chunk]:
+        for own, other in zip(small.rows(), large.rows(), strict=True):
+            terms = [block for place in places for block in values_of(place, own.design)]
+            design = other.design
+            yield other._replace(design=Design(design.rows, design.predictors, terms, design.weights))
+
+    if large.effects:
+        solution = large.effects.refitted(chunks()).solve()
+    else:
+        parts = (
+            Totals(each.labels, States.of(each.design, each.grouping), each.grouping.sizes)
+            for each in chunks()
+        )
+        solution = merged(parts).states.solve(large.model.intercept)
     explained = solution.explained_norm
     left_over = solution.residual_norm > 1e-10 * explained
-    return ~np.asarray(left_over.reshape(-1, len(small.model.terms)).any(axis=0))
+    return ~np.asarray(left_over.reshape(-1, len(places) * cells).any(axis=0))
 
 
 def _shared(small: Result, large: Result) -> np.ndarray:
     """Whether each of the small model's terms is among the large one's, by its name and its sums."""
     places = {name: place for place, name in enumerate(large.model.predictors)}
     absorbed = [
-        all(coding.levels is not None for coding in term)
-        and _is_absorbed([coding.variable.columns[0] for coding in term], large)
-        for term in small.model.codings
-        for _ in range(width_of(term))
+        _is_absorbed(_columns_of(term), large) for term in small.model.codings for _ in range(width_of(term))
     ]
     found = [
         absorbed[place]
@@ -55,7 +72,11 @@ def _shared(small: Result, large: Result) -> np.ndarray:
         for place, name in enumerate(small.model.predictors)
     ]
     has_constant = large.model.intercept or bool(large.effects)
-    return np.array([has_constant, *found] if small.model.intercept else found)
+    return np.array([has_constant, *found] if small.model.intercept else found, bool)
+
+
+def _columns_of(term: Sequence[Coding]) -> list[str]:
+    return [name for coding in term for name in coding.variable.all_columns]
 
 
 def _is_absorbed(keys: Sequence[str], large: Result) -> bool:
@@ -63,18 +84,30 @@ def _is_absorbed(keys: Sequence[str], large: Result) -> bool:
     return any(set(keys) <= set(effect) for effect in large.model.effects)
 
 
+def _has_intercepts(keys: Sequence[str], large: Result) -> bool:
+    """As `_is_absorbed`, but a factor's coefficients count too."""
+    model = large.model
+    factors = [
+        term[0].columns for term in model.expanded_terms if len(term) == 1 and term[0] in model.factors
+    ]
+    return list(keys) in factors or _is_absorbed(keys, large)
+
+
 def _check_nested(small: Result, large: Result) -> None:
-    within = _spanned(small, large)
+    # Regressions for each cell or level are costly, so there the names and sums settle what they can.
+    is_costly = large.effects or small.model.own or large.model.own
+    within = _shared(small, large) if is_costly else np.zeros(len(small.model.terms), bool)
     verdict = "the models are not nested"
-    if within is None:
-        within = _shared(small, large)
-        verdict += " by their terms" + ("" if large.effects else ", and the rows are not at hand")
+    if doubted := np.flatnonzero(~within).tolist():
+        if (spanned := _spanned(small, large, doubted)) is None:
+            within = _shared(small, large)
+            verdict += " by their terms, and the rows are not at hand"
+        else:
+            within[doubted] = spanned
     lacking = [term for term, inside in zip(small.model.terms, within, strict=True) if not inside]
-    lacking += [f"| {':'.join(keys)}" for keys in small.model.effects if not _is_absorbed(keys, large)]
+    lacking += [f"| {':'.join(keys)}" for keys in small.model.effects if not _has_intercepts(keys, large)]
     if lacking:
         raise ValueError(f"{verdict}: {formula_of(large)} lacks {listing(lacking)} of {formula_of(small)}")
-    if _size(small) == _size(large):
-        raise ValueError("the two models are the same one, so there is nothing to test")
 
 
 def _size(result: Result) -> tuple[float, int]:
@@ -88,6 +121,26 @@ def _same_groups(small: Result, large: Result) -> bool:
     return np.array_equal(own.find(other), np.arange(len(own)))
 
 
+def _check_same_rows(small: Result, large: Result) -> None:
+    same = anova.same_rows(small.pooled, large.pooled)
+    if small.forgetting and large.forgetting:  # with fewer effective rows than terms, each scales its own way
+        same |= (small.nobs == large.nobs) & ~(large.solution.df_resid > 0)
+    if same.all():
+        return
+    if small.model.offset != large.model.offset:
+        raise ValueError(
+            "the fits have different offsets, so their sums of squares are of different responses; "
+            "make the offset a term of the larger model, and test that it is 1 with f_test"
+        )
+    fit = int(np.argmin(same))
+    where = f" for {small.batch.names(np.array([fit]))[0]}" if small.batch.shape else ""
+    raise ValueError(
+        f"the fits do not share the same rows, response and weights{where}: "
+        f"they use {small.nobs[fit]:,} and {large.nobs[fit]:,} rows; "
+        "drop the rows with gaps from both, or use f_test on the larger fit"
+    )
+
+
 def compare_nested(first: Result, second: Result) -> tables.Table:
     small, large = sorted((first, second), key=_size)
     small.need_least_squares("anova")
@@ -99,18 +152,14 @@ def compare_nested(first: Result, second: Result) -> tables.Table:
             f"the fits have different groups or responses; "
             f"their shapes are {small.batch.shape} and {large.batch.shape}"
         )
-    if not (same := anova.same_rows(small.pooled, large.pooled)).all():
-        fit = int(np.argmin(same))
-        where = f" for {small.batch.names(np.array([fit]))[0]}" if small.batch.shape else ""
-        raise ValueError(
-            f"the fits do not share the same rows, response and weights{where}: "
-            f"they use {small.nobs[fit]:,} and {large.nobs[fit]:,} rows; "
-            "drop the rows with gaps from both, or use f_test on the larger fit"
-        )
+    _check_same_rows(small, large)
     _check_nested(small, large)
-    known = dict(small.model.spans)
+    known = {label for label, _ in small.model.spans}
+    known |= {each.label for each in large.model.factors if _is_absorbed(each.columns, small)}
     added = [label for label, _ in large.model.spans if label not in known]
-    added += [":".join(keys) for keys in large.model.effects if not _is_absorbed(keys, small)]
-    if large.model.intercept and not small.model.intercept:
+    added += [":".join(keys) for keys in large.model.effects if not _has_intercepts(keys, small)]
+    if large.model.intercept and not (small.model.intercept or small.effects):
         added.insert(0, "Intercept")
+    if _size(small) == _size(large) or (not added and _size(small)[0] == _size(large)[0]):
+        raise ValueError("the two models are the same one, so there is nothing to test")
     return tables.per_term(large.batch, [" + ".join(added)], anova.nested(small.solution, large.solution))

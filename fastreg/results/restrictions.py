@@ -74,7 +74,7 @@ def _matrix_of(result: Result, given: UserData) -> np.ndarray:
         weights: np.ndarray = np.ma.filled(np.ma.asarray(given, float), np.nan)
     except (ValueError, TypeError):
         weights = np.empty(0)
-    if weights.ndim != 2 or weights.shape[1] != len(set(places)) or not len(weights):
+    if weights.ndim != 2 or weights.shape[1] != len(set(places)) or not weights.size:
         raise ValueError(
             f"a hypothesis matrix has rows of {len(terms)} numbers, one for each of {terms!r:.200}"
         )

@@ -43,11 +43,10 @@ def touched_by_fills(
             continue
         filled = touched if filled is None else filled | touched
         name, code = mark
-        if name == RESPONSES and batch.response_names is not None:
-            named += [(str(each), code) for each in batch.response_names[touched.any(axis=0)]]
-        else:
-            shown = batch.response if name == RESPONSES else name
-            named += [(each, code) for each in _columns_behind(shown, batch, touched.any(axis=0))]
+        shown = batch.left_side if name == RESPONSES else np.array([name])
+        by_name = touched.any(axis=0).reshape(len(shown), -1)
+        for place in np.flatnonzero(by_name.any(axis=1)):
+            named += [(each, code) for each in _columns_behind(str(shown[place]), batch, by_name[place])]
     return (None, []) if filled is None else (filled.ravel(), [fill_values.advice(named)])
 
 

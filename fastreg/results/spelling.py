@@ -39,17 +39,10 @@ def terms_of(model: Model) -> list[str]:
     return [":".join(_written(model, coding.variable) for coding in term) for term in model.codings]
 
 
-def _response_labels(model: Model, batch: Batch) -> list[str]:
-    """Those that the formula names, each of which has all the cells of any placeholder."""
-    if model.each and len(batch.axes) > 1:
-        return batch.axes[0].labels.tolist()
-    return [batch.response] if batch.response_names is None else batch.response_names.tolist()
-
-
 def responses_of(model: Model, batch: Batch) -> list[str]:
     """One for each of the batch's responses, or one for all those that have no names of their own."""
     written = {each.label: _written(model, each) for each in model.parsed.named_responses}
-    return [written.get(label) or quoted(label) for label in _response_labels(model, batch)]
+    return [written.get(label) or quoted(label) for label in batch.left_side.tolist()]
 
 
 def for_each_cell(model: Model, texts: list[str]) -> list[list[str]]:
@@ -70,10 +63,7 @@ def for_each_cell(model: Model, texts: list[str]) -> list[list[str]]:
 def formula_of(model: Model, batch: Batch) -> str:
     """As it was given, unless that was for arrays or for other responses."""
     if model.names is None:
-        if (
-            RESPONSES not in model.response_columns
-            and _response_labels(model, batch) == model.response_labels
-        ):
+        if RESPONSES not in model.response_columns and batch.left_side.tolist() == model.response_labels:
             return model.formula
         right_side = model.right_side
     else:

@@ -20,8 +20,7 @@ _MOST_RESIDUALS = 20_000_000  # their quantiles need them all in memory
 
 
 def formula_of(result: Result) -> str:
-    names = result.batch.response_names
-    left = result.batch.response if names is None else " + ".join(names[:20])
+    left = " + ".join(result.batch.left_side[:20])
     return f"{printable(left)} ~ {printable(result.model.right_side, 200)}"
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from fastreg.engine.design import traits_by_fit
 from fastreg.engine.effects.means import StratumMeans
-from fastreg.engine.grouping import fits_of
 from fastreg.engine.solution import CONSTANT_Y, EMPTY, NO_DF, NONFINITE, NOT_CONVERGED, PERFECT, Solution
 from fastreg.engine.states import States
 from fastreg.kernels.solve.centred_sums import MEAN
@@ -32,7 +31,7 @@ class Within:
         return self.overall.solve(True)
 
     def take(self, groups: np.ndarray, responses: np.ndarray, strata: np.ndarray) -> "Within":
-        fits = fits_of(groups, self.states.n_responses).reshape(len(groups), -1)[:, responses].ravel()
+        fits = (groups[:, None] * self.states.n_responses + responses).ravel()
         return Within(
             self.states.select(groups, responses),
             self.overall.select(groups, responses),

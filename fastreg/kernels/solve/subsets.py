@@ -25,7 +25,15 @@ from fastreg.kernels.simd import (
     wides,
 )
 from fastreg.kernels.solve.estimates import SOLVER, load_fits, stored_in
-from fastreg.kernels.solve.factor import TOLERANCE, factor_size, factorise, inverse_pivot, notes_on
+from fastreg.kernels.solve.factor import (
+    RESPONSE_NOISE,
+    SPREAD,
+    TOLERANCE,
+    factor_size,
+    factorise,
+    inverse_pivot,
+    notes_on,
+)
 from fastreg.kernels.sums.state import padded_size, products, store_lanes
 from fastreg.kernels.workspace import Parts, Size, workspace
 
@@ -75,21 +83,27 @@ def _restore(work: Parts, columns: int) -> None:
 
 
 @inner
-def _above_noise(work: Parts, columns: int, column: int, remainder: Wide) -> Vec:
-    """The remainder's sum of squares, or 0 if the whole model would take that for noise."""
-    tolerance = notes_on(work.factor, columns, column)[TOLERANCE]
+def _above_noise(remainder: Wide, tolerance: Vec) -> Vec:
     return select(leading(remainder) <= tolerance * tolerance, 0.0, leading(remainder))
 
 
 @inner
-def _take_in(work: Parts, columns: int, depth: int, first: int, end: int, needed: int) -> None:
-    """Make the next level, by eliminating some columns from those before `needed`, and from the response."""
+def _take_in(
+    work: Parts, columns: int, depth: int, first: int, end: int, needed: int, is_bound: bool
+) -> None:
+    """Make the next level, by eliminating some columns from those before `needed`, and from the response.
+
+    A column is passed over if the whole model would take its remainder for noise. A bound must take in all
+    that the sums resolve, since a subset may have that column in place of the one that it nearly repeats.
+    """
     source = _level(work.levels, columns, depth)
     target = _level(work.levels, columns, depth + 1)
     last = columns - 1
     for column in range(first, end):
         pivot = _row(source, column)[column]
-        inverse = keep(_above_noise(work, columns, column, pivot) > 0.0, reciprocal(pivot))
+        notes = notes_on(work.factor, columns, column)
+        tolerance = notes[SPREAD] * RESPONSE_NOISE if is_bound else notes[TOLERANCE]
+        inverse = keep(_above_noise(pivot, tolerance) > 0.0, reciprocal(pivot))
         for place in range(column + 1, needed + 1):
             row = last if place == needed else place
             old, new = _row(source, row), _row(target, row)
@@ -103,13 +117,14 @@ def _take_in(work: Parts, columns: int, depth: int, first: int, end: int, needed
 @inner
 def _left_over(work: Parts, columns: int, depth: int) -> Vec:
     last = columns - 1
-    return _above_noise(work, columns, last, _row(_level(work.levels, columns, depth), last)[last])
+    remainder = _row(_level(work.levels, columns, depth), last)[last]
+    return _above_noise(remainder, notes_on(work.factor, columns, last)[TOLERANCE])
 
 
 @inner
 def _largest_hopeful(work: Parts, columns: int, most: int, depth: int, first: int, limit: int) -> int:
     """The largest size that the columns from `first` on could improve, since no subset beats them all."""
-    _take_in(work, columns, depth, first, columns - 1, columns - 1)
+    _take_in(work, columns, depth, first, columns - 1, columns - 1, True)
     bound = _left_over(work, columns, depth + 1)
     while limit > depth and not any_lane(bound < work.best[limit * (most + 1) + LOWEST]):
         limit -= 1
@@ -149,7 +164,7 @@ def _search(work: Parts, columns: int, most: int, tree: np.ndarray, fixed: int, 
             is_wanted = term >= fixed or not (left_out >> (fixed - 1 - term)) & 1
             if is_wanted and _has_margins(path, depth, about + 3, about[2]):
                 needed = about[1] if depth + 1 == limit else columns - 1
-                _take_in(work, columns, depth, about[0], about[1], needed)
+                _take_in(work, columns, depth, about[0], about[1], needed, False)
                 path[depth] = term
                 limits[depth] = limit
                 depth += 1
