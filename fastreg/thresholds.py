@@ -93,12 +93,14 @@ EVALUATED_VALUES_A_TASK = 1 << 20
 FEWEST_EVALUATED_ROWS_A_TASK = 2048
 EVALUATED_RESPONSES_A_TASK = 64
 RESIDUAL_PRODUCTS_A_CALL = 1 << 27  # so that Ctrl-C never waits long
+ROWS_A_CLUSTER_A_TASK = 32  # enough to repay a task's own totals for shuffled clusters
 FOLDED_SCORES_A_TASK = 1 << 18
 HASHED_VALUES_A_TASK = 1 << 19
 
 # Resistant fits
 RESISTANT_PRODUCTS_A_THREAD = 1 << 23  # in one pass over a fit's rows; with more, all threads share it
 RESISTANT_PRODUCTS_A_TASK = 1 << 25  # in all the passes of some short fits
+RESISTANT_VALUES_A_SAMPLING = 1 << 19  # in one task of the check for stuck rows
 RESISTANT_VALUES_A_ROUND = 1 << 22  # this bounds the working values of a batch
 
 # Correlations
