@@ -24,7 +24,7 @@ _FEWEST_DF = 6
 _EXCESS_KURTOSIS = 3.0  # of the residuals or the predictors
 # Standard deviations from a variable's mean to the ends of its range, and the far end over the near one.
 _HUDDLED, _STANDS_OUT, _LOPSIDED = 0.8, 5.0, 1.5
-_PEELED_BEYOND = 2.5  # residual standard errors
+_PEELED_BEYOND, _REPEELED_BEYOND = 2.5, 1.5  # residual standard errors
 _MOST_ROUNDS = 8
 _SHRUNK = 0.6  # peeling goes on while it shrinks the residuals, or a predictor's spread, to less than this
 _GROWN = 1.2  # and taking back goes on while the residuals grow by more than this
@@ -95,7 +95,11 @@ def _lopsided(solution: Solution) -> np.ndarray:
 
 
 def _searched(ordinary: Solution, is_chosen: np.ndarray, rows: Rereading) -> Spikes:
-    cleaned = _taken_back(_peeled(ordinary, is_chosen, rows), is_chosen, rows)
+    near = _with_near_rows(_peeled(ordinary, is_chosen, rows), is_chosen, rows)
+    has_lost_terms = is_chosen & (near.rank < ordinary.rank)
+    if has_lost_terms.any():
+        near = _with_near_rows(_with_rare_levels(near, has_lost_terms, rows), has_lost_terms, rows)
+    cleaned = _with_far_rows(near, is_chosen, rows)
     found = _compared(ordinary, cleaned)
     is_doubtful = found.in_control & ~((found.shift > _LARGE_SHIFT) & (found.rows >= _SEVERAL))
     if is_doubtful.any():
@@ -122,17 +126,29 @@ def _peeled(ordinary: Solution, is_active: np.ndarray, rows: Rereading) -> Solut
     return current
 
 
-def _taken_back(peeled: Solution, is_active: np.ndarray, rows: Rereading) -> Solution:
+def _with_near_rows(peeled: Solution, is_active: np.ndarray, rows: Rereading) -> Solution:
+    """Far rows wait, since the peeled fit is too unsure of its slopes to judge them."""
+    return _renewed(peeled, _near(peeled, rows, *_band(peeled, is_active, _SPIKE_BEYOND)), is_active)
+
+
+def _with_rare_levels(peeled: Solution, is_active: np.ndarray, rows: Rereading) -> Solution:
+    """One that lies apart was peeled off whole. So take all the near rows, and peel by residuals alone."""
+    current = _renewed(peeled, _near(peeled, rows, np.where(is_active, np.inf, np.nan), 1.0), is_active)
+    for _ in range(_MOST_ROUNDS):
+        cutoffs = np.where(is_active, _REPEELED_BEYOND * _sigma(current), np.nan)
+        before, current = current, _renewed(current, _near(current, rows, cutoffs, 1.0), is_active)
+        is_active = is_active & (current.sigma < _SHRUNK * before.sigma)
+        if not is_active.any():
+            break
+    return current
+
+
+def _with_far_rows(near: Solution, is_active: np.ndarray, rows: Rereading) -> Solution:
     """A long tail comes back in steps, unlike spikes.
 
-    Far rows wait until the near ones have settled the slopes. A rare level that was peeled off comes back with
-    the near ones if it agrees with them. If not, it comes back unchecked, and so is the last to.
+    The rows of a level that is still missing come back unchecked, so no round follows theirs.
     """
-    leverages = _NEAR_LEVERAGE * peeled.rank / peeled.nobs
-    near = trimming.trimmed(
-        peeled, rows, *_band(peeled, is_active, _SPIKE_BEYOND), leverages, counts_aliased=False
-    )
-    current = _renewed(peeled, near, is_active)
+    current = near
     for _ in range(_MOST_ROUNDS):
         states = _explained(current, is_active, rows, _SPIKE_BEYOND)
         before, current = current, _renewed(current, states, is_active)
@@ -146,6 +162,12 @@ def _band(solution: Solution, is_active: np.ndarray, sigmas: float) -> tuple[np.
     """The cutoffs and the widening that allow so many sigmas, and the fits' own errors."""
     widened = sigmas * (1 + _DOUBT_OF_SIGMA / solution.df_resid)
     return np.where(is_active, widened * _sigma(solution), np.nan), _FIT_ERRORS / widened
+
+
+def _near(solution: Solution, rows: Rereading, cutoffs: np.ndarray, widening: np.ndarray | float) -> States:
+    """Of the rows within the cutoffs that are not far out in any term that their fit has estimated."""
+    leverages = _NEAR_LEVERAGE * solution.rank / solution.nobs
+    return trimming.trimmed(solution, rows, cutoffs, widening, leverages, counts_aliased=False)
 
 
 def _explained(solution: Solution, is_active: np.ndarray, rows: Rereading, sigmas: float) -> States:

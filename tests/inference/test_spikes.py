@@ -78,6 +78,15 @@ def test_rare_levels_are_no_spikes_and_hide_none(readings):
     assert checks.spikes[0] == 3 and checks.controlled[0]
 
 
+@pytest.mark.parametrize("column", ["raw", "ref"])
+def test_spikes_within_a_rare_level_that_lies_apart(readings, column):
+    readings["site"] = np.arange(710) % 13 == 0
+    readings["ref"] += 150 * readings.site
+    readings.loc[:49, column] = 5000
+    checks = fr.ols("ref ~ raw + site", readings).diagnose()
+    assert checks[["spikes", "controlled"]].iloc[0].tolist() == [50, True]
+
+
 KINDS = {
     "normal": lambda random, size: (random.normal(size=size), random.normal(size=size)),
     "skewed predictor": lambda random, size: (random.lognormal(0, 1.5, size), random.normal(size=size)),
