@@ -32,9 +32,11 @@ def projected_size(columns: int) -> int:
 
 
 @inner
-def _combine(columns: Span[Vec], last: int, multiples: Span[float], steps: int) -> None:
+def _combine(columns: Span[Vec], last: int, multiples: Span[float], upcoming: Span[int], steps: int) -> None:
     """Replace a column by a sum of multiples of those up to it. Four steps at once hide the latency."""
     for step in range(0, steps, 4):
+        for later in range(4):
+            prefetch(upcoming[min(step + later, steps - 1)])
         first = second = third = fourth = splat(0.0)
         for index in range(last + 1):
             multiple = splat(multiples[index])
@@ -64,13 +66,12 @@ def project(
         centre = fit[CENTRE * columns + index]
         has_fine = index > 0 and lane(source[HAS_FINE], 0) > 0.0
         for step in range(steps):
-            prefetch(ahead(source)[step])
             value = source[step] - centre + source[FINE_DIGITS + step] if has_fine else source[step] - centre
             target[step] = select(tile[step] > 0.0, value, 0.0)
         target[steps] = target[steps + 1] = target[steps + 2] = splat(0.0)
     for row in range(last, -1, -1):  # from the last, since each is made from those before it
         is_aliased = row < last and not fit[SLACK * columns + row] < 0.0
-        _combine(projected, row, fit + (BASIS + row) * columns, steps)
+        _combine(projected, row, fit + (BASIS + row) * columns, ahead(tile + row * COLUMN), steps)
         if is_aliased:
             for step in range(steps):
                 projected[row * COLUMN + step] = splat(0.0)

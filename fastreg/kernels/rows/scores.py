@@ -21,10 +21,11 @@ from fastreg.kernels.rows.projection import (
     projected_size,
 )
 from fastreg.kernels.rows.roots import dot, fold_scores
-from fastreg.kernels.simd import Span, Vec, doubles, select, span, sqrt
+from fastreg.kernels.simd import LANES, Span, Vec, doubles, load_some, select, span, splat, sqrt, store_some
 from fastreg.kernels.workspace import Size, workspace
 
 TOTALS_ONLY = -1
+_FEW_LAGS = 23
 
 
 @inner
@@ -47,6 +48,26 @@ def _slide(
                 for index in range(width):
                     running += recent[index]
     history[0] = running
+
+
+@inner
+def _slide_complete(
+    scores: Span[float], line: Span[float], count: int, seen: int, history: Span[float], width: int
+) -> None:
+    """As `_slide` for a few lags and no unused row, where summing each window afresh is quicker."""
+    recent = history + 1
+    for age in range(width):
+        line[age] = recent[(seen + age) % width]
+    for row in range(0, count, LANES):
+        store_some(line + (width + row), load_some(scores + row, LANES), LANES)
+    for row in range(0, count, LANES):
+        moving = splat(0.0)
+        for age in range(1, width + 1):
+            moving += load_some(line + (row + age), LANES)
+        store_some(scores + row, moving, count - row)
+    for age in range(width):
+        recent[(seen + count + age) % width] = line[count + age]
+    history[0] = scores[count - 1]
 
 
 @inner
@@ -74,7 +95,11 @@ def _add_by_code(
 
 @workspace
 def scores_workspace(columns: int) -> dict[str, Size]:
-    return {"tile": tile_size(columns), "scores": projected_size(columns)}
+    return {
+        "tile": tile_size(columns),
+        "scores": projected_size(columns),
+        "line": steps_for(TILE_ROWS + _FEW_LAGS + 1),
+    }
 
 
 @entry(*PASS_INPUTS, INT, INT, reads("int32"), writes("float64", 3), writes("float64"))
@@ -118,13 +143,18 @@ def add_scores(
                 if len(clusters):
                     _add_by_code(own, span(clusters) + first, doubles(work.tile), work.scores, terms, count)
                     continue
+                used = dot(work.tile, work.tile, steps)
                 for term in range(terms):
                     column = work.scores + term * COLUMN
                     if lags == TOTALS_ONLY:
                         own[1 + term] += dot(column, work.tile, steps)
                     elif lags:
                         history = own + (1 + terms * terms + term * (lags + 2))
-                        _slide(doubles(column), doubles(work.tile), count, int(own[0]), history, lags + 1)
+                        scores, seen = doubles(column), int(own[0])
+                        if used == count and lags <= _FEW_LAGS:
+                            _slide_complete(scores, doubles(work.line), count, seen, history, lags + 1)
+                        else:
+                            _slide(scores, doubles(work.tile), count, seen, history, lags + 1)
                 if lags != TOTALS_ONLY:
                     fold_scores(own + 1, work.scores, terms, steps)
-                own[0] += dot(work.tile, work.tile, steps)
+                own[0] += used
