@@ -37,6 +37,7 @@ class Frame:
 
     library = PANDAS  # in which results come
     index: "pd.Index | None" = None
+    is_one_block = False  # all columns lie in one array, so that even a few are best taken together
     cells: range | None = None  # those that its own columns hold
     _calendar: tuple[Mapping[str, str], NaValues] | None = None
 
@@ -109,7 +110,8 @@ class Frame:
 
     def take(self, names: Sequence[str]) -> list[Column]:
         """The columns of these names in order, some of which may be wide."""
-        if len(names) >= thresholds.WIDE_FRAME and len(self.places) == len(self.names):
+        fewest = 2 if self.is_one_block else thresholds.WIDE_FRAME
+        if len(names) >= fewest and len(self.places) == len(self.names):
             known, wide = self._wide_by_first.get(names[0], ((), []))
             if known != names:
                 places = self._places_of(names)
@@ -122,7 +124,7 @@ class Frame:
     def _places_of(self, names: Sequence[str]) -> Sequence[int] | None:
         """None if any name is unknown."""
         first = self.places.get(names[0], 0)
-        if list(self.names[first : first + len(names)]) == list(names):
+        if self.names[first : first + len(names)] == list(names):
             return range(first, first + len(names))
         try:
             return list(map(self.places.__getitem__, names))

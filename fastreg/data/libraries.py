@@ -38,6 +38,8 @@ class PandasFrame(Frame):
         super().__init__(labels if are_text else list(map(str, labels)), len(data), na_values)
         self._data = data
         self.index = data.index
+        # That is pandas' private name for it. Were it dropped, the slower ways below would serve.
+        self.is_one_block = hasattr(type(data), "_can_fast_transpose") and data._can_fast_transpose
 
     def stores(self, name: str) -> bool:
         return name in self.places or name in self._data.index.names
@@ -68,6 +70,8 @@ class PandasFrame(Frame):
 
     @lazy
     def _dtypes(self) -> list:
+        if self.is_one_block:
+            return [self._stored(0).dtype] * len(self.names) if self.names else []
         if len(self.names) < 2 * thresholds.WIDE_FRAME:
             return [self._stored(place).dtype for place in range(len(self.names))]
         return self._data.dtypes.to_numpy().tolist()
@@ -82,7 +86,8 @@ class PandasFrame(Frame):
     def _matrix(self) -> np.ndarray | None:
         """The whole frame, if it is one array or a small copy."""
         is_small = self.rows * len(self.names) <= thresholds.MOST_SMALL_COPY
-        return self._data.to_numpy() if self._is_uniform and (is_small or _is_one_array(self._data)) else None
+        is_cheap = self._is_uniform and (self.is_one_block or is_small or _is_one_array(self._data))
+        return self._data.to_numpy() if is_cheap else None
 
     def numbers(self) -> list[bool]:
         return [True] * len(self.names) if self._is_uniform else [each.kind in "fiu" for each in self._dtypes]
@@ -91,6 +96,8 @@ class PandasFrame(Frame):
         """A wide column for each evenly spaced run of one dtype, which often is one array already."""
         if self._matrix is not None and isinstance(places, range):
             return [_wide_column(self._matrix[:, places.start : places.stop], names)]
+        if len(names) < thresholds.WIDE_FRAME:
+            return None
         steps = np.diff(places)
         step = max(int(steps[len(steps) // 2]), 1)
         breaks = steps != step
