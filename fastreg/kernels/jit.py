@@ -146,19 +146,6 @@ def _load_callees(function: Callable) -> None:
             _load_callees(callee)
 
 
-@contextlib.contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Numba makes millions of objects, and searching them for garbage takes a sixth of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_collecting()
 def _build(function: Callable, compile_: Callable[[bool], Compiled]) -> Compiled:
     _load_callees(function)
     # Numba's cache watches only the function's own file. Its file names come from `__qualname__`,

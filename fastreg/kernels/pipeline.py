@@ -54,6 +54,11 @@ class _Pipeline(compiler.Compiler):
         manager.finalize()
         return [manager]
 
+    def compile_extra(self, function: Callable) -> Any:
+        """Without the intermediate code, which every later search for garbage would have to go through."""
+        result: Any = super().compile_extra(function)
+        return result._replace(type_annotation=None, call_helper=None, metadata={})
+
 
 class _SubroutinePipeline(_Pipeline):
     """The same, for a kernel that only other kernels call."""
