@@ -185,3 +185,13 @@ def test_shuffled_clusters_with_gaps_and_weights(tiny_thresholds, count):
         used = ~np.isnan(own)
         model = sm.WLS(own[used], sm.add_constant(x[used]), weights[used])
         close(errors, model.fit(cov_type="cluster", cov_kwds={"groups": clusters[used]}).bse)
+
+
+@pytest.mark.parametrize("lags", [1, 7, 23, 24])
+def test_newey_west_across_tiles_with_and_without_gaps(lags):
+    random = np.random.default_rng(lags)
+    x, y = random.normal(size=(2051, 2)), random.normal(size=2051).cumsum()
+    y[[700, 701, 900]] = np.nan
+    model = sm.OLS(y, sm.add_constant(x), missing="drop")
+    want = model.fit(cov_type="HAC", cov_kwds={"maxlags": lags})
+    close(fr.ols(y, x, cov_type="HAC", maxlags=lags).bse, want.bse)
