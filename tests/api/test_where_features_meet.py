@@ -122,6 +122,33 @@ def test_a_file_may_lack_levels_and_have_blank_lines(by, null_keys, tmp_path):
     assert np.array_equal(fit.n_dropped.ravel(), expected.n_dropped.ravel()[:count])
 
 
+def test_two_cluster_keys_give_no_f_where_their_covariance_is_singular():
+    data = readings(5, rows=12_000).assign(part=np.arange(12_000) // 60)
+    fit = fr.ols("y_{s} ~ x * site | unit", data, by="part", cov_type="cluster", cluster=["k", "lot"])
+    healthy = fit.status == 0
+    spectra = np.linalg.eigvalsh(fit.cov_params()[healthy])
+    is_singular = spectra[:, 0] < 1e-13 * spectra[:, -1]
+    assert is_singular.sum() > 100
+    assert np.array_equal(np.isnan(fit.fvalue[healthy]), is_singular)
+
+
+@pytest.mark.parametrize("weights", ["w", "v_{s}"])
+def test_a_subset_does_not_limit_prediction_intervals(weights):
+    fit = fr.ols("y_{s} ~ x", DATA, by="g", weights=weights, subset="p_{s} < 7")
+    expected = fit.predict_interval(DATA, "prediction").se
+    assert np.isfinite(expected).all()
+    assert_allclose(fit.predict_interval(kind="prediction").se, expected)
+    assert_allclose(fit["b", "C"].predict_interval(kind="prediction").se, expected[DATA.g == "b", 2])
+
+
+def test_new_rows_may_have_weights_for_each_response():
+    fit = fr.ols("y_{s} ~ x", DATA, weights="v_{s}")
+    given = fit.predict_interval(DATA[["x"]], "prediction", weights=DATA[["v_A", "v_B", "v_C"]].to_numpy())
+    assert_allclose(given.se, fit.predict_interval(DATA, "prediction").se)
+    with pytest.raises(TypeError, match="by their dimensions"):
+        fit.predict_interval(DATA, "prediction", weights=cube(DATA).v.T)
+
+
 def test_best_subsets_tries_a_term_that_the_whole_model_aliases():
     rng = np.random.default_rng(0)
     x = (rng.normal(size=(50, 7)) * [1, 1, 0.05, 0.05, 1, 1, 1] + [0, 0, 1e6, 1e6, 0, 0, 0]).astype(
