@@ -149,6 +149,24 @@ def test_new_rows_may_have_weights_for_each_response():
         fit.predict_interval(DATA, "prediction", weights=cube(DATA).v.T)
 
 
+def test_weights_computed_from_a_variable_are_not_that_variable():
+    data = cube(DATA)
+    fit = fr.ols("y ~ x", data, weights=1 / data.w)
+    with pytest.raises(ValueError, match="depends on the new rows' weights"):
+        fit.predict_interval(data, "prediction")
+    assert_allclose(fit.score(data).bias, (fit.fittedvalues - data.y).mean("row"))
+    assert_allclose(fr.ols("y ~ x", data, weights=data.w).score(data).bias, 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["response", "g"])
+def test_a_placeholder_may_share_the_name_of_an_axis(name):
+    fit, expected = (fr.ols(f"y_{{{each}}} ~ p_{{{each}}}", DATA, by="g") for each in (name, "s"))
+    assert fit.formula in str(fit.summary())
+    assert fit.best_subsets().formula.tolist() == expected.best_subsets().formula.tolist()
+    assert_allclose(fit.score(DATA).rmse, expected.score(DATA).rmse)
+    assert len(set(fit.to_xarray().sigma.dims)) == 2
+
+
 def test_best_subsets_tries_a_term_that_the_whole_model_aliases():
     rng = np.random.default_rng(0)
     x = (rng.normal(size=(50, 7)) * [1, 1, 0.05, 0.05, 1, 1, 1] + [0, 0, 1e6, 1e6, 0, 0, 0]).astype(
