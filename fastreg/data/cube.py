@@ -122,6 +122,17 @@ class Cube:
     def looked_up(self, value: UserData) -> UserData:
         return variable_of(self._holder, value) if isinstance(value, str) else value
 
+    def without_borrowed_name(self, value: UserData) -> UserData:
+        """`np.cos(lat)` is still named "lat", and in new data that variable would be taken for it."""
+        holder = self._holder
+        if not is_instance(value, "xarray", "DataArray"):
+            return value
+        if value.name not in (*holder.coords, *getattr(holder, "data_vars", ())):
+            return value
+        own, named = value.variable, holder[value.name].variable
+        is_same = own.data is named.data if own.chunks or named.chunks else own.equals(named)
+        return value if is_same else value.rename(None)
+
     def arranged(self, value: UserData, lists_predictors: bool = False) -> UserData:
         """Names and labelled values with the responses' dimensions, in their order, or with the rows' alone.
 

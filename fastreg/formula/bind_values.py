@@ -96,6 +96,7 @@ def _keys(options: Options, holder: "xr.Dataset | xr.DataArray") -> list[UserDat
 
 
 def _arranged(options: Options, cube: Cube) -> Options:
+    options = options._replace(weights=cube.without_borrowed_name(options.weights))
     values = {
         name: cube.arranged(getattr(options, name)) for name in ("by", "weights", "cluster", "on", "subset")
     }

@@ -39,6 +39,7 @@ class Chunk(NamedTuple):
     effects: Sequence[tuple[Labels, Grouping]] = ()  # the levels of each fixed effect
     offset: Predictor | None = None  # which the design's responses lack, and fitted values must get back
     left_out: np.ndarray | None = None  # by `subset`, for each row or for each row and cell
+    given_weights: Predictor | None = None  # where the design's have gaps for the rows that are left out
     clocks: Sequence[Column] = ()  # the model's `time_columns`, with all the rows of the frame
     taken: tuple[np.ndarray, int] | None = None  # if it has just some rows of its frame: which, of how many
 
@@ -74,6 +75,7 @@ class Chunk(NamedTuple):
             clocks=self.clocks,
             taken=(self.in_frame(rows), self.frame_rows),
             offset=self.offset and self.offset.take(rows),
+            given_weights=self.given_weights and self.given_weights.take(rows),
         )
 
     def with_responses(self, wanted: np.ndarray) -> "Chunk":
@@ -84,6 +86,7 @@ class Chunk(NamedTuple):
             design=self.design.with_responses(wanted),
             hidden=list(map(narrowed, self.hidden)),
             offset=self.offset and narrowed(self.offset),
+            given_weights=self.given_weights and narrowed(self.given_weights),
         )
 
     def in_subset(self, blocks: Sequence[Block]) -> Sequence[Block]:
@@ -127,6 +130,7 @@ def fitting_chunk(model: Model, frame: Frame) -> Chunk:
         effects=_effects_of(model, frame),
         offset=builder.offset(),
         left_out=left_out,
+        given_weights=inputs.given_weights(model.weights) if model.weights and left_out is not None else None,
         clocks=[_column_named(frame, name) for name in model.time_columns],
     )
 

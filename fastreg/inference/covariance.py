@@ -105,8 +105,11 @@ def _two_way_root(solution: Solution, first: np.ndarray, second: np.ndarray, bot
     relative = one + other - shared
     sizes = np.einsum("fcc->f", one + other)
     known = np.flatnonzero(np.isfinite(relative).all(axis=(1, 2)))
-    negative = known[np.linalg.eigvalsh(relative[known])[:, 0] < -_RESOLVED_SHARE * sizes[known]]
-    if len(negative):
+    spectra = np.linalg.eigvalsh(relative[known])
+    floors = _RESOLVED_SHARE * sizes[known, None]
+    is_negative = (spectra < -floors)[:, 0]
+    root = root_of(relative, _RESOLVED_SHARE * np.einsum("fcc->fc", one + other))
+    if len(negative := known[is_negative]):
         unit_loadings, lengths = (np.nan_to_num(each[negative]) for each in directions(solution))
         loadings = unit_loadings * lengths[:, None]
         values, vectors = np.linalg.eigh(loadings.transpose(0, 2, 1) @ relative[negative] @ loadings)
@@ -114,8 +117,19 @@ def _two_way_root(solution: Solution, first: np.ndarray, second: np.ndarray, bot
             vectors * np.sqrt(np.maximum(-values, 0))[:, None] / np.where(lengths, lengths, 1)[:, :, None]
         )
         added = np.linalg.pinv(unit_loadings.transpose(0, 2, 1)) @ lacking
-        relative[negative] += added @ added.transpose(0, 2, 1)
-    return root_of(relative, _RESOLVED_SHARE * np.einsum("fcc->fc", one + other))
+        mended = relative[negative] + added @ added.transpose(0, 2, 1)
+        root[negative] = _singular_root(mended, (spectra > floors)[is_negative])
+    return root
+
+
+def _singular_root(matrices: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
+    """A lower triangular root from the marked eigenvalues, which ascend.
+
+    Cholesky's method could take rounding for a variance, and a joint test would then divide by that.
+    """
+    values, vectors = np.linalg.eigh(matrices)
+    root = np.sqrt(np.maximum(values, 0) * is_kept)[:, :, None] * vectors.transpose(0, 2, 1)
+    return np.asarray(np.linalg.qr(root[:, :, ::-1], mode="r"))[:, ::-1, ::-1]
 
 
 @quietly

@@ -46,9 +46,10 @@ def of_batch(
     coords: dict[str, object] = {} if terms is None else {"term": list(terms)}
     coords |= {name: axis.labels for name, axis in zip(dims, batch.axes, strict=True) if name not in own}
     if batch.leading.shape:
-        dims.insert(0, free(batch.leading.dimension))
         labels = batch.leading.columns(np.arange(batch.shape[0]))
-        coords |= {free(name): (dims[0], np.asarray(values)) for name, values in labels.items()}
+        names = {name: free(name) + "_" * (free(name) in dims) for name in (batch.leading.dimension, *labels)}
+        dims.insert(0, names[batch.leading.dimension])
+        coords |= {names[name]: (dims[0], np.asarray(values)) for name, values in labels.items()}
     variables = {
         name: ([*dims, "term"] if values.ndim > 1 else dims, np.array(batch.shaped(values)))
         for name, values in columns.items()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastreg.data.adapters import UserData, as_column
+from fastreg.data.adapters import UserData, as_column, is_instance
 from fastreg.data.alignment import common_index
 from fastreg.data.frame import ARROW, Frame
 from fastreg.data.source import Source
@@ -112,7 +112,7 @@ class Predictor:
         return source, [*model.by, *(name for name in keys if name in source.roles)]
 
     def of_own_chunk(self, chunk: Chunk) -> RowValues:
-        weights = chunk.design.weights if self._weights_column else None
+        weights = (chunk.given_weights or chunk.design.weights) if self._weights_column else None
         codes, lost = self._result.batch.leading.route_own(chunk)
         rows = self.at(chunk._replace(design=chunk.design.without_responses(), unseen=0), codes, lost)
         if weights:
@@ -169,8 +169,17 @@ class Predictor:
         column = as_column(self._weights if np.ndim(self._weights) else [self._weights], "weights")
         weights = _checked("weights", as_weights(column).floats())
         count = rows.values["fitted"].shape[1]
+        batch = self._result.batch
+        cells = batch.response_shape
+        if cells and weights.shape == (count, *cells):
+            if is_instance(self._weights, "xarray", "DataArray"):
+                raise TypeError(
+                    "to match weights by their dimensions, add them to the new data and name them"
+                )
+            return weights.reshape(count, batch.n_responses).T
         if np.ndim(self._weights) and weights.shape != (count,):
-            raise ValueError(f"weights must be one number, or one for each of the {count:,} rows")
+            like = f", or shaped {(count, *cells)} like the predictions" if cells else ""
+            raise ValueError(f"weights must be one number, or one for each of the {count:,} rows{like}")
         return weights
 
     def warn(self, causes: Sequence[str] = ()) -> None:

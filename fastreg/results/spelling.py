@@ -39,10 +39,18 @@ def terms_of(model: Model) -> list[str]:
     return [":".join(_written(model, coding.variable) for coding in term) for term in model.codings]
 
 
+def left_side(model: Model, batch: Batch) -> list[str]:
+    """The responses' labels. With just one in the formula, an axis named "response" is one of cells."""
+    is_written = model.names is None and RESPONSES not in model.response_columns
+    return (
+        model.response_labels if is_written and len(model.response_labels) == 1 else batch.left_side.tolist()
+    )
+
+
 def responses_of(model: Model, batch: Batch) -> list[str]:
     """One for each of the batch's responses, or one for all those that have no names of their own."""
     written = {each.label: _written(model, each) for each in model.parsed.named_responses}
-    return [written.get(label) or quoted(label) for label in batch.left_side.tolist()]
+    return [written.get(label) or quoted(label) for label in left_side(model, batch)]
 
 
 def for_each_cell(model: Model, texts: list[str]) -> list[list[str]]:
@@ -63,7 +71,7 @@ def for_each_cell(model: Model, texts: list[str]) -> list[list[str]]:
 def formula_of(model: Model, batch: Batch) -> str:
     """As it was given, unless that was for arrays or for other responses."""
     if model.names is None:
-        if RESPONSES not in model.response_columns and batch.left_side.tolist() == model.response_labels:
+        if RESPONSES not in model.response_columns and left_side(model, batch) == model.response_labels:
             return model.formula
         right_side = model.right_side
     else:

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from fastreg.fitting.resistant import METHODS
-from fastreg.results import by_row, checks, effects, formatting
+from fastreg.results import by_row, checks, effects, formatting, spelling
 from fastreg.results.formatting import Text, grid, number, numbers, printable
 from fastreg.results.result import Result
 from fastreg.results.status import count_flags, word_for
@@ -20,7 +20,7 @@ _MOST_RESIDUALS = 20_000_000  # their quantiles need them all in memory
 
 
 def formula_of(result: Result) -> str:
-    left = " + ".join(result.batch.left_side[:20])
+    left = " + ".join(spelling.left_side(result.model, result.batch)[:20])
     return f"{printable(left)} ~ {printable(result.model.right_side, 200)}"
 
 
