@@ -27,6 +27,11 @@ FEATURES = {
     "robust errors": "fr.ols(y, x, cov_type='HC3').bse",
     "diagnose": "fit.diagnose()",
     "correlation": "fr.cor(x)",
+    "fixed effects": "fr.ols('y ~ x | a + b', dict(y=y, x=x[:, 0], a=x[:, 1] // 1, b=y > 0))",
+    "rlm": "fr.rlm(y, x)",
+    "break points": "fit.breakpoint()",
+    "best subsets": "fit.best_subsets()",
+    "forgetting": "fr.rolling(y, x, halflife=20)",
 }
 
 

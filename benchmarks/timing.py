@@ -122,7 +122,7 @@ def measure(workload: Workload, full: bool) -> Row:
     if full and case.inputs:
         row.floor = _floor(case.inputs)
         row.peak = _peak(case.fastreg)
-    if full and workload.grows:
+    if full and workload.grows and workload.target:
         del case
         gc.collect()
         row.growth = best_time(workload.make(10).fastreg) / row.seconds

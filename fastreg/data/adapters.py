@@ -142,7 +142,7 @@ def _from_objects(values: "np.ndarray | pd.Series", name: str, missing_words: Se
             f"{name!r} mixes values of several types, or holds integers beyond 64 bits; "
             f"convert it to one type, or list its stray words in na_values= ({error})"
         ) from error
-    if values.dtype.kind == "U" and _was_cut(np.asarray(values), array):
+    if isinstance(values, np.ndarray) and values.dtype.kind == "U" and _was_cut(np.asarray(values), array):
         return _from_objects(values.astype(object), name, missing_words)
     if values.dtype == object and (pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)):
         array = _exact_times(values, array, name)

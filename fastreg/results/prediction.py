@@ -62,6 +62,8 @@ class Predictor:
         self._tail = tail_of(alpha, "two-sided")
         self._weights = result.model.weights if weights is None and kind == "prediction" else weights
         self._weights_column = self._weights if isinstance(self._weights, str) else None
+        # A Series such as `1 / data.sd` keeps its column's name, so the name may not find the weights again.
+        self._lacks_weights = weights is None and self._weights is not None and result.model.names is not None
         self._failures: list[int] = []  # lists, since chunks are predicted on several threads
         self._fills: list[Mark] = []
 
@@ -95,6 +97,11 @@ class Predictor:
         leading = self._result.batch.leading
         if on is not None and not leading.on:
             raise TypeError("on= is for a rolling fit that was made with on=")
+        if self._lacks_weights:
+            raise ValueError(
+                "a prediction interval depends on the new rows' weights, and this model had an array of them; "
+                "pass weights= as a number, an array or a column's name"
+            )
         given = {str(name): values for name, values in [("by", by), (leading.on, on)] if values is not None}
         needed = dict(kept or {}) | dict.fromkeys([*filter(None, [leading.on]), *numbers], Role.NUMBER)
         # A selected fit checks its keys only if the new rows have them.

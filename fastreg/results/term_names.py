@@ -1,6 +1,6 @@
 """Finding coefficients by name, also in arrays such as `fit.params`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NoReturn, SupportsIndex
 
 import numpy as np
@@ -87,6 +87,13 @@ class ByTerm(np.ndarray):
     ) -> UserData:
         plain = np.asarray(array)
         return plain[()] if return_scalar else plain
+
+    def __array_function__(
+        self, func: Callable, types: UserData, args: UserData, kwargs: UserData
+    ) -> UserData:
+        """Some of NumPy's functions, such as `nanmax`, treat a subclass differently."""
+        plain = tuple(np.asarray(each) if isinstance(each, ByTerm) else each for each in args)
+        return super().__array_function__(func, types, plain, kwargs)
 
     def __repr__(self) -> str:
         return repr(np.asarray(self))

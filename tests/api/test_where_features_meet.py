@@ -182,3 +182,13 @@ def test_best_subsets_tries_a_term_that_the_whole_model_aliases():
         for size in range(1, 8)
     ]
     assert_allclose(fit.best_subsets().sse, expected)
+
+
+def test_weights_computed_from_a_column_are_not_taken_for_that_column():
+    data = pd.DataFrame(np.random.default_rng(0).uniform(1, 3, (30, 3)), columns=["y", "x", "sd"])
+    fit = fr.ols(data.y, data[["x"]], weights=1 / data.sd)
+    with pytest.raises(ValueError, match="weights="):
+        fit.predict_interval(data, "prediction")
+    want = fr.ols("y ~ x", data.assign(w=1 / data.sd), weights="w").predict_interval(kind="prediction")
+    close(fit.predict_interval(data, "prediction", weights=1 / data.sd), want)
+    close(fit.predict_interval(kind="prediction"), want)
