@@ -99,7 +99,7 @@ class Predictor:
             raise TypeError("on= is for a rolling fit that was made with on=")
         if self._lacks_weights:
             raise ValueError(
-                "a prediction interval depends on the new rows' weights, and this model had an array of them; "
+                "a prediction interval depends on the new rows' weights, and the model had an array; "
                 "pass weights= as a number, an array or a column's name"
             )
         given = {str(name): values for name, values in [("by", by), (leading.on, on)] if values is not None}

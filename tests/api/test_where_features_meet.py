@@ -4,9 +4,11 @@ import itertools
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from combinations import cube, numbers, readings
 from numpy.testing import assert_allclose
+from support import close
 
 import fastreg as fr
 
