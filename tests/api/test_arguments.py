@@ -77,7 +77,7 @@ def test_a_prediction_interval_uses_the_new_rows_weights(data, source, tmp_path)
         fit.predict_interval(new, "prediction"),
         fit.predict_interval(new, "prediction", weights="v"),
         fit.predict_interval(kind="prediction"),
-        fr.ols(data.y, data[["a", "b"]], weights=data.w).predict_interval(new, "prediction"),
+        fr.ols(data.y, data[["a", "b"]], weights=data.w).predict_interval(new, "prediction", weights="w"),
     ):
         close(interval.se, want)
 
