@@ -14,7 +14,10 @@ _SAMPLED_ROWS = 14_000
 _TOLERANCE = 0.05
 _LOOPS = {
     "huber": {"MASS": "rlm(x, y, maxit = 200)"},
-    "MM": {"MASS": "rlm(x, y, method = 'MM', maxit = 200)", "robustbase": "lmrob.fit(x, y, lmrob.control())"},
+    "MM": {
+        "MASS": "rlm(x, y, method = 'MM', maxit = 200)",
+        "robustbase": "lmrob.fit(x, y, lmrob.control(k.max = 2000))",
+    },
 }
 
 
