@@ -210,6 +210,31 @@ def wide_arithmetic(operands, out):
         wides(span(out))[place] = result
 
 
+@pytest.mark.parametrize("cancelling", [False, True])
+def test_loose_sums_of_products(random, cancelling):
+    @compiled
+    def kernel(operands, out):
+        values = wides(span(operands))
+        by_wides = by_vectors = values[0]
+        for place in range(1, len(operands), 2):
+            by_wides = simd.plus_product(by_wides, values[place], values[place + 1])
+            by_vectors = simd.plus_product(by_vectors, values[place], vecs(values + (place + 1))[0])
+        wides(span(out))[0] = simd.tidied(by_wides)
+        wides(span(out))[1] = simd.tidied(by_vectors)
+
+    for count in [1, 1, 2, 3, 10, 40]:
+        operands, got = double_doubles(random, 1 + 2 * count), np.empty((2, 2, LANES))
+        if cancelling:
+            operands[0] = [-(operands[1::2, 0] * operands[2::2, 0]).sum(axis=0), np.zeros(LANES)]
+        kernel(operands, got)
+        values = exact(operands).sum(axis=1)
+        for found, factors in zip(got, [values[2::2], exact(operands[2::2, 0])], strict=True):
+            terms = np.vstack([values[:1], values[1::2] * factors])
+            errors = abs(exact(found).sum(axis=0) - terms.sum(axis=0))
+            assert (errors <= abs(terms).sum(axis=0) * Fraction(count, 2**103)).all()
+            assert (abs(found[1]) <= abs(found[0]) * 2.0**-52).all()
+
+
 def test_making_and_splitting_double_doubles(random):
     @compiled
     def kernel(parts, out):

@@ -13,8 +13,8 @@ from fastreg.kernels.load.columns import (
     memory_of,
 )
 from fastreg.kernels.load.reading import load_column
-from fastreg.kernels.load.strips import Watch, copy_separate, strip_steps
-from fastreg.kernels.load.tile import FINE_DIGITS, HAS_FINE, HIGHEST, LOWEST, rescan, steps_for
+from fastreg.kernels.load.strips import copy_separate, strip_steps
+from fastreg.kernels.load.tile import FINE_DIGITS, HAS_FINE, HIGHEST, LOWEST, Watch, rescan, steps_for
 from fastreg.kernels.simd import (
     LANES,
     Span,

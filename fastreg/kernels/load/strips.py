@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from fastreg.kernels.jit import inner, linked
 from fastreg.kernels.load.columns import (
     ADDRESS,
@@ -19,7 +17,7 @@ from fastreg.kernels.load.columns import (
     memory_of,
 )
 from fastreg.kernels.load.reading import SCATTERED
-from fastreg.kernels.load.tile import HIGHEST, LOWEST, MAX_STEPS, note_digest, steps_for
+from fastreg.kernels.load.tile import MAX_STEPS, steps_for
 from fastreg.kernels.simd import (
     LANES,
     Int,
@@ -27,22 +25,18 @@ from fastreg.kernels.simd import (
     Variable,
     Vec,
     any_lane,
-    as_bits,
     as_bytes,
     bytes_at,
     doubles,
     integers,
     lane_numbers,
-    larger,
     leading,
     load_floats,
     load_some,
     repeat,
     select,
-    smaller,
     splat,
     staged,
-    stir,
     store_some,
     when,
     widen_ticks,
@@ -211,32 +205,6 @@ def _copy_as_floats(
     is_run = copy_separate(copy, source, width, start, rows, steps)
     _round_ticks(copy, source, width, rows[steps - 1] + 1 - start if is_run else steps)
     return is_run
-
-
-class Watch:
-    """The range and the digest of up to `MAX_STEPS` vectors that pass through a staged loop.
-
-    Two digests take turns. That hides their latency, and neither's rotation comes full circle.
-    """
-
-    def __init__(self, column: Span[Vec]) -> None:
-        self._column = column
-        self._digests = [Variable(as_bits(splat(0.0))) for _ in range(2)]
-        self._low, self._high = Variable(splat(np.inf)), Variable(splat(-np.inf))
-
-    def see(self, values: Vec) -> Vec:
-        self._low.set(smaller(values, self._low.get()))
-        self._high.set(larger(values, self._high.get()))
-        due, waiting = self._digests
-        stirred = stir(due.get(), as_bits(values))
-        due.set(waiting.get())
-        waiting.set(stirred)
-        return values
-
-    def note(self) -> None:
-        self._column[LOWEST], self._column[HIGHEST] = self._low.get(), self._high.get()
-        for digest in self._digests:
-            note_digest(self._column, digest.get())
 
 
 def strip_steps(

@@ -105,6 +105,32 @@ def note_digest(column: Span[Vec], digest: Bits) -> None:
     bits(column)[DIGEST] = stir(bits(column)[DIGEST].scrambled(), digest)
 
 
+class Watch:
+    """The range and the digest of up to `MAX_STEPS` vectors that pass through a staged loop.
+
+    Two digests take turns. That hides their latency, and neither's rotation comes full circle.
+    """
+
+    def __init__(self, column: Span[Vec]) -> None:
+        self._column = column
+        self._digests = [Variable(as_bits(splat(0.0))) for _ in range(2)]
+        self._low, self._high = Variable(splat(np.inf)), Variable(splat(-np.inf))
+
+    def see(self, values: Vec) -> Vec:
+        self._low.set(smaller(values, self._low.get()))
+        self._high.set(larger(values, self._high.get()))
+        due, waiting = self._digests
+        stirred = stir(due.get(), as_bits(values))
+        due.set(waiting.get())
+        waiting.set(stirred)
+        return values
+
+    def note(self) -> None:
+        self._column[LOWEST], self._column[HIGHEST] = self._low.get(), self._high.get()
+        for digest in self._digests:
+            note_digest(self._column, digest.get())
+
+
 @staged
 def _scan(column: Span[Vec], source: Span, stride: int, steps: int) -> bool:
     # Four independent chains hide the instructions' latency.

@@ -35,12 +35,14 @@ from fastreg.kernels.simd import (
     integers,
     lane_bits,
     larger,
+    plus_product,
     select,
     smaller,
     span,
     splat,
     sqrt,
     staged,
+    tidied,
     wide,
 )
 from fastreg.kernels.simd.staging import known
@@ -101,8 +103,11 @@ def _add_unrolled(size: int, state: Span[Vec], centred: Span[Vec], listed: Span[
     number = 0
     for column, weighted in enumerate([wide(weight), *(wide(value) * weight for value in values)]):
         sums = products(state, column)
-        for other, product in enumerate([weighted, *(weighted * value for value in values[:column])]):
-            sums[other] = total = sums[other] + product
+        totals = [sums[0] + weighted]
+        for other, value in enumerate(values[:column], 1):
+            totals.append(tidied(plus_product(sums[other], weighted, value)))
+        for other, total in enumerate(totals):
+            sums[other] = total
             store_sum(listed + slot_of(number), total)
             number += 1
 

@@ -19,9 +19,11 @@ from fastreg.kernels.simd import (
     lane,
     larger,
     largest,
+    plus_product,
     select,
     smaller,
     splat,
+    tidied,
     whole_numbers,
     wide,
 )
@@ -204,4 +206,4 @@ def add_centred(state: Span[Vec], centred: Span[Vec], columns: int) -> None:
         weighted = wide(centred[column]) * centred[0]
         sums[0] += weighted
         for other in range(1, column + 1):
-            sums[other] += weighted * centred[other]
+            sums[other] = tidied(plus_product(sums[other], weighted, centred[other]))

@@ -68,9 +68,27 @@ def pair(high: Vec, low: Vec) -> Wide:
 
 @staged
 def loose_sum(running: Wide, more: Wide) -> Wide:
-    """A sum whose low half is left to grow, so that the next one need not wait. Adding zero tidies it."""
+    """A sum whose low half is left to grow, so that the next one need not wait."""
     exact = _exact_sum(running.high, more.high)
     return Wide(exact.high, running.low + (exact.low + more.low))
+
+
+@staged
+def plus_product(running: Wide, first: Wide, second: Wide | Vec) -> Wide:
+    """`running + first * second` as a loose sum, in two thirds of the instructions."""
+    factor = second.high if isinstance(second, Wide) else second
+    rounded = running.high + first.high * factor
+    product_part = rounded - running.high
+    lost = fma(first.low, factor, fma(first.high, factor, -product_part))
+    if isinstance(second, Wide):
+        lost = fma(first.high, second.low, lost)
+    return Wide(rounded, running.low + (running.high - (rounded - product_part) + lost))
+
+
+@staged
+def tidied(loose: Wide) -> Wide:
+    """A loose sum with its low half small again, as it must be before it is multiplied."""
+    return _normalised(loose.high, loose.low)
 
 
 @staged

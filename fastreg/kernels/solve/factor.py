@@ -18,16 +18,18 @@ from fastreg.kernels.simd import (
     lane_numbers,
     larger,
     leading,
+    plus_product,
     reciprocal,
     select,
     smaller,
     splat,
     sqrt,
     staged,
+    tidied,
     wide,
     wides,
 )
-from fastreg.kernels.solve.one_wide_fit import WIDE, eliminate_one_fit, packed_size
+from fastreg.kernels.solve.one_wide_fit import WIDE, eliminate_one_fit, room_for_one_fit
 from fastreg.kernels.sums.state import (
     COUNT,
     HIGH,
@@ -68,7 +70,7 @@ DISTINCT, ALIKE, FACTORED = range(3)
 
 @staged
 def factor_size(columns: int) -> int:
-    return padded_size(columns) + columns * _NOTES + packed_size(columns)
+    return padded_size(columns) + columns * _NOTES + room_for_one_fit(columns)
 
 
 @staged
@@ -123,24 +125,35 @@ def _note_noise(state: Span[Vec], factor: Span[Vec], columns: int, first: int) -
 
 
 @inner
-def _orthogonalise(state: Span[Vec], factor: Span[Vec], columns: int, column: int, alike: bool) -> Vec:
-    """Remove the earlier columns from one, in place. Returns the noise that its remainder may hold."""
+def _eliminate(state: Span[Vec], factor: Span[Vec], columns: int, column: int) -> None:
+    """The multiples first hold the ratios by which the earlier columns' remainders are taken away."""
     sums = products(state, column)
     multiples = multiples_of(factor, column)
-    for earlier in range(column + 1):
-        multiples[earlier] = wide(1.0 if earlier == column else 0.0)
+    for later in range(column + 1):
+        remainder = sums[later]
+        for earlier in range(later):
+            remainder = plus_product(remainder, multiples[earlier], products(state, later)[earlier])
+        sums[later] = tidied(remainder)
+        if later < column:
+            multiples[later] = -(sums[later] * inverse_pivot(notes_on(factor, columns, later))[0])
+    for index in range(column):
+        multiple = multiples[index]
+        for earlier in range(index + 1, column):
+            multiple = plus_product(multiple, multiples[earlier], multiples_of(factor, earlier)[index])
+        multiples[index] = tidied(multiple)
+
+
+@inner
+def _orthogonalise(state: Span[Vec], factor: Span[Vec], columns: int, column: int, alike: bool) -> Vec:
+    """Remove the earlier columns from one, in place. Returns the noise that its remainder may hold."""
     if columns >= WIDE and (alike or not any_lane((state[COUNT] > 0.0) & (lane_numbers() > 0.0))):
         inverses = notes_on(factor, columns, 0) + _INVERSE_PIVOT
-        packed = notes_on(factor, columns, columns)  # the room after the last column's notes
-        eliminate_one_fit(sums, multiples, inverses, _NOTES, packed, columns, column)
+        room = notes_on(factor, columns, columns)  # after the last column's notes
+        eliminate_one_fit(state, factor, inverses, _NOTES, room, columns, column)
     else:
-        for earlier in range(column):
-            ratio = -(sums[earlier] * inverse_pivot(notes_on(factor, columns, earlier))[0])
-            for later in range(earlier + 1, column + 1):
-                sums[later] += ratio * products(state, later)[earlier]
-            for index in range(earlier):
-                multiples[index] += ratio * multiples_of(factor, earlier)[index]
-            multiples[earlier] += ratio
+        _eliminate(state, factor, columns, column)
+    multiples = multiples_of(factor, column)
+    multiples[column] = wide(1.0)
     kind = FIT_NOISE if column == columns - 1 else _ALIAS_NOISE
     noise = splat(0.0)
     for index in range(1, column + 1):

@@ -1,72 +1,105 @@
-"""The elimination of one wide fit, with its columns across the lanes, which would otherwise stand idle.
+"""The elimination of one wide fit. A block of its columns takes the lanes, which would otherwise stand idle.
 
-The arithmetic is that of `factor.py`, in the same order, so the results have the same bits.
+The arithmetic is that of `factor.py`, in the same order, so the results have the same bits. Finished columns
+are also kept as plain pairs of floats, which are read once for each block.
 """
 
 from fastreg.kernels.jit import inner, linked
 from fastreg.kernels.load.tile import steps_for
-from fastreg.kernels.simd import LANES, Span, Vec, Wide, doubles, pair, splat, staged, wide, wides
+from fastreg.kernels.simd import (
+    LANES,
+    Span,
+    Vec,
+    Wide,
+    doubles,
+    gather_lanes,
+    integers,
+    pair,
+    plus_product,
+    splat,
+    staged,
+    tidied,
+    wides,
+)
+from fastreg.kernels.sums.state import products, state_size
 
-WIDE = 24  # columns; fewer do not repay packing them
+WIDE = 24  # columns; fewer do not repay the copying
+
+# A block has where each lane's sums lie in the state. Then for each earlier column it has these three.
+_REMAINDER, _RATIO, _MULTIPLE = range(3)
+_FIELDS = 3
 
 
 @staged
-def _row_size(columns: int) -> int:
-    return steps_for(columns + 1)
+def _block_size(columns: int) -> int:
+    return columns * (2 * _FIELDS) + 1
 
 
 @staged
-def packed_size(columns: int) -> int:
-    """A packed row of sums and one of multiples for each column, and a further row of sums."""
-    return _row_size(columns) * (columns * 4 + 2)
+def room_for_one_fit(columns: int) -> int:
+    """For a block, and a square of pairs. Row `i` has column `i`'s sums, then its multiple in each later."""
+    return _block_size(columns) + steps_for(columns * columns * 2)
 
 
 @inner
-def _get(row: Span[Wide], index: int) -> Wide:
-    halves = doubles(row + index // LANES) + index % LANES
-    return pair(splat(halves[0]), splat(halves[LANES]))
+def _in_all_lanes(values: Span[Wide], lane: int) -> Wide:
+    return pair(splat(doubles(values)[lane]), splat(doubles(values)[LANES + lane]))
 
 
 @inner
-def _put(row: Span[Wide], index: int, value: Span[Wide]) -> None:
-    """Store the first lane of `value[0]`."""
-    halves = doubles(row + index // LANES) + index % LANES
-    halves[0], halves[LANES] = doubles(value)[0], doubles(value)[LANES]
+def _keep_first_lane(kept: Span[float], values: Span[Wide]) -> None:
+    kept[0] = doubles(values)[0]
+    kept[1] = doubles(values)[LANES]
+
+
+@inner
+def _plus_ratios_times(running: Wide, block: Span[Wide], row: Span[float], first: int, end: int) -> Wide:
+    for index in range(first, end):
+        kept = pair(splat(row[2 * index]), splat(row[2 * index + 1]))
+        running = plus_product(running, block[index * _FIELDS + _RATIO], kept)
+    return running
 
 
 @linked
 def eliminate_one_fit(
-    sums: Span[Wide],
-    multiples: Span[Wide],
+    state: Span[Vec],
+    factor: Span[Vec],
     inverses: Span[Vec],
     spacing: int,
-    memory: Span[Vec],
+    room: Span[Vec],
     columns: int,
     column: int,
 ) -> None:
     """Remove the earlier columns from one, in the first lane. Their inverse pivots lie `spacing` apart."""
-    size = _row_size(columns)
-    last = column // LANES
-    row = wides(memory)
-    crossing = row + size  # each earlier column's sums with the later ones
-    all_multiples = crossing + columns * size
-    own_multiples = all_multiples + column * size
-    for block in range(last + 1):
-        row[block] = own_multiples[block] = wide(0.0)
-    first_new = 0 if column % LANES == 0 else column  # a new block is cleared for every earlier column
-    for earlier in range(first_new, column + 1):
-        crossing[earlier * size + last] = wide(0.0)
-    for index in range(column + 1):
-        _put(row, index, sums + index)
-    _put(own_multiples, column, multiples + column)
-    for earlier in range(column):
-        sums[earlier] = _get(row, earlier)
-        ratio = -(sums[earlier] * _get(wides(inverses + earlier * spacing), 0))
-        _put(crossing + earlier * size, column, sums + earlier)
-        for block in range(earlier // LANES, last + 1):
-            row[block] += ratio * crossing[earlier * size + block]
-        for block in range(earlier // LANES + 1):
-            own_multiples[block] += ratio * all_multiples[earlier * size + block]
-    sums[column] = _get(row, column)
+    offsets = integers(room)
+    block = wides(room + 1)
+    square = doubles(room + _block_size(columns))
+    width = 2 * columns
+    # The response starts a block, since it may come again with the same predictors.
+    lane = 0 if column == columns - 1 else column % LANES
+    if not lane:
+        for index in range(LANES):
+            offsets[index] = (state_size(min(column + index, columns - 1)) + 2) * LANES
+    for earlier in range(column - 1 if lane else 0, column):
+        halves = doubles(state + 2 * earlier)
+        start = pair(gather_lanes(halves, offsets), gather_lanes(halves + LANES, offsets))
+        remainder = tidied(_plus_ratios_times(start, block, square + earlier * width, 0, earlier))
+        own = block + earlier * _FIELDS
+        own[_REMAINDER] = remainder
+        own[_RATIO] = own[_MULTIPLE] = -(remainder * _in_all_lanes(wides(inverses + earlier * spacing), 0))
+
+    sums = products(state, column)
+    multiples = products(factor, column)
+    squares = _in_all_lanes(sums + column, 0)
     for index in range(column):
-        multiples[index] = _get(own_multiples, index)
+        own = block + index * _FIELDS
+        row = square + index * width
+        first = max(column - 1 if lane else 0, index + 1)
+        own[_MULTIPLE] = _plus_ratios_times(own[_MULTIPLE], block, row, first, column)
+        squares = plus_product(squares, own[_RATIO], own[_REMAINDER])
+        sums[index] = _in_all_lanes(own + _REMAINDER, lane)
+        multiples[index] = tidied(_in_all_lanes(own + _MULTIPLE, lane))
+        _keep_first_lane(square + (column * width + 2 * index), sums + index)
+        _keep_first_lane(row + 2 * column, multiples + index)
+    sums[column] = tidied(squares)
+    sums[column] = _in_all_lanes(sums + column, lane)

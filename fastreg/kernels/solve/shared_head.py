@@ -24,13 +24,14 @@ from fastreg.kernels.simd import (
     lane_numbers,
     larger,
     leading,
+    plus_product,
     repeat,
     span,
     splat,
     sqrt,
     staged,
+    tidied,
     whole_numbers,
-    wide,
     wides,
 )
 from fastreg.kernels.solve.estimates import (
@@ -96,13 +97,16 @@ def _tail_of(tails: Span[Vec], columns: int, strip: int) -> Span[Vec]:
 _counting = cast(Callable[[int], AbstractContextManager[int]], repeat)  # whose index serves as an int
 
 
-def _accumulated(starts: list[Wide], count: int, products_at: Callable[[int], list[Wide]]) -> list[Wide]:
-    """A staged loop that adds to a sum for each strip."""
+def _plus_products(
+    starts: list[Wide], ratios: list[Span[Wide]], count: int, shared_at: Callable[[int], Wide]
+) -> list[Wide]:
+    """A staged loop that adds each strip's ratios, times values that all share, to a sum of its own."""
     running = [Variable(start) for start in starts]
     with _counting(count) as index:
-        for each, product in zip(running, products_at(index), strict=True):
-            each.set(each.get() + product)
-    return [each.get() for each in running]
+        shared = shared_at(index)
+        for each, own in zip(running, ratios, strict=True):
+            each.set(plus_product(each.get(), own[index], shared))
+    return [tidied(each.get()) for each in running]
 
 
 @staged
@@ -116,24 +120,22 @@ def _orthogonalise(
     strips = list(zip(all_sums, all_ratios, strict=True))
     with _counting(last) as column:
         crossing = products(state, column)
-        remainders = _accumulated(
-            [sums[column] for sums in all_sums],
-            column,
-            lambda earlier: [ratios[earlier] * crossing[earlier] for ratios in all_ratios],
+        remainders = _plus_products(
+            [sums[column] for sums in all_sums], all_ratios, column, lambda earlier: crossing[earlier]
         )
         inverse = inverse_pivot(notes_on(factor, columns, column))[0]
         for (sums, ratios), remainder in zip(strips, remainders, strict=True):
             sums[column] = remainder
             ratios[column] = ratio = -(remainder * inverse)
-            sums[last] += ratio * remainder
+            sums[last] = plus_product(sums[last], ratio, remainder)
+    for sums in all_sums:
+        sums[last] = tidied(sums[last])
     with _counting(last) as column:
-        found = _accumulated(
-            [wide(0.0) + ratios[column] for ratios in all_ratios],
+        found = _plus_products(
+            [ratios[column] for ratios in all_ratios],
+            [ratios + (column + 1) for ratios in all_ratios],
             column * -1 + last + -1,
-            lambda after: [
-                ratios[column + after + 1] * multiples_of(factor, column + after + 1)[column]
-                for ratios in all_ratios
-            ],
+            lambda after: multiples_of(factor, column + after + 1)[column],
         )
         for ratios, multiple in zip(all_ratios, found, strict=True):
             ratios[column] = multiple

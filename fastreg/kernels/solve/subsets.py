@@ -17,11 +17,13 @@ from fastreg.kernels.simd import (
     integers,
     keep,
     leading,
+    plus_product,
     reciprocal,
     select,
     span,
     splat,
     staged,
+    tidied,
     wides,
 )
 from fastreg.kernels.solve.estimates import SOLVER, load_fits, stored_in
@@ -109,8 +111,8 @@ def _take_in(
             old, new = _row(source, row), _row(target, row)
             ratio = -(old[column] * inverse)
             for other in range(column + 1, place):
-                new[other] = old[other] + ratio * _row(source, other)[column]
-            new[row] = old[row] + ratio * old[column]
+                new[other] = tidied(plus_product(old[other], ratio, _row(source, other)[column]))
+            new[row] = tidied(plus_product(old[row], ratio, old[column]))
         source = target
 
 

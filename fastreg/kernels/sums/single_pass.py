@@ -4,11 +4,6 @@ The usual way looks a tile over first, to learn its shift and a bound on its val
 of the tile before, and keeps the sums only if that turns out to have been safe.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-import numpy as np
-
 from fastreg.kernels.jit import inner, linked
 from fastreg.kernels.load.tile import (
     BLOCK_SUMS,
@@ -17,61 +12,26 @@ from fastreg.kernels.load.tile import (
     HIGHEST,
     LOWEST,
     MAX_STEPS,
-    note_digest,
+    Watch,
 )
 from fastreg.kernels.simd import (
     Int,
     Span,
-    Variable,
     Vec,
     Wide,
     address,
     any_lane,
-    as_bits,
-    larger,
     leading,
     prefetch,
     repeat,
-    smaller,
     splat,
     staged,
-    stir,
     wides,
 )
 from fastreg.kernels.sums.products import RunningSum
 from fastreg.kernels.sums.state import COUNT, extent_of, products, reach_of, scale_of, shift_of, widen
 
 _STEPS_AHEAD = 64
-_DIGEST_STEPS = 64  # the digest's rotation comes full circle after so many
-
-
-class _Watch:
-    """The range and the digest of a column whose values pass through a staged loop."""
-
-    def __init__(self, column: Span[Vec]) -> None:
-        self._column = column
-        self._digest = Variable(as_bits(splat(0.0)))
-        self._low, self._high = Variable(splat(np.inf)), Variable(splat(-np.inf))
-
-    def see(self, values: Vec) -> Vec:
-        self._low.set(smaller(values, self._low.get()))
-        self._high.set(larger(values, self._high.get()))
-        self._digest.set(stir(self._digest.get(), as_bits(values)))
-        return values
-
-    def note(self) -> None:
-        self._column[LOWEST], self._column[HIGHEST] = self._low.get(), self._high.get()
-        note_digest(self._column, self._digest.get())
-
-
-@contextmanager
-def _watched_steps(steps: Int, watches: list[_Watch]) -> Iterator[Int]:
-    """A staged loop over the steps that notes what the watches saw after every `_DIGEST_STEPS`."""
-    with repeat((steps + (_DIGEST_STEPS - 1)) >> 6) as turn:
-        with repeat((steps + turn * -_DIGEST_STEPS).at_most(_DIGEST_STEPS)) as place:
-            yield turn * _DIGEST_STEPS + place
-        for watch in watches:
-            watch.note()
 
 
 @inner
@@ -95,19 +55,21 @@ def _take_range(state: Span[Vec], columns: int, index: int, column: Span[Vec]) -
 @staged
 def _multiply_line(sums: Span[Wide], state: Span[Vec], tile: Span[Vec], x: Span[Vec], y: Span[Vec]) -> None:
     columns = [tile + COLUMN, tile + 2 * COLUMN]
-    watches = [_Watch(column) for column in columns]
+    watches = [Watch(column) for column in columns]
     bounds = [splat(1.0), *(column[BOUND] for column in columns)]
     shifts = [shift_of(extent_of(state, index)) for index in (1, 2)]
     running = {
         (a, b): RunningSum(bounds[a] * bounds[b] * (4.0 * MAX_STEPS)) for a in (1, 2) for b in range(a + 1)
     }
-    with _watched_steps(Int(Int.of(MAX_STEPS)), watches) as step:
+    with repeat(MAX_STEPS) as step:
         values = [splat(1.0)]
         for watch, source, shift in zip(watches, (x, y), shifts, strict=True):
             prefetch(Int(address(source + (step + _STEPS_AHEAD))))
             values.append(watch.see(source[step]) - shift)
         for (a, b), each in running.items():
             each.add(values[a], values[b])
+    for watch in watches:
+        watch.note()
     for place, each in enumerate(running.values()):
         sums[place] = each.total()
 

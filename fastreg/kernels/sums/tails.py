@@ -9,8 +9,8 @@ import itertools
 import numpy as np
 
 from fastreg.kernels.jit import inner, linked
-from fastreg.kernels.load.strips import Strip, Watch, strip_steps
-from fastreg.kernels.load.tile import BOUND, COLUMN, HIGHEST, LOWEST, WEIGHTS
+from fastreg.kernels.load.strips import Strip, strip_steps
+from fastreg.kernels.load.tile import BOUND, COLUMN, HIGHEST, LOWEST, WEIGHTS, Watch
 from fastreg.kernels.simd import (
     LANES,
     Int,

@@ -18,11 +18,13 @@ from fastreg.kernels.simd import (
     keep,
     larger,
     leading,
+    plus_product,
     reciprocal,
     select,
     splat,
     sqrt,
     staged,
+    tidied,
 )
 from fastreg.kernels.simd.staging import known
 from fastreg.kernels.solve.estimates import FVALUE, NOBS, RANK, RSQUARED, SCALARS, SIGMA, STATUS
@@ -57,11 +59,12 @@ def _eliminate(sums: list[list[Wide]], has_ones: Mask) -> _Factor:
         for earlier in range(column):
             ratio = -(own[earlier] * inverses[earlier])
             for later in range(earlier + 1, column + 1):
-                own[later] += ratio * sums[later][earlier]
-            found = [each + ratio * theirs for each, theirs in zip(found, multiples[earlier], strict=True)]
-            found.append(ratio)
+                own[later] = plus_product(own[later], ratio, sums[later][earlier])
+            own[earlier + 1] = tidied(own[earlier + 1])
+            pairs = zip(found, multiples[earlier], strict=True)
+            found = [*(plus_product(each, ratio, theirs) for each, theirs in pairs), ratio]
         inverses.append(reciprocal(own[column]) if column else keep(has_ones, reciprocal(own[0])))
-        multiples.append(found)
+        multiples.append([*map(tidied, found[:-1]), *found[-1:]])
     pivots = [own[-1].high for own in sums]
     return _Factor(pivots, list(map(leading, inverses)), multiples, list(map(leading, sums[-1][:-1])))
 
@@ -92,7 +95,7 @@ def _by_term(multiples: list[Wide], shifts: list[Vec]) -> list[Vec]:
         return [splat(1.0)]
     at_origin = multiples[0] - shifts[len(multiples)]
     for multiple, shift in zip(multiples[1:], shifts[1:], strict=False):
-        at_origin -= multiple * shift
+        at_origin = plus_product(at_origin, multiple, -shift)
     return [*map(leading, [at_origin, *multiples[1:]]), splat(1.0)]
 
 
