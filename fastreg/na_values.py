@@ -17,6 +17,7 @@ NaValuesLike = Code | Iterable[Code] | Mapping[str, Code | Iterable[Code]] | Non
 _SEVERAL_NUMBERS = re.compile(r"\s*[-+]?[\d.]+(\s*[,; ]\s*[-+][\d.]|\s*;\s*\d|, \d|([, ][\d.]+){2}).*")
 _FLOAT32_LIMIT = 3.40282356e38  # below this, a number rounds to a finite float32
 _GROUPED = re.compile(r"[-+]?\d{1,3}( \d{3})+(,\d+)?|[-+]?\d{1,3}(,\d{3})+")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?")
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
 
 
@@ -60,13 +61,21 @@ class NaValues:
         """
         numbers = []
         for code in self.codes(column):
-            with suppress(ValueError):
-                numbers.append(float(code))
+            with suppress(ValueError, OverflowError):
+                numbers.append(_number_in(code))
         numbers = [number for number in numbers if not math.isnan(number)]
         inexact = [
-            each for each in numbers if abs(each) < _FLOAT32_LIMIT and (each % 1 or abs(each) >= 2**63)
+            each for each in numbers if abs(each) < _FLOAT32_LIMIT and (each % 1 or abs(each) >= 2**64)
         ]
         return list(dict.fromkeys([*numbers, *np.array(inexact, np.float32).tolist()]))
+
+    def dates(self, column: str) -> np.ndarray:
+        """The column's codes that spell a date or a timestamp."""
+        dates = []
+        for word in filter(_ISO_DATE.fullmatch, self.words(column)):
+            with suppress(ValueError):  # 0000-00-00 is only a word
+                dates.append(np.datetime64(word, "s"))
+        return np.array(dates, "M8[s]")
 
     def words(self, column: str) -> list[str]:
         """The column's codes as text would spell them."""
@@ -87,8 +96,31 @@ class NaValues:
 NO_CODES = NaValues()
 
 
+@np.errstate(over="ignore")
+def among(values: np.ndarray, codes: Sequence[float]) -> np.ndarray:
+    """Where numbers are codes. Narrow floats are compared in their own precision, and integers exactly."""
+    found = np.zeros(values.shape, bool)
+    for code in codes:
+        if values.dtype.kind != "f":
+            found |= values == (int(code) if float(code).is_integer() else code)
+        elif math.isfinite(values.dtype.type(code)) == math.isfinite(code):
+            found |= values == float(code)
+    return found
+
+
+def _number_in(code: Code) -> float:
+    """A whole number that float64 would round, such as a serial number, stays an int."""
+    number = float(code)
+    is_whole = str(code).strip().lstrip("+-").isdecimal()
+    return int(code) if is_whole and 2**53 <= abs(number) < math.inf else number
+
+
 def _checked(given: object) -> tuple[Code, ...]:
-    codes: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if isinstance(given, np.ndarray):
+        given = given.ravel()
+    codes: list[Any] = [given]
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes):
+        codes = list(given)
     for code in codes:
         if isinstance(given, Mapping) or isinstance(code, bool) or not isinstance(code, str | Real):
             raise TypeError(

@@ -56,18 +56,13 @@ def mostly(text: pa.Array, pattern: str) -> bool:
     return 2 * count(counts.filter(hits)) >= max(count(counts), 1) or 2 * count(hits) > len(distinct)
 
 
-def without(values: pa.Array, missing: pa.Array) -> pa.Array:
-    """The values, with null in place of the missing ones."""
-    mask = pc.is_in(values, missing)
-    return pc.if_else(mask, None, values) if count(mask) else values
-
-
 def cleaned(text: pa.Array, missing_words: Sequence[str]) -> pa.Array:
     """Text of any Arrow layout as plain trimmed strings, with null in place of the missing words."""
     trimmed = pc.utf8_trim_whitespace(text.cast(pa.string()))
     if isinstance(trimmed, pa.ChunkedArray):
         trimmed = trimmed.combine_chunks()
-    return without(trimmed, pa.array(missing_words, pa.string()))
+    is_missing = pc.is_in(trimmed, pa.array(missing_words, pa.string()))
+    return pc.if_else(is_missing, None, trimmed) if count(is_missing) else trimmed
 
 
 def labels(text: pa.Array) -> pa.Array:

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from fastreg.engine.text import dictionary_encoded
 from fastreg.files import dates
 from fastreg.files.cells import cleaned, count, labels, matching, mostly, refuse
-from fastreg.files.numbers import needs_int64, parse_numbers, without_numbers
+from fastreg.files.codes import without_numbers
+from fastreg.files.numbers import needs_int64, parse_numbers
 from fastreg.files.options import Options
 from fastreg.files.parts import Role
 from fastreg.files.spelling import LOOSE_NUMBER, MISSING_WORDS

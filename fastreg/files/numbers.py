@@ -1,7 +1,7 @@
-"""Numbers with either decimal mark, and missing values that are numbers."""
+"""Numbers with either decimal mark."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -84,16 +84,3 @@ def _why_no_number(value: str, mark: str) -> tuple[str, str]:
     if re.match(LOOSE_NUMBER, value, re.I) or re.fullmatch(r"[-+−]?\d[\d.,]* ?[^\d#]+\d?", value):
         return "is a number with a unit or symbol", "write the column's values as plain numbers"
     return "is not a number", "correct it"
-
-
-def without_numbers(values: pa.Array, missing: Sequence[float]) -> pa.Array:
-    """A numeric column with null in place of the missing numbers. float32 is compared as float32."""
-    if not missing:
-        return values
-    if pa.types.is_decimal(values.type):  # Arrow's direct cast can miss the nearest float
-        floats = values.cast(pa.string()).cast(pa.float64())
-    else:
-        floats = values if pa.types.is_floating(values.type) else values.cast(pa.float64(), safe=False)
-    codes = pa.array(missing, pa.float64()).cast(floats.type)
-    is_missing = pc.is_in(floats.cast(pa.float64()), codes.cast(pa.float64()))
-    return pc.if_else(is_missing, None, values) if count(is_missing) else values

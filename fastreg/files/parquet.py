@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from fastreg.files.cells import BadCell, without
+from fastreg.files.cells import BadCell
+from fastreg.files.codes import is_numeric, is_text, with_nulls
 from fastreg.files.kinds import Kind, convert
 from fastreg.files.names import locate, matches
-from fastreg.files.numbers import without_numbers
 from fastreg.files.parts import FilePart, Role
 from fastreg.files.paths import File
 from fastreg.files.reader import Reader
@@ -30,7 +30,6 @@ STREAM_BUFFER_BYTES = 1 << 20
 _open = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us", pre_buffer=False)
 _is_unnamed_index = re.compile(r"__index_level_\d+__").fullmatch
 _NULL = pa.null().id
-_TEXTS = {pa.string().id, pa.large_string().id, pa.string_view().id}
 
 
 class ParquetReader(Reader):
@@ -39,7 +38,7 @@ class ParquetReader(Reader):
             raise self.no_rows()
         schema = self._schemas[self.files[0]]
         if self.options.dayfirst is not None:
-            has_text = any(_is_text(_value_type(kind)) for kind in schema.types)
+            has_text = any(is_text(_value_type(kind)) for kind in schema.types)
             if not (has_text or self.files[0].partition or self.options.filename):
                 raise ValueError("dayfirst= does not apply to Parquet without text columns; leave it out")
         return self.files[0], ["" if _is_unnamed_index(name) else name for name in schema.names]
@@ -48,7 +47,7 @@ class ParquetReader(Reader):
         roles = dict.fromkeys(filter(None, self.stored), Role.TERM)
         types = self._common_types(roles)
         others = {*self._categorical(roles), *(self.stored_kinds(roles) if self.options.date_format else ())}
-        return [name for name in roles if _is_numeric(types[name]) and name not in others]
+        return [name for name in roles if is_numeric(types[name]) and name not in others]
 
     def stored_kinds(self, roles: Mapping[str, Role]) -> dict[str, Kind]:
         """Dates and times that are stored as text, or as whole numbers that `date_format` matches."""
@@ -56,14 +55,14 @@ class ParquetReader(Reader):
         spelled = {
             name: roles[name]
             for name, stored in types.items()
-            if _is_text(stored) or self.options.date_format and pa.types.is_integer(stored)
+            if is_text(stored) or self.options.date_format and pa.types.is_integer(stored)
         }
         samples = self.samples(spelled) if spelled else {}
         kinds = {name: self.kind(name, roles[name], sample) for name, sample in samples.items()}
         return {
             name: kind
             for name, kind in kinds.items()
-            if kind.date_format or kind.is_temporal and _is_text(types[name])
+            if kind.date_format or kind.is_temporal and is_text(types[name])
         }
 
     def survey(self, names: Collection[str]) -> Iterator[dict[str, pa.Array]]:
@@ -129,7 +128,7 @@ class ParquetReader(Reader):
             stored_types = schema.types
             for name, position in locate(roles, schema.names, file).items():
                 stored = stored_types[position]
-                if roles[name].is_label and _is_text(stored):
+                if roles[name].is_label and is_text(stored):
                     stored = pa.dictionary(pa.int32(), pa.string())
                 try:
                     types[name] = _promoted(types[name], stored) if name in types else stored
@@ -194,10 +193,7 @@ class ParquetReader(Reader):
         self, file: File, name: str, column: pa.ChunkedArray, common: pa.DataType
     ) -> pa.ChunkedArray:
         """A column in the common type, without the user's missing values."""
-        if self.na_values.codes(name):
-            column = pa.chunked_array(
-                [self._without_missing(name, chunk) for chunk in column.chunks], column.type
-            )
+        column = with_nulls(column, self.na_values, name)
         if column.type == common:
             return column
         if column.null_count == len(column):
@@ -209,16 +205,6 @@ class ParquetReader(Reader):
                 f"{file}: column {name!r} does not fit the {common} of other files ({error}); "
                 "store it as one type"
             ) from None
-
-    def _without_missing(self, name: str, values: pa.Array) -> pa.Array:
-        if pa.types.is_dictionary(values.type):
-            missing = self._without_missing(name, values.dictionary).is_null()
-            codes = pa.array(range(len(missing)), values.type.index_type).filter(missing)
-            indices = without(values.indices, codes)
-            return pa.DictionaryArray.from_arrays(indices, values.dictionary, ordered=values.type.ordered)
-        if _is_text(values.type):
-            return without(values.cast(pa.string()), pa.array(self.na_values.words(name))).cast(values.type)
-        return without_numbers(values, self.na_values.numbers(name)) if _is_numeric(values.type) else values
 
     def _from_text(self, file: File, name: str, column: pa.ChunkedArray, kind: Kind) -> pa.Array:
         try:
@@ -263,7 +249,7 @@ def _promoted(one: pa.DataType, other: pa.DataType) -> pa.DataType:
     pair = [one, other]
     if not all(map(pa.types.is_dictionary, pair)):
         pair = [_value_type(kind) for kind in pair]
-    if all(map(_is_numeric, pair)):
+    if all(map(is_numeric, pair)):
         if any(map(pa.types.is_floating, pair)):
             return pa.float64()
         if any(map(pa.types.is_decimal, pair)):
@@ -276,11 +262,3 @@ def _promoted(one: pa.DataType, other: pa.DataType) -> pa.DataType:
 
 def _value_type(kind: pa.DataType) -> pa.DataType:
     return kind.value_type if pa.types.is_dictionary(kind) else kind
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    return kind.id in _TEXTS
-
-
-def _is_numeric(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
