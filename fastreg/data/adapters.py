@@ -93,7 +93,7 @@ def _from_sequence(values: UserData, name: str) -> np.ndarray:
         and array.ndim == 1
         and any(isinstance(values[row], int) for row in np.flatnonzero(np.abs(array) >= 2.0**53))
     )
-    return np.array(values, object) if array.dtype.kind == "U" or rounded else array
+    return np.array(values, object) if array.dtype.kind in "US" or rounded else array
 
 
 def _with_masks(values: UserData) -> np.ndarray:
@@ -129,10 +129,12 @@ def _from_objects(values: "np.ndarray | pd.Series", name: str, missing_words: Se
     ):
         return Column(name, found[0], zone=found[1])
     if isinstance(values, np.ndarray) and values.dtype.kind in "ST":
-        values = np.char.decode(values) if values.dtype.kind == "S" else values.astype(object)
+        values = values.astype(object)
     try:
         array = pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError) as error:
+    except (pa.ArrowException, OverflowError, TypeError) as error:
+        if (times := _numpy_times(values)) is not None:
+            return Column(name, times)
         if missing_words:
             kept = [
                 None if isinstance(each, str) and each.strip() in missing_words else each for each in values
@@ -146,7 +148,28 @@ def _from_objects(values: "np.ndarray | pd.Series", name: str, missing_words: Se
         return _from_objects(values.astype(object), name, missing_words)
     if values.dtype == object and (pa.types.is_timestamp(array.type) or pa.types.is_date(array.type)):
         array = _exact_times(values, array, name)
+    if pa.types.is_binary(array.type):  # as NetCDF stores text
+        try:
+            array = array.cast(pa.large_string())
+        except pa.ArrowInvalid:
+            raise ValueError(f"{name!r} holds bytes that are not UTF-8 text; decode them first") from None
     return from_arrow(array, name)
+
+
+def _numpy_times(objects: "np.ndarray | pd.Series") -> np.ndarray | None:
+    """NumPy's own times among missing values. Arrow takes them in only a few units, and one at a time."""
+    import pandas as pd
+
+    objects = np.asarray(objects, object)
+    known = ~pd.isna(objects)
+    if set(map(type, objects[known])) not in ({np.datetime64}, {np.timedelta64}):
+        return None
+    present = np.array(list(objects[known]))
+    if present.dtype == object:  # months beside days, which have no common unit
+        return None
+    times = np.full(len(objects), "NaT", present.dtype)
+    times[known] = present
+    return times
 
 
 def _was_cut(text: np.ndarray, array: "pa.Array") -> bool:

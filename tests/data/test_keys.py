@@ -93,3 +93,31 @@ def test_texts_that_differ_in_one_byte_get_their_own_codes(kind):
     labels = encoded.dictionary.to_pylist()
     assert labels == list(dict.fromkeys(rows[3:]))
     assert [labels[code] for code in encoded.indices.to_pylist()] == rows[3:]
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NaT])
+@pytest.mark.parametrize(
+    ("early", "late"),
+    [
+        (np.datetime64("2024-01-01"), np.datetime64("2024-01-02")),
+        (np.datetime64("2024-01-01"), np.datetime64("2024-01-01T03")),
+        (np.timedelta64(2, "h"), np.timedelta64(1, "D")),
+    ],
+)
+def test_a_list_of_numpy_times_may_have_gaps(early, late, gap):
+    fit = fr.ols(Y[:30], X[:30], by=[late, gap, early] * 10)
+    for place, first in enumerate([2, 0, 1]):
+        same(fit, fr.ols(Y[first:30:3], X[first:30:3]), at=place)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [np.array(["a\0b", "a\0c", "a"] * 5), np.array([b"a\0b", b"a\0c", b"a"] * 5), [b"a", b"a\0", None] * 5],
+)
+def test_keys_that_differ_after_a_nul_stay_apart(keys):
+    assert fr.ols(Y[:15], X[:15], by=keys).nobs.tolist() == [5, 5, 5]
+
+
+def test_keys_that_are_no_text_are_named():
+    with pytest.raises(ValueError, match="'group' holds bytes"):
+        fr.ols(Y[:2], X[:2], by=np.array([b"\xff", b"a"]))
