@@ -116,7 +116,9 @@ class Column(NamedTuple):
             values = values.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
         elif values.type == pa.int64() and values.null_count:
             values = values.fill_null(MISSING_TICK)
-        elif pa.types.is_decimal(values.type) or (values.type == pa.bool_() and values.null_count):
+        elif pa.types.is_decimal(values.type):  # Arrow's direct cast can miss the nearest float
+            values = values.cast(pa.large_string()).cast(pa.float64())
+        elif values.type == pa.bool_() and values.null_count:
             values = values.cast(pa.float64())
         return values.chunk(0).to_numpy(zero_copy_only=False) if values.num_chunks == 1 else values.to_numpy()
 

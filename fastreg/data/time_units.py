@@ -19,7 +19,7 @@ _SPELLINGS = {"d": "D", "m": "min", "H": "h", "w": "W", "y": "Y"} | {
 
 
 def time_unit_of(spelling: str) -> str:
-    unit = _SPELLINGS.get(spelling, spelling)
+    unit = _SPELLINGS.get(spelling, spelling) if isinstance(spelling, str) else ""
     if unit not in NANOSECONDS:
         raise ValueError(unknown("time_unit", spelling, NANOSECONDS))
     return unit

@@ -16,6 +16,7 @@ from fastreg.data.source import Axis, Source
 from fastreg.data.time_units import time_unit_of
 from fastreg.formula.model import Model, formula_of_arrays, new_model
 from fastreg.formula.options import Options, Responses, cluster_of, formula_model
+from fastreg.formula.parser import parse_formula
 from fastreg.na_values import NaValues
 
 if TYPE_CHECKING:
@@ -81,10 +82,14 @@ def bind_cube(y: UserData, x: UserData, options: Options) -> _Bound:
         raise TypeError(
             "choose a variable of the Dataset, as in ols(data['t2m'], 'time') or ols('t2m ~ time', data)"
         )
+    if x is None or (isinstance(x, str) and "~" in x and x not in y.coords):
+        raise TypeError("after a DataArray come its predictors alone, as in ols(cube, 'time + enso')")
     if not isinstance(x, str):
         return _bind_cubes(y, x, options)
     right_side = f"`{x}`" if x in y.coords and not x.isidentifier() else x
-    formula = f"`{RESPONSES}` ~ {right_side}{'' if options.intercept or '|' in x else ' + 0'}"
+    formula = f"`{RESPONSES}` ~ {right_side}"
+    if not (options.intercept or parse_formula(formula).effects):
+        formula += " + 0"
     holder = y.rename(None).to_dataset(name=RESPONSES)
     return _bind_variables(formula, holder, options._replace(intercept=True), name_of(y) or "y")
 

@@ -9,6 +9,8 @@ from fastreg.data import model_calendars
 from fastreg.data.column import CATEGORY, DURATION, TEXT, TIME, Column
 from fastreg.data.frame import Frame
 from fastreg.data.labels import Labels
+from fastreg.data.time_units import NANOSECONDS
+from fastreg.engine.design import Block
 from fastreg.errors import unknown
 from fastreg.files import Role
 from fastreg.formula.functions import RELATIONS
@@ -74,10 +76,19 @@ class ColumnTest(NamedTuple):
                 f"{self.column!r} holds {column.kind}, which cannot be compared with {self.texts[0]!r}; "
                 "a timestamp is written like '2024-03-01 08:00', and a time of day like '08:00'"
             )
-        times = column.times()
-        moments = [_moment(text, column) for text in self.texts]
+        block = column.block()
         relation = RELATIONS.get(self.relation, np.equal)
-        return self._marked(np.any([relation(times, each) for each in moments], axis=0), np.isnat(times))
+        truths = [_compared(block, relation, _moment(text, column)) for text in self.texts]
+        return self._marked(np.any(truths, axis=0), block.missing())
+
+
+def _compared(times: Block, relation: np.ufunc, moment: np.datetime64 | np.timedelta64) -> np.ndarray:
+    """In whole numbers. NumPy would take both to the finer unit, in which the year 9999 may wrap around."""
+    unit = np.datetime_data(moment.dtype)[0]
+    ticks, remainder = divmod(int(moment.astype(np.int64)) * NANOSECONDS[unit], int(times.tick))
+    if remainder:  # the moment lies between two ticks, as a half does between false and true
+        return relation(times.values > ticks, 0.5)
+    return relation(times.values, ticks)
 
 
 def _moment(text: str, column: Column) -> np.datetime64 | np.timedelta64:

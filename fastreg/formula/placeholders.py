@@ -29,9 +29,10 @@ def checked_each(each: Mapping[str, UserData], model: Model) -> tuple[tuple[str,
     ((name, given),) = each.items()
     if name not in (known := _placeholders_in(model.templates)):
         raise ValueError("each names an " + unknown("placeholder", name, known))
-    values = () if isinstance(given, str | set) or not isinstance(given, Iterable) else tuple(given)
-    if not set(map(type, values)) <= {str}:
-        values = tuple(np.array([np.asarray(value) for value in values]).tolist())
+    is_list = isinstance(given, Iterable) and not isinstance(given, str | set) and getattr(given, "ndim", 1)
+    values = tuple(given) if is_list else ()
+    if not set(map(type, values)) <= {str}:  # NumPy's and xarray's scalars become Python's
+        values = tuple(np.asarray(value).tolist() for value in values)
     if set(map(type, values)) not in ({str}, {int}) or len(set(values)) < len(values):
         raise ValueError(f"each[{name!r}] must be a list of names or whole numbers, with none twice")
     return ((name, values),)

@@ -14,6 +14,7 @@ _TOKEN = re.compile(
     rf"|(?:splines::)?(?P<name>(?:[^\W\d]|\.(?=[^\W\d])|{PLACEHOLDER})(?:[\w.]|{PLACEHOLDER})*)"
     r"|(?P<symbol>\*\*|%(?:in|/|)%|[<>=!]=|&&|\|\||[-+*/:^~(),.=|&<>!\[\]]))"
 )
+_BARE_DATE = re.compile(r"\d{4}-\d\d-\d\d(?![\d.])")
 _OPERATION = re.compile(r"[-+*/[(@%<>]|[=!]=|and|or|not|in")
 _MOST_OPERATIONS = 300
 
@@ -52,6 +53,8 @@ def tokenise(text: str) -> list[Token]:
         if match is None or match.lastgroup is None:
             raise _unreadable(text[place:].strip())
         start = match.start(match.lastgroup)
+        if match.lastgroup == "number" and (date := _BARE_DATE.match(text, start)):
+            raise FormulaError(f"{date[0]} would be a subtraction; write a date in quotes, as '{date[0]}'")
         if match.lastgroup == "quoted":
             start -= 1
         place = match.end()

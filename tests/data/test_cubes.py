@@ -92,3 +92,14 @@ def test_names_that_could_be_confused():
     square = CUBE[:, :, :4].drop_vars(["lat", "area"])
     with pytest.raises(ValueError, match="different models"):
         fr.Accumulator().update(square, CUBE.time).update(square.T, CUBE.time)
+
+
+def test_a_condition_with_a_bar_is_no_fixed_effect():
+    right_side = "as.numeric(month(time) < 3 | month(time) > 9)"
+    assert fr.ols(CUBE, right_side, intercept=False).terms == [right_side]
+
+
+@pytest.mark.parametrize("x", [None, "y ~ time"])
+def test_a_cube_needs_predictors_alone(x):
+    with pytest.raises(TypeError, match="predictors alone"):
+        fr.ols(CUBE, x)

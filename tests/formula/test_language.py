@@ -5,6 +5,7 @@ import operator
 import random
 import traceback
 import warnings
+from decimal import Decimal
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -136,6 +137,11 @@ def test_a_spike_that_is_left_out_hides_no_fill_value(formula, spike):
     [
         ("t < '2024-03-31 04:00'", 51),
         ("t <= '2024-03-31T02:00Z'", 52),
+        ("fine < '9999-12-31' & fine > '1500-01-01'", 120),
+        ("t <= '2024-03-29 02:00:00.000000001'", 3),
+        ("t >= '2024-03-29 02:00:00.000000001'", 117),
+        ("t != '2024-03-29 02:00:00.000000001'", 120),
+        ("date(t) < '2024-03-29 02:00'", 24),
         ("date(t) == '2024-03-31'", 23),
         ("date(t) %in% c('2024-03-29', '2024-04-01')", 48),
         ("hour(t) %in% 0:5 & weekday(t) < 5", 19),
@@ -147,13 +153,16 @@ def test_a_spike_that_is_left_out_hides_no_fill_value(formula, spike):
         ("serial %in% c(1152921504606846976, 3)", 40),
         ("tenth == 0.1", 17),
         ("tenth > 0.1", 103),
+        ("price == -99.99", 120),
     ],
 )
 def test_conditions_on_other_kinds(subset, count):
     data = TIMED.assign(
+        fine=TIMED.t.dt.tz_localize(None).dt.as_unit("ns"),
         clock=pd.to_timedelta(np.arange(120) % 24, "h"),
         grade=pd.Categorical(DATA.f, ["lo", "mid", "hi"], ordered=True),
         code=DATA.n.map({0: "007", 5: "7", 10: "07"}),
+        price=Decimal("-99.99"),
         serial=DATA.n + 2**60,
         tenth=(DATA.b / 10).astype("f4"),
     )
@@ -276,6 +285,7 @@ def test_a_spline_keeps_faults_in_sight():
         ("a", "scale(a) < 2", "other rows"),
         ("a", "falg", "did you mean 'flag'"),
         ("a", "s == 'u", "not closed"),
+        ("a", "t >= 2024-10-15", "date in quotes"),
         ("a", "t > '03/04/2024'", "written like"),
         ("a", "t > '2024-03-31 02:30'", "no single time"),
         ("a", "open('x') == 1", "cannot call"),
