@@ -14,7 +14,9 @@ from fastreg.engine.design import FLOAT64_ROUNDING, Block, OwnColumn, Predictor
 from fastreg.formula.coding import Coding, width_of
 from fastreg.formula.expressions import Expression
 from fastreg.formula.factors import level_order
+from fastreg.formula.functions import are_truths
 from fastreg.formula.inputs import Inputs
+from fastreg.formula.intervals import intervals_of
 from fastreg.formula.operands import Operands, compute
 
 _HIDDEN_ROUNDING = 2.0**-33  # allows for a source some 500,000 times the size
@@ -54,7 +56,7 @@ class Builder:
         # With a single coarse column, as in `x + I(x^2)`, all terms share its rounding, so that is no noise.
         coarse = [name for name in model.numeric_columns if self._rounding(name) > FLOAT64_ROUNDING]
         if len(coarse) == 1 and any(
-            each.column is None and not each.is_logical and coarse[0] in each.columns
+            each.column is None and not (each.is_logical or each.intervals) and coarse[0] in each.columns
             for each in model.variables
         ):
             self._trusted = coarse[0]
@@ -144,20 +146,35 @@ class Builder:
 
     def _indicators(self, coding: Coding) -> Block:
         variable = coding.variable
-        if self._model.is_condition(variable):
-            if variable.key not in self._codes:
-                (truth,) = self._computed([Coding(variable, [""])])
-                values = truth.values if self._model.is_own(variable) else truth.values[:, 0]
-                if not variable.is_logical and ((values != 0) & (np.abs(values - 1) > 0)).any():
-                    raise TypeError(
-                        f"{variable.label!r} holds numbers here, but the model has it as booleans"
-                    )
-                self._codes[variable.key] = values.astype(np.float32)
-            return Block(self._codes[variable.key], levels=coding.levels)
-        key = variable.column, variable.leading
+        key = variable.column or variable.key, variable.leading
         if key not in self._codes:
-            self._codes[key] = self._level_codes(variable)
+            if self._model.is_condition(variable):
+                self._codes[key] = self._truths(variable)
+            elif variable.intervals:
+                self._codes[key] = self._interval_codes(variable)
+            else:
+                self._codes[key] = self._level_codes(variable)
         return Block(self._codes[key], levels=coding.levels)
+
+    def _values_of(self, variable: Expression) -> np.ndarray:
+        (block,) = self._computed([Coding(variable, [""])])
+        return block.values if self._model.is_own(variable) else block.values[:, 0]
+
+    def _truths(self, condition: Expression) -> np.ndarray:
+        values = self._values_of(condition)
+        if not (condition.is_logical or are_truths(values)):
+            raise TypeError(f"{condition.label!r} holds numbers here, but the model has it as booleans")
+        return values.astype(np.float32)
+
+    def _interval_codes(self, cut: Expression) -> np.ndarray:
+        """As `_level_codes`. The model's levels are those of the intervals that had rows."""
+        places = self._model.levels[cut.key].find(intervals_of(cut))
+        outside = len(places)
+        intervals = np.fmin(self._values_of(cut), outside).astype(np.int32)
+        if (places < 0).any():
+            self.unseen += int(np.isin(intervals, np.flatnonzero(places < 0)).sum())
+        codes = np.append(np.where(places < 0, math.nan, places), math.nan)
+        return codes.astype(np.float32)[intervals]
 
     def _level_codes(self, factor: Expression) -> np.ndarray:
         """Each row's level as float32, and NaN if that is missing or unknown."""

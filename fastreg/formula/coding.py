@@ -34,7 +34,7 @@ def code_terms(model: "Model") -> list[list[Coding]]:
     for term in model.expanded_terms:
         own = []
         for variable in term:
-            if variable in model.factors or model.is_condition(variable):
+            if variable in model.factors or variable.intervals or model.is_condition(variable):
                 # R's rule: leave the first level out if the term without this factor is already in.
                 contrasts = has_constant and any(set(term) - {variable} <= other for other in earlier)
                 own.append(_factor_coding(model, variable, contrasts))
@@ -54,7 +54,7 @@ def _factor_coding(model: "Model", variable: Expression, contrasts: bool) -> Cod
         levels = ["False", "True"]
         first = int(contrasts)
     else:
-        labels = model.levels[variable.columns[0]]
+        labels = model.levels[variable.column or variable.key]
         levels = list(map(labels.texts().__getitem__, level_order(variable, labels)))
         # A factor with one level keeps it, so that the term shows up as aliased and does not just vanish.
         first = 1 if contrasts and len(levels) > 1 and not model.every_level else 0

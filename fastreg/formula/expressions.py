@@ -27,7 +27,8 @@ class Expression:
     """A column, a number, a test, or a function or transform of expressions.
 
     `key` is its canonical spelling. A factor's `leading` levels come first, and one that is an int is a
-    position, counted from 1. With `lists_all`, it may have no others.
+    position, counted from 1. With `lists_all`, it may have no others. The value of a `cut` is a place among
+    its `intervals`.
     """
 
     key: str
@@ -43,6 +44,7 @@ class Expression:
     is_offset: bool = field(default=False, compare=False)
     leading: tuple[str | int, ...] = field(default=(), compare=False)
     lists_all: bool = field(default=False, compare=False)
+    intervals: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def of_column(cls, name: str) -> "Expression":
@@ -81,6 +83,11 @@ class Expression:
     @property
     def suffixes(self) -> list[str]:
         return self.transform.suffixes if self.transform else [""]
+
+    @property
+    def is_one_number(self) -> bool:
+        """Whether it gives a number for each row, as a response or a function's argument must."""
+        return not (self.as_factor or self.intervals) and self.suffixes == [""]
 
     @property
     def passes(self) -> int:

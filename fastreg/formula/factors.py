@@ -3,15 +3,19 @@
 from fastreg.data.labels import Labels, text_of
 from fastreg.errors import listing, unknown
 from fastreg.formula.expressions import Expression
-from fastreg.formula.transforms import Options
+from fastreg.formula.transforms import Options, by_name
 
-FACTORS = ("C", "factor", "relevel")
-_SECOND_ARGUMENT = {"C": "contrasts", "factor": "levels", "relevel": "ref"}
+_PARAMETERS = {
+    "C": ("contrasts", "ref", "levels"),
+    "factor": ("levels", "ref", "contrasts"),
+    "relevel": ("ref", "levels", "contrasts"),
+}
+FACTORS = tuple(_PARAMETERS)
 _TREATMENT = ("Treatment", "treatment", "contr.treatment")
 
 
 def as_factor(name: str, argument: Expression, options: Options, label: str) -> Expression:
-    if argument.is_logical and not options:
+    if (argument.is_logical or argument.intervals) and not options:
         return argument
     if argument.column is None:
         raise ValueError(f"{name}() takes the name of a column, unlike in {label!r:.100}")
@@ -19,25 +23,26 @@ def as_factor(name: str, argument: Expression, options: Options, label: str) -> 
         f'{name}() takes a column and its baseline or levels, as in C(g, ref="b") or factor(g, levels=c("b", '
         f'"a")), unlike in {label!r:.100}; the only contrasts are those with a baseline'
     )
-    named = {_SECOND_ARGUMENT[name] if key == 1 else key: value for key, value in options.items()}
+    named = by_name(options, _PARAMETERS[name])
+    if named is None or 2 in options:  # in R, a third argument means something else
+        raise problem
     contrasts = named.pop("contrasts", {})
-    if len(named) + ("contrasts" in options or (name == "C" and 1 in options)) != len(options):
+    if isinstance(contrasts, dict) and not contrasts.keys() & named:  # the options of Treatment(...)
+        named |= {str(key): value for key, value in contrasts.items()}
+    elif contrasts not in _TREATMENT:
         raise problem
-    if not (contrasts in _TREATMENT or isinstance(contrasts, dict) and not contrasts.keys() & named):
-        raise problem
-    named |= contrasts if isinstance(contrasts, dict) else {}
     leading = argument.leading
+    lists_all = argument.lists_all
     if "levels" in named:
-        if not isinstance(levels := named.pop("levels"), tuple):
+        if not isinstance(levels := named["levels"], tuple):
             raise problem
         leading = tuple(map(text_of, levels))
-    lists_all = argument.lists_all or leading is not argument.leading
+        lists_all = True
     if "ref" in named or name == "relevel":
-        if not isinstance(ref := named.pop("ref", None), int | float | str):
+        if not isinstance(ref := named.get("ref"), int | float | str):
             raise problem
-        leading = (ref if name == "relevel" and isinstance(ref, int) else text_of(ref), *leading)
-    if named:
-        raise problem
+        is_position = name == "relevel" and isinstance(ref, int)
+        leading = (int(ref) if is_position else text_of(ref), *leading)
     key = f"C(`{argument.column}`,{(leading, lists_all) if leading else ''})"
     return Expression(key, column=argument.column, as_factor=True, leading=leading, lists_all=lists_all)
 

@@ -18,7 +18,7 @@ _EXACT_BELOW = 2**53
 def takes_plain_numbers(model: Model) -> bool:
     if model.kinds or model.levels or model.computed_responses or model.effects or model.calendar_columns:
         return False
-    return model.is_plain and not (model.subset or model.templates or model.own)
+    return not (model.cuts or model.subset or model.templates or model.own) and model.is_plain
 
 
 def lists_of(data: UserData, names: Iterable[str]) -> list[list] | None:

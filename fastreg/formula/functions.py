@@ -63,6 +63,23 @@ def among(values: np.ndarray, *listed: np.ndarray) -> np.ndarray:
     return np.isin(values, listed).astype(float)
 
 
+def interval_of(
+    values: np.ndarray, right: np.ndarray, include_lowest: np.ndarray, *breaks: np.ndarray
+) -> np.ndarray:
+    """Each value's interval of `cut`, counted from 0, or NaN if it lies in none."""
+    count = len(breaks) - 1
+    places = np.searchsorted(breaks, values, "left" if right else "right") - 1
+    if include_lowest:
+        end, place = (breaks[0], 0) if right else (breaks[-1], count - 1)
+        places = np.where(values == end, place, places)
+    return np.where((places >= 0) & (places < count), places, np.nan)
+
+
+def are_truths(values: np.ndarray) -> bool:
+    """Whether each is 0, 1 or missing."""
+    return not ((values != 0) & (np.abs(values - 1) > 0)).any()
+
+
 def is_missing(values: np.ndarray) -> np.ndarray:
     return np.isnan(values).astype(float)
 
@@ -137,5 +154,5 @@ RELATIONS = {
 }  # fmt: skip
 COMPARISONS = {symbol: _comparison(function) for symbol, function in RELATIONS.items()}
 FALSE_IF_UNKNOWN = {COMPARISONS[symbol]: function for symbol, function in RELATIONS.items() if symbol != "!="}
-COMPARING = {*COMPARISONS.values(), among}
-LOGICAL = {*COMPARING, both, either, negation, is_missing, _is_finite}
+COMPARING = {*COMPARISONS.values(), among, interval_of}
+LOGICAL = {*COMPARISONS.values(), among, both, either, negation, is_missing, _is_finite}

@@ -16,6 +16,7 @@ from fastreg.engine.design import Block, OwnColumn, Predictor
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.threads import run
 from fastreg.formula.expressions import Expression
+from fastreg.formula.functions import are_truths
 from fastreg.formula.model import Model
 from fastreg.formula.operands import Operands, compute
 
@@ -138,11 +139,10 @@ class Inputs:
             return None
         # Its conversions are not kept, since its columns may be of any kind.
         blocks = Inputs(self.model, self.frame).operand_blocks([condition], checked=False)
-        for values in (block.floats() for block in blocks.values() if not condition.is_logical):
-            if ((values != 0) & (np.abs(values - 1) > 0)).any():
-                raise ValueError(
-                    f"subset names {condition.column!r}, which holds no booleans; compare it with a value"
-                )
+        if not (condition.is_logical or all(are_truths(block.floats()) for block in blocks.values())):
+            raise ValueError(
+                f"subset names {condition.column!r}, which holds no booleans; compare it with a value"
+            )
         left_out, _ = compute(
             lambda piece: ~condition.is_certainly(True, piece), self.operands(blocks), dtype=bool
         )

@@ -22,7 +22,9 @@ def learn(model: Model, source: Source, transforms: bool = True) -> Model:
     check_time_unit(model)
     if model.parsed.learning and transforms:
         model = learn_transforms(model, source)
-    return replace(model, levels=learn_levels(model, source.shared())) if model.factors else model
+    if model.factors or model.cuts:
+        model = replace(model, levels=learn_levels(model, source.shared()))
+    return model
 
 
 def check_time_unit(model: Model) -> None:

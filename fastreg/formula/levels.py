@@ -14,6 +14,7 @@ from fastreg.data.labels import Labels, number_in
 from fastreg.data.source import Source
 from fastreg.formula.expressions import Expression
 from fastreg.formula.inputs import Inputs
+from fastreg.formula.intervals import intervals_of
 from fastreg.formula.model import Model
 from fastreg.formula.operands import compute
 
@@ -52,14 +53,17 @@ def _levels_in(model: Model, frame: Frame) -> dict[str, tuple[Labels, Labels | N
         model = replace(model, weights=None)
     inputs = Inputs(model, frame, model.by if model.groups else ())
 
+    def computed(variable: Expression) -> np.ndarray:
+        operands = inputs.operands(inputs.operand_blocks([variable]))
+        return compute(variable.evaluate, operands, len(variable.suffixes))[0][:, 0]
+
     def missing(variable: Expression | str) -> np.ndarray | bool:
         variable = Expression.of_column(variable) if isinstance(variable, str) else variable
         if model.is_own(variable):
             return False
         if variable.column is not None:
             return inputs.block(variable.column).missing()
-        operands = inputs.operands(inputs.operand_blocks([variable]))
-        return np.isnan(compute(variable.evaluate, operands, len(variable.suffixes))[0][:, 0])
+        return np.isnan(computed(variable))
 
     dropped = np.ones(frame.rows, bool)
     for response in model.responses:
@@ -80,6 +84,13 @@ def _levels_in(model: Model, frame: Frame) -> dict[str, tuple[Labels, Labels | N
         used = np.flatnonzero(grouping.sizes > np.bincount(grouping.codes[dropped], minlength=grouping.count))
         limits.check_levels(name, len(used))
         found[name] = labels.take(used), declared_levels(frame[name])
+    for cut in model.cuts:
+        intervals = intervals_of(cut)
+        if model.is_own(cut):
+            found[cut.key] = intervals, intervals
+        else:
+            sizes = np.bincount(computed(cut)[~dropped].astype(np.int64))
+            found[cut.key] = intervals.take(np.flatnonzero(sizes)), intervals
     return found
 
 
@@ -116,7 +127,7 @@ def _occurring(declared: Labels, used: np.ndarray) -> Labels:
 
 def with_declared_levels(model: Model, frame: Frame) -> Model:
     """For a stream, where no earlier pass can find the levels."""
-    levels = {}
+    levels = {cut.key: intervals_of(cut) for cut in model.cuts}
     for name in (each.columns[0] for each in model.factors):
         declared = model.levels.get(name) or declared_levels(frame[name])
         if not declared:
@@ -136,7 +147,8 @@ def used_levels(model: Model, source: Source) -> dict[str, np.ndarray]:
 
     def used_in(frame: Frame) -> dict[str, np.ndarray]:
         left_out = _left_out(Inputs(model, frame))
-        for name, declared in model.levels.items():
+        for name in (each.columns[0] for each in model.factors):
+            declared = model.levels[name]
             labels, grouping = frame.labelled(name)
             is_new = (declared.find(labels) < 0) & ~labels.missing()
             if is_new.any() and (left_out is None or is_new[grouping.codes[~left_out]].any()):

@@ -34,7 +34,7 @@ class Model(Specification):
     def responses(self) -> list[Expression | str]:
         """Plain columns by name, and computed ones as expressions, with any offset taken off."""
         for each in self.parsed.named_responses:
-            if each.as_factor or each.suffixes != [""]:
+            if not each.is_one_number:
                 raise ValueError(f"a response must be one column of numbers, which {each.label!r} is not")
         responses = self.parsed.responses(self.dot)
         if not responses:
@@ -81,6 +81,11 @@ class Model(Specification):
             or each.column in self.levels
             or (self.kinds.get(each.column or "") in (TEXT, CATEGORY, FLAG) and each.column not in self.own)
         ]
+
+    @lazy
+    def cuts(self) -> list[Expression]:
+        """The factors that are computed from numbers, and so are not among `factors`."""
+        return [each for each in self.variables if each.intervals]
 
     @lazy
     def numeric_columns(self) -> list[str]:

@@ -29,7 +29,8 @@ def checked_each(each: Mapping[str, UserData], model: Model) -> tuple[tuple[str,
     ((name, given),) = each.items()
     if name not in (known := _placeholders_in(model.templates)):
         raise ValueError("each names an " + unknown("placeholder", name, known))
-    is_list = isinstance(given, Iterable) and not isinstance(given, str | set) and getattr(given, "ndim", 1)
+    is_scalar = isinstance(given, str) or getattr(given, "shape", None) == ()
+    is_list = isinstance(given, Iterable) and not (is_scalar or isinstance(given, set))
     values = tuple(given) if is_list else ()
     if not set(map(type, values)) <= {str}:  # NumPy's and xarray's scalars become Python's
         values = tuple(np.asarray(value).tolist() for value in values)

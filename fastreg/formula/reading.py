@@ -16,6 +16,7 @@ from fastreg.formula.column_tests import AMONG, IS_MISSING, ColumnTest
 from fastreg.formula.expressions import Expression
 from fastreg.formula.factors import FACTORS, as_factor
 from fastreg.formula.functions import COMPARISONS, FUNCTIONS, SPELLINGS, Function
+from fastreg.formula.intervals import cut
 from fastreg.formula.splines import SPLINES
 from fastreg.formula.tokens import FormulaError, Token, parse_python, tokenise
 from fastreg.formula.transforms import TRANSFORMS, Option, Orthogonal, Transform
@@ -37,7 +38,7 @@ _CONSTANTS = {
     "pi": math.pi, "np.pi": math.pi,
 }  # fmt: skip
 _TRANSFORMS = TRANSFORMS | SPLINES
-_ALLOWED = [*FUNCTIONS, *_TRANSFORMS, *FACTORS, *PARTS, "offset"]
+_ALLOWED = [*FUNCTIONS, *_TRANSFORMS, *FACTORS, "cut", *PARTS, "offset"]
 _RANGE = re.compile(r"(?<![\w.])(\d{1,18}) : (\d{1,18})(?![\w.])")
 _Arguments = dict[int | str, ast.expr]
 
@@ -206,6 +207,8 @@ class _Reader:
             return as_factor("C", found, {}, self._label) if outermost and name == "date" else found
         if name in FACTORS:
             found = as_factor(name, argument, options, self._label)
+        elif name == "cut":
+            found = cut(argument, options, self._label)
         elif name == "offset":
             found = replace(
                 Expression.of_call(np.positive, argument), key=f"offset({argument.key})", is_offset=True
@@ -214,7 +217,7 @@ class _Reader:
             found = _transformed(_TRANSFORMS[name](options, self._label), argument)
         if not found.all_columns:
             raise ValueError(f"{self._label!r:.100} needs a column to work on")
-        if not outermost and (found.as_factor or found.is_offset or found.suffixes != [""]):
+        if not outermost and (found.is_offset or not found.is_one_number):
             raise ValueError(
                 f"{name}() cannot stand inside another function, as it does in {self._label!r:.100}"
             )
@@ -236,7 +239,8 @@ class _Reader:
         if name == "is.na" and (column := arguments[0].column):
             return Expression.of_test(ColumnTest(column, IS_MISSING))
         found = Expression.of_call(function, *arguments)
-        return replace(found, is_logical=arguments[0].is_logical) if name == "I" else found
+        passed_on = {"I": arguments, "ifelse": arguments[1:]}.get(name)
+        return replace(found, is_logical=all(each.is_logical for each in passed_on)) if passed_on else found
 
     def _items(self, tree: ast.AST) -> list[ast.expr]:
         """Those of c(...), or of a list as Python writes it."""
@@ -245,8 +249,11 @@ class _Reader:
         return tree.elts if isinstance(tree, ast.List | ast.Tuple) else []
 
     def _literal(self, tree: ast.AST) -> Option:
-        """As `_option`, where a name would be taken for a column."""
-        return None if isinstance(tree, ast.Name) and self._text(tree) is None else self._option(tree)
+        """As `_option`, where a name other than that of infinity would be taken for a column."""
+        if not isinstance(tree, ast.Name) or self._text(tree) is not None:
+            return self._option(tree)
+        token = self._token(tree.id)
+        return math.inf if token.kind == "name" and token.text in ("Inf", "np.inf") else None
 
     def _option(self, tree: ast.AST) -> Option:
         if items := self._items(tree):
@@ -259,8 +266,8 @@ class _Reader:
                 return self._token(name).text if text is None else text
             case ast.Constant(value=int() | float() as number):
                 return number if abs(number) < 10**38 else float(str(number))
-            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant() as operand):
-                size = self._option(operand)
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                size = self._literal(operand)
                 return -size if isinstance(size, int | float) else None
             case ast.Call() if self._called(tree) == "Treatment":  # patsy's way to name the baseline
                 arguments = self._arguments(tree, ["reference"])

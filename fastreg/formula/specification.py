@@ -37,7 +37,7 @@ class Specification:
     kinds: Mapping[str, str] = field(default_factory=dict)  # of the columns that do not hold numbers
     zoned: Mapping[str, bool | str] = field(default_factory=dict)  # of timestamps; see `clock_of`
     zones: Mapping[str, str] = field(default_factory=dict)  # for calendar parts, with "" for no zone
-    levels: Mapping[str, Labels] = field(default_factory=dict)  # of each factor, by its column
+    levels: Mapping[str, Labels] = field(default_factory=dict)  # by a factor's column or a `cut`'s key
     every_level: bool = False  # no level is left out as the baseline, since that one may turn out unused
     learned: Mapping[str, np.ndarray] = field(default_factory=dict)  # each transform's state
     groups: Labels | None = None  # those along the last axis of the states

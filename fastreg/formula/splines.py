@@ -10,7 +10,16 @@ from fastreg import limits
 from fastreg.engine.grouping import sort_by_code
 from fastreg.engine.polynomials import WOBBLE, moments
 from fastreg.engine.splines import splines
-from fastreg.formula.transforms import Argument, Option, Options, Summary, Transform, flag_of
+from fastreg.formula.transforms import (
+    Argument,
+    Option,
+    Options,
+    Summary,
+    Transform,
+    ascending_numbers,
+    by_name,
+    flag_of,
+)
 from fastreg.lazy import lazy
 
 _MOST_KNOTS = 500
@@ -162,22 +171,21 @@ def _shoved(knots: np.ndarray, low: np.ndarray) -> np.ndarray:
     return np.where((knots == low) & (following < np.inf), low + (following - low) / 8, knots)
 
 
-def _numbers(option: Option) -> tuple[float, ...] | None:
-    """Ascending, if the option is finite numbers."""
-    listed = option if isinstance(option, tuple) else (option,)
-    numbers = [float(each) for each in listed if isinstance(each, int | float) and np.isfinite(float(each))]
-    return tuple(sorted(numbers)) if len(numbers) == len(listed) else None
+def _finite_numbers(option: Option) -> tuple[float, ...] | None:
+    numbers = ascending_numbers(option)
+    return numbers if numbers is not None and np.isfinite(numbers).all() else None
 
 
 def _spline(name: str, options: Options, label: str) -> Transform:
-    parameters = _PARAMETERS[name]
-    by_place: dict[int | str, str] = dict(enumerate(parameters, 1))
-    named = {by_place.get(key, key): value for key, value in options.items()}
-    knots, boundary = (_numbers(named.get(each, ())) for each in ("knots", "Boundary.knots"))
+    problem = ValueError(f"write {name}(x, df=4) or {name}(x, knots=c(10, 20)), not {label!r:.100}")
+    if (named := by_name(options, _PARAMETERS[name])) is None:
+        raise problem
+    knots = _finite_numbers(named.get("knots", ()))
+    boundary = _finite_numbers(named.get("Boundary.knots", ()))
     degree = named.get("degree", 3)
     intercept = flag_of(named.get("intercept", "F"))
-    if len(named) < len(options) or set(named) - set(parameters) or knots is None or intercept is None:
-        raise ValueError(f"write {name}(x, df=4) or {name}(x, knots=c(10, 20)), not {label!r:.100}")
+    if knots is None or intercept is None:
+        raise problem
     if not isinstance(degree, int) or not 0 < degree <= limits.MAX_DEGREE:
         raise ValueError(f"the degree in {label!r:.100} must be a whole number from 1 to {limits.MAX_DEGREE}")
     if boundary is None or len(set(boundary)) != len(boundary) or len(boundary) not in (0, 2):

@@ -3,7 +3,7 @@
 A new one is a subclass of `Transform` and an entry in `TRANSFORMS`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -14,9 +14,8 @@ from fastreg import limits
 from fastreg.engine.polynomials import UNIT_LENGTH, UNIT_VARIANCE, UNSCALED, WOBBLE, moments, polynomials
 from fastreg.formula.functions import power
 
-Summary = tuple[
-    np.ndarray, np.ndarray
-]  # what merges by its sum and by its maximum, with a last axis of groups
+# What merges by its sum, and what merges by its maximum, each with a last axis of groups.
+Summary = tuple[np.ndarray, np.ndarray]
 _SCALINGS = {"center": UNSCALED, "scale": UNIT_VARIANCE, "poly": UNIT_LENGTH}
 
 
@@ -146,6 +145,20 @@ Options = Mapping[int | str, Option]  # by position or by keyword
 
 def flag_of(option: Option) -> bool | None:
     return {"T": True, "TRUE": True, "F": False, "FALSE": False}.get(str(option).upper())
+
+
+def by_name(options: Options, parameters: Sequence[str]) -> dict[str, Option] | None:
+    """None if an option is unknown or comes twice. The parameters are in their order after the first."""
+    names: dict[int | str, str] = dict(enumerate(parameters, 1))
+    named = {names.get(key, str(key)): value for key, value in options.items()}
+    return named if len(named) == len(options) and named.keys() <= set(parameters) else None
+
+
+def ascending_numbers(option: Option) -> tuple[float, ...] | None:
+    """None unless the option is a number or a list of them."""
+    listed = option if isinstance(option, tuple) else (option,)
+    numbers = [float(each) for each in listed if isinstance(each, int | float)]
+    return tuple(sorted(numbers)) if len(numbers) == len(listed) else None
 
 
 def _statistic(name: str, options: Options, label: str) -> Transform:

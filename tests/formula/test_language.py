@@ -79,6 +79,44 @@ def test_terms_are_named():
     ]  # fmt: skip
 
 
+@pytest.mark.parametrize(
+    ("options", "as_in_r"),
+    [
+        ("c(-Inf, 0.12345, 1000, 1000.5)", ["(-Inf,0.12345]", "(0.12345,1000]", "(1000,1000.5]"]),
+        ("c(0, 1000, 1e-5, Inf), right=F, include.lowest=T", ["[0,1e-05)", "[1e-05,1e+03)", "[1e+03,Inf]"]),
+        ("0:2, include.lowest=TRUE", ["[0,1]", "(1,2]"]),
+        ("0:2, labels=c('low', 'high')", ["low", "high"]),
+    ],
+)
+def test_intervals_are_named(options, as_in_r):
+    term = f"cut(a, {options})"
+    data = {"y": np.arange(6), "a": [0, 0.5, 1.5, 1000, 1000.2, 2000]}
+    assert fr.ols(f"y ~ 0 + {term}", data).terms == [f"{term}[{level}]" for level in as_in_r]
+
+
+@pytest.mark.usefixtures("tiny_thresholds")
+def test_intervals_in_streams_float32_and_own_columns():
+    right_side = "a * cut({}, c(0.1, 0.3, 0.5, 0.7))"
+    bins = pd.cut(DATA.b, [1, 3, 5, 7])
+    want = fr.ols("y ~ a * bins", DATA.assign(bins=bins))
+    data = DATA.assign(x_p=(DATA.b / 10).astype("f4"), x_q=(DATA.b / 10).astype("f4")[::-1].to_numpy())
+    stream = fr.Accumulator("y ~ " + right_side.format("x_p")).update(data[:2]).update(data[2:])
+    close(stream.fit().params, want.params, 1e-10)
+    own = fr.ols("y ~ " + right_side.format("x_{s}"), data)
+    close(own["p"].params, want.params, 1e-10)
+    close(own.predict(data)[:, 0], want.fittedvalues, 1e-10)
+
+
+def test_an_empty_interval_is_no_level():
+    formula = "y ~ cut(b, c(-9, 0, 3, 3.5, 7))"
+    want = fr.ols("y ~ I(b > 3)", DATA).params
+    for fit in (fr.ols(formula, DATA), fr.Accumulator(formula).update(DATA).fit()):
+        close(fit.params, want)
+        with pytest.warns(fr.FitWarning, match="level"):
+            close(fit.predict({"b": [-1, 5, 8]}), [np.nan, want.sum(), np.nan])
+    assert np.isnan(fr.ols(formula, DATA.assign(k=DATA.b > 1, b=DATA.b - 1), by="k")[True].params).all()
+
+
 def test_words_of_python_are_still_names():
     data = DATA.rename(columns={"a": "in", "b": "not", "m": "NA"})
     same(fr.ols("y ~ I(in * 2) + log(not) + abs(NA)", data), fr.ols("y ~ I(a * 2) + log(b) + abs(m)", DATA))
@@ -275,6 +313,10 @@ def test_a_spline_keeps_faults_in_sight():
         ("ns(a, df=1e9)", None, "whole df"),
         ("bs(a, df=9, knots=0)", None, "leave df out"),
         ("bs(a, knots=b)", None, "knots=c"),
+        ("cut(a, 3)", None, "list of breaks"),
+        ("cut(a, c(0, 1, 1))", None, "break twice"),
+        ("cut(a, 0:2, labels=FALSE)", None, "2 different"),
+        ("log(cut(a, 0:2))", None, "inside another"),
         ("pmin(a)", None, "two values"),
         ("I(b %in% 1:99999)", None, "range may have"),
         ("I(" + "!" * 400 + "flag)", None, "300 operations"),
@@ -326,6 +368,7 @@ def test_any_text_is_fitted_or_refused_clearly():
         "is.na",
         "date",
         "sd",
+        "cut",
         "Treatment",
     ]
     generator, fitted = random.Random(0), 0
