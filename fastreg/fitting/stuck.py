@@ -33,6 +33,10 @@ _SHRUNK_SIGMA = 0.75  # of the other rows' sigma
 _CLEAR_RELATION = 4.0  # standard errors
 _LEAST_WIDENING, _AMPLE_WIDENING = 0.15, 1.5  # as where the predictor explains 25% and 95% of the variance
 _PART = 1 / 3  # of the change that a stuck predictor brings about
+# Cutting a normal response at any limit sets the fitted values on its two sides at least so many spreads
+# apart, times their correlation with it.
+_LEAST_APART = 1.6
+_MEDIAN_ERROR = 1.25  # times that of a mean
 _SPREAD_SHARE = 2 / 3  # of the rows lie within their spread, which for normal errors is about sigma
 
 
@@ -124,11 +128,22 @@ def _response_has_misled(
     are_many = ties.tied.sum(axis=1) > _FEW * ties.rest.sum(axis=1)
     is_overcounted = is_one_row & are_many & is_followed & ~is_limit
 
-    # Predictors that bear on the response would be out of the ordinary where it is honestly at a limit.
-    is_related = spread > _spread(ties.values, ties.rest) / 2
-    apart = _quantile(fitted, ties.tied, 0.5) - _quantile(fitted, ties.rest, 0.5)
-    is_unexplained = is_related & (np.abs(apart) < spread / 2)
+    is_unexplained = _is_limit_unexplained(ties, fitted, spread)
     return is_overcounted | (has_moved & (~is_limit | is_one_row | is_unexplained))
+
+
+def _is_limit_unexplained(ties: _Ties, fitted: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Predictors that bear on the response would be out of the ordinary where it is honestly at a limit."""
+    tied_count = ties.tied.sum(axis=1)
+    rest_count = ties.rest.sum(axis=1)
+    correlation = spread / _spread(ties.values, ties.rest)
+    apart = np.abs(_quantile(fitted, ties.tied, 0.5) - _quantile(fitted, ties.rest, 0.5)) / spread
+    is_plain = (correlation > 1 / 2) & (apart < 1 / 2)
+
+    # A weaker relation tells too, given enough rows. Some of it is chance, and more so with many terms.
+    expected = _LEAST_APART * np.sqrt(np.minimum(correlation, 1) ** 2 - ties.rank / rest_count)
+    noise = _MEDIAN_ERROR * np.sqrt(1 / tied_count + 1 / rest_count)
+    return is_plain | ((apart < _PART * expected) & (expected > _CLEAR_RELATION * noise))
 
 
 def _predictor_looks_stuck(samples: Samples, ties: _Ties, move: np.ndarray, is_mm: bool) -> np.ndarray:

@@ -79,6 +79,18 @@ def test_each_fit_is_judged_by_its_own_columns(monkeypatch):
     ).all()
 
 
+@pytest.mark.parametrize(("rows", "noise"), [(1500, 15), (6000, 23)])
+def test_a_dead_response_is_told_from_a_limit_by_a_weak_relation_too(rows, noise):
+    random = np.random.default_rng(0)
+    raw = random.uniform(0, 30, (8, rows))
+    ref = raw + random.normal(0, noise, raw.shape)
+    groups = np.arange(raw.size) // rows
+    censored = np.maximum(raw, 10) - 10
+    assert not fr.rlm(censored.ravel(), ref.ravel(), by=groups).status.any()
+    raw[:, : rows // 3] = 0
+    assert (fr.rlm(raw.ravel(), ref.ravel(), by=groups).status == Status.STUCK).all()
+
+
 def rain(random, size):
     return np.round(random.gamma(0.7, 4, size), 1) * (random.random(size) < 0.2)
 
