@@ -44,7 +44,7 @@ def at_every_row(
     def count_in_windows(mark: Mark) -> np.ndarray:
         return windows.solve(fill_values.rows_holding(model, chunk, mark), True)[2]
 
-    totals = Totals.of(model, chunk)
+    totals = Totals.of(model, chunk, has_windows=True)
     filled, causes = solving.touched_by_fills(totals, batch, count_in_windows)
     solution, filling, nobs = windows.solve(chunk.design, model.intercept, least, filled)
     checked = passes.held_rows(chunk, totals.digests[0])

@@ -125,7 +125,7 @@ def rolling(
         return solve_windows(fill_values.rows_holding(model, chunk, mark), layout, True, 1, None)[0].nobs
 
     # The groups' own totals show any fill values, and their digest will show a change in the rows.
-    totals = Totals.of(model, chunk)
+    totals = Totals.of(model, chunk, has_windows=True)
     filled, causes = solving.touched_by_fills(totals, batch, count_in_windows)
     full = length if isinstance(length, int) else 1
     solution, filling = solve_windows(chunk.design, layout, model.intercept, full, least, filled)

@@ -1,7 +1,9 @@
 """Finding codes for "no reading", such as -999, among the readings.
 
 A code is a fill value if no other value of its column comes within half its size. It is then the lowest or
-the highest value of its fit, and the states hold those, so clean data takes no further pass.
+the highest value of its fit, and the states hold those, so clean data takes no further pass. Where many fits
+share one range, as windows do, one fit's spike must not hide the others' codes, so short stretches of rows
+are looked at too.
 """
 
 import math
@@ -16,7 +18,7 @@ from fastreg.data.column import NUMBER
 from fastreg.data.frame import RESPONSES
 from fastreg.engine.design import Block, Design, OwnColumn, Predictor, columns_of, side_by_side, width_of
 from fastreg.engine.fill_codes import is_fill_code
-from fastreg.engine.grouping import Grouping
+from fastreg.engine.grouping import NO_ORDER, Grouping, Segments
 from fastreg.engine.states import States
 from fastreg.formula.chunk import Chunk
 from fastreg.formula.model import Model
@@ -24,6 +26,8 @@ from fastreg.formula.model import Model
 Mark = tuple[str, float]  # a column's name, or RESPONSES for each fit's own response, and a value in it
 Ranges = Mapping[str, np.ndarray]  # the lowest and highest value of each hidden column
 _SURE_FROM = 100  # a smaller code, such as 99, is an everyday number unless it repeats
+_LEAST_SPIKE = 1.5 * 99  # that can lie beyond such a code, and be no neighbour of it
+_FEW_STRETCHES, _LONGEST_STRETCH = 1024, 256
 
 
 class Sighting(NamedTuple):
@@ -45,11 +49,11 @@ class Sighting(NamedTuple):
             self.place, self.occurrences + other.occurrences, self.has_neighbours | other.has_neighbours
         )
 
-    def confirmed(self, mark: Mark, states: States, ranges: Ranges) -> np.ndarray:
+    def confirmed(self, mark: Mark, states: States, ranges: Ranges, is_one_chunk: bool) -> np.ndarray:
         """For which responses the code is a fill value, once all rows are in."""
         name, code = mark
         suspected = _isolated(code, self.occurrences, self.has_neighbours)
-        if not suspected.any():
+        if is_one_chunk or not suspected.any():
             return suspected
         # In a small chunk a reading can look isolated, though it lies within the range of all the rows.
         ends = _extremes(name, self.place, states, ranges)
@@ -133,25 +137,52 @@ def _open_to_doubt(model: Model, chunk: Chunk) -> np.ndarray:
     return np.array(doubts, bool)
 
 
-def sightings_in(model: Model, chunk: Chunk, states: States, ranges: Ranges) -> dict[Mark, Sighting]:
-    if not (states.may_hold_fill or any(_suspicious(ends).any() for ends in ranges.values())):
+def sightings_in(
+    model: Model, chunk: Chunk, states: States, ranges: Ranges, has_windows: bool
+) -> dict[Mark, Sighting]:
+    shared_ranges = [*ranges.values()] if has_windows or chunk.grouping.count > 1 else []
+    if has_windows:
+        shared_ranges += states.extremes()
+    may_show_codes = states.may_hold_fill or any(_suspicious(ends).any() for ends in ranges.values())
+    if not (may_show_codes or any(map(_may_hide_codes, shared_ranges))):
         return {}
     predictor_ends, response_ends = states.extremes()
+    responses = chunk.in_subset(chunk.design.responses)
+    if has_windows:
+        response_ends = _with_ends_of_stretches(responses, response_ends)
     response_ends = np.where(_open_to_doubt(model, chunk), response_ends, np.nan)
     found = {
-        (RESPONSES, code): Sighting(None, *counts)
-        for code, *counts in _codes_in(chunk.in_subset(chunk.design.responses), response_ends)
+        (RESPONSES, code): Sighting(None, *counts) for code, *counts in _codes_in(responses, response_ends)
     }
     for name, place, column in _other_columns(model, chunk):
+        blocks = chunk.in_subset(column.blocks)
         if place is None or place in states.own:
             ends = _extremes(name, place, states, ranges if place is None else {})
         else:
             ends = predictor_ends[:, place, None]
+        if has_windows or (place is None and chunk.grouping.count > 1):
+            ends = _with_ends_of_stretches(blocks, ends)
         reads_it = _responses_reading(model, name, states.n_responses)
         reads_it &= _doubted_members(model, name, states.n_responses)
-        for code, occurrences, near in _codes_in(chunk.in_subset(column.blocks), ends):
+        for code, occurrences, near in _codes_in(blocks, ends):
             found[name, code] = Sighting(place, occurrences * reads_it, near | ~reads_it)
     return found
+
+
+def _may_hide_codes(ends: np.ndarray) -> bool:
+    return bool((np.abs(ends) > _LEAST_SPIKE).any())
+
+
+def _with_ends_of_stretches(blocks: Sequence[Block], ends: np.ndarray) -> np.ndarray:
+    """`ends`, and below them those of short stretches of the rows, if any of these may be a code."""
+    if not _may_hide_codes(ends):
+        return ends
+    rows = len(blocks[0].values)
+    length = min(max(rows * width_of(blocks) // _FEW_STRETCHES, 2), _LONGEST_STRETCH)
+    starts = np.arange(0, rows, length)
+    stretches = Segments(NO_ORDER, starts, np.minimum(starts + length, rows))
+    states = States.of(Design(rows, [], blocks), Grouping(rows, len(starts), segments=stretches))
+    return np.vstack([ends, states.extremes()[1]]) if states.may_hold_fill else ends
 
 
 def _responses_reading(model: Model, name: str, count: int) -> np.ndarray:
@@ -297,11 +328,6 @@ def advice(marks: Sequence[Mark]) -> str:
 
 def _spelled(code: float) -> str:
     """As it was written, before any rounding to float32."""
-    is_whole = code.is_integer() and abs(code) < 2**63
-    return (
-        str(int(code))
-        if is_whole
-        else str(np.float32(code))
-        if float(np.float32(code)) == code
-        else repr(code)
-    )
+    if code.is_integer() and abs(code) < 2**63:
+        return str(int(code))
+    return str(np.float32(code)) if float(np.float32(code)) == code else repr(code)

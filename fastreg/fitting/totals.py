@@ -25,17 +25,19 @@ class Totals:
     labels: Labels | None  # None for the one group of an ungrouped model
     states: States
     count_rows: Callable[[], np.ndarray] | np.ndarray  # in each group, used or not; few callers need them
-    marked: dict[Mark, np.ndarray] = field(
-        default_factory=dict
-    )  # usable rows that hold it: (group, response)
+    # How many usable rows hold each mark, shaped (group, response).
+    marked: dict[Mark, np.ndarray] = field(default_factory=dict)
     sightings: dict[Mark, Sighting] = field(default_factory=dict)
     ranges: dict[str, np.ndarray] = field(default_factory=dict)  # of the model's hidden columns
     digests: tuple[int, ...] = ()  # of each chunk
     undefined: int = 0
 
     @classmethod
-    def of(cls, model: Model, chunk: Chunk, keep_finite: bool = False) -> "Totals":
-        """With `keep_finite`, rows that hold an infinity are counted and not added."""
+    def of(cls, model: Model, chunk: Chunk, keep_finite: bool = False, has_windows: bool = False) -> "Totals":
+        """With `keep_finite`, rows that hold an infinity are counted and not added.
+
+        `has_windows` says that the fits will be of parts of the groups.
+        """
         grouping = chunk.grouping
         states = States.of(chunk.design, grouping)
         marked = {}
@@ -50,7 +52,7 @@ class Totals:
         elif model.weights and chunk.design.weights:  # they are a predictor too
             for block in chunk.design.weights.blocks:
                 check_lowest_weight(model.weights, np.fmin.reduce(block.values, None, initial=0.0))
-        sightings = fill_values.sightings_in(model, chunk, states, ranges)
+        sightings = fill_values.sightings_in(model, chunk, states, ranges, has_windows)
         for mark, sighting in sightings.items():
             if (sighting.occurrences.astype(bool) & ~sighting.has_neighbours).any():
                 counts = States.of(fill_values.rows_holding(model, chunk, mark), grouping).counts
@@ -165,8 +167,10 @@ class Totals:
 
     def fill_marks(self) -> dict[Mark, np.ndarray]:
         """The fill values, each with the responses for which it is one."""
+        is_one_chunk = len(self.digests) == 1
         found = {
-            mark: each.confirmed(mark, self.states, self.ranges) for mark, each in self.sightings.items()
+            mark: each.confirmed(mark, self.states, self.ranges, is_one_chunk)
+            for mark, each in self.sightings.items()
         }
         return {
             mark: responses for mark, responses in found.items() if responses.any() and mark in self.marked

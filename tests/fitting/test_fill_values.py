@@ -105,6 +105,22 @@ def test_a_spike_in_another_group_does_not_hide_it(data):
     assert filled(fr.ols("y ~ a", coded, by="g")) == filled(accumulated("y ~ a", coded, by="g").fit()) == [2]
 
 
+@pytest.mark.parametrize(("formula", "column"), [("y ~ log(a)", "a"), ("I(z / 2) ~ a", "z"), ("y ~ a", "w")])
+def test_nor_does_it_in_a_column_that_is_no_term(data, formula, column):
+    coded, _ = with_code(next(with_code(data, column, 999)), column, 4800, "s4")
+    assert filled(fr.ols(formula, coded, by="g", weights="w")) == [2]
+
+
+@pytest.mark.parametrize("formula", ["z ~ a", "a ~ z", "z ~ I(a^2)", "a + b ~ z"])
+def test_a_spike_outside_a_window_does_not_hide_it(data, formula):
+    data.loc[[100, 300], "a"] = -999, -4800
+    step = 2 if "+" in formula else 1
+    assert filled(fr.rolling(formula, data, window=20)) == list(range(100 * step, 120 * step, step))
+    assert filled(fr.rolling(formula, data, halflife=20)) == list(range(100 * step, len(data) * step, step))
+    data.loc[500, "a"] = -700
+    assert not filled(fr.rolling(formula, data, window=20))
+
+
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize(
     "x", [np.arange(900, 1000), np.arange(0, 2000, 37), np.r_[np.arange(40), 99], np.r_[1:9, 500, 999]]
