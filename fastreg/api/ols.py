@@ -4,17 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from fastreg.api.small import fit_if_small
+from fastreg.api.steps import first_argument, least_squares, second_argument
 from fastreg.data.adapters import UserData
 from fastreg.data.layout import AxisLike
-from fastreg.fitting import passes, standard_errors
+from fastreg.fitting import standard_errors
 from fastreg.fitting.standard_errors import CLASSICAL, Request
 from fastreg.formula.binding import Options, bind
-from fastreg.formula.learning import learn
 from fastreg.inference.classical import Sums
 from fastreg.na_values import NaValues, NaValuesLike
 from fastreg.results import row_arrays, solving
-from fastreg.results.axes import Groups
-from fastreg.results.batch import Batch
 from fastreg.results.fit import Fit
 
 
@@ -91,38 +89,12 @@ def ols(
     model, source, responses = bind(y, second_argument(x, data), options)
     if len(model.effects) > 1:
         source = source.loaded()
-    model = learn(model, source)
-    totals, rows, unchecked_rows = passes.gather(model, source)
-    batch = Batch(Groups(), *responses, source.library)
-    filled, causes = solving.touched_by_fills(totals, batch)
-    states = solving.usable_states(totals, filled)
-    result, solved_rows = solving.solved(model, batch, totals, states, filled, unchecked_rows)
-    result.rows = rows
-    request = Request(model, result.solution, solved_rows, maxlags or 0, result.effects)
+    result, totals, rows, causes = least_squares(model, source, responses)
+    request = Request(result.model, result.solution, rows, maxlags or 0, result.effects)
     result.robust = standard_errors.KINDS[kind](request)
     row_arrays.keep_lazy(result, source)
     solving.warn_of(result, totals.undefined, causes)
     return Fit(result)
-
-
-def first_argument(y: UserData, formula: str | None) -> UserData:
-    if formula is None:
-        if y is None:
-            raise TypeError('give a formula and data, as in ols("y ~ x", data), or two arrays')
-        return y
-    if y is not None:
-        raise TypeError("formula= stands for the first argument; with it, give the rows as data=")
-    if not isinstance(formula, str):
-        raise TypeError(f'formula must be text such as "y ~ x", not {type(formula).__name__}')
-    return formula
-
-
-def second_argument(x: UserData, data: UserData) -> UserData:
-    if x is not None and data is not None:
-        raise TypeError(
-            "give the data once: as the second argument or as data=; to use column names, write a formula"
-        )
-    return data if x is None else x
 
 
 def sums(y: UserData = None, x: UserData = None, **options: Any) -> Sums:

@@ -1,21 +1,18 @@
 """`rlm`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
-from fastreg.api.ols import first_argument, second_argument
+from fastreg.api.steps import first_argument, least_squares, second_argument
 from fastreg.data.adapters import UserData
 from fastreg.data.layout import AxisLike
-from fastreg.fitting import passes, resistant
+from fastreg.fitting import resistant
 from fastreg.fitting.resistant import MM
 from fastreg.fitting.standard_errors import CLASSICAL
 from fastreg.formula.binding import Options, bind
-from fastreg.formula.learning import learn
 from fastreg.na_values import NaValues, NaValuesLike
 from fastreg.results import row_arrays, solving
-from fastreg.results.axes import Groups
-from fastreg.results.batch import Batch
 from fastreg.results.fit import Fit
-from fastreg.results.result import Result
 from fastreg.results.status import Status
 
 _NOTES = {
@@ -71,18 +68,11 @@ def rlm(
             "rlm cannot take fixed effects, as it cannot take out a level's mean before it knows the spikes; "
             "write the column as a factor, as in C(g), or fit each level with by="
         )
-    model = learn(model, source)
-    totals, rows, unchecked_rows = passes.gather(model, source)
-    batch = Batch(Groups(totals.labels), *responses, source.library)
-    filled, causes = solving.touched_by_fills(totals, batch)
-    ordinary = solving.usable_states(totals, filled).solve(model.intercept)
-    chunk = resistant.held_chunk(model, source, totals, unchecked_rows)
-    solution, errors = resistant.solve(method, chunk, ordinary)
-    ranges = solving.ranges_of_readings(totals)
-    result = Result(
-        model, batch, solution, totals.row_counter, rows, errors, filled, ranges, resistant=method
-    )
-    new_flags = solution.status & ~ordinary.status
+    ordinary, totals, rows, causes = least_squares(model, source, responses)
+    chunk = resistant.held_chunk(ordinary.model, source, totals, rows)
+    solution, errors = resistant.solve(method, chunk, ordinary.solution)
+    result = replace(ordinary, solution=solution, robust=errors, resistant=method)
+    new_flags = solution.status & ~ordinary.solution.status
     causes += [note for flags, note in _NOTES.items() if (new_flags & flags.value).any()]
     row_arrays.keep_lazy(result, source)
     solving.warn_of(result, totals.undefined, causes)

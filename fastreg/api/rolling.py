@@ -1,12 +1,13 @@
 """`rolling`: a fit for the window that ends at each row."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from types import EllipsisType
 
 import numpy as np
 
 from fastreg.api.forgetting import at_every_row
-from fastreg.api.ols import first_argument, second_argument
+from fastreg.api.steps import first_argument, second_argument
 from fastreg.data.adapters import UserData
 from fastreg.data.column import Column
 from fastreg.data.cube import is_cube
@@ -32,7 +33,7 @@ from fastreg.results.batch import Batch
 from fastreg.results.fit import Fit
 from fastreg.results.result import Result
 
-Length = int | np.timedelta64 | None
+_Length = int | np.timedelta64 | None
 
 
 def rolling(
@@ -109,17 +110,16 @@ def rolling(
     source = source.loaded()
     model = learn(model, source, transforms=False)
     chunk = passes.whole_chunk(model, source)
+    batch = Batch(Groups(), *responses, source.library)
     if ageing:
-        return Fit(
-            at_every_row(model, chunk, Batch(Groups(), *responses, source.library), ageing, least, step)
-        )
+        return Fit(at_every_row(model, chunk, batch, ageing, least, step))
     if kind in OF_SERIES:
         _check_series(model, chunk, kind)
     clock = source.sample()[model.on].decoded() if model.on else None
     layout, windows = _windows(chunk, model.on, clock, window, length, step)
     if kind != CLASSICAL:
         check_rereading(f"{kind} errors", chunk.design, layout.grouping)
-    batch = Batch(windows, *responses, source.library)
+    batch = replace(batch, leading=windows)
 
     def count_in_windows(mark: Mark) -> np.ndarray:
         return solve_windows(fill_values.rows_holding(model, chunk, mark), layout, True, 1, None)[0].nobs
@@ -137,9 +137,9 @@ def rolling(
         return window_states(next(rows()).design, layout)
 
     solution.find_states_with(find_states)
-    robust = standard_errors.KINDS[kind](
-        Request(model, solution, lambda: iter([windowed._replace(times=())]), maxlags or 0)
-    )
+    in_window_order = windowed._replace(times=())  # so that the errors' pass does not sort the rows again
+    request = Request(model, solution, lambda: iter([in_window_order]), maxlags or 0)
+    robust = standard_errors.KINDS[kind](request)
     result = Result(
         model,
         batch,
@@ -155,7 +155,7 @@ def rolling(
 
 
 def _windows(
-    chunk: Chunk, on: str | None, clock: Column | None, window: object, length: Length, step: int
+    chunk: Chunk, on: str | None, clock: Column | None, window: object, length: _Length, step: int
 ) -> tuple[WindowLayout, Windows]:
     times = None if clock is None else clock.times().copy()
     if isinstance(length, np.timedelta64) and (times is None or times.dtype.kind not in "mM"):
@@ -177,7 +177,7 @@ def _check_series(model: Model, chunk: Chunk, kind: str) -> None:
     standard_errors.check_series(model, f"{kind} errors", False, order.pooled.any())
 
 
-def _length_of(window: object) -> Length:
+def _length_of(window: object) -> _Length:
     if window is None:
         return None
     if isinstance(window, DurationLike):

@@ -70,11 +70,9 @@ class AgedTotals(Totals):
         """Of each of some groups, used or not."""
         known, owners = self.groups()
         sizes = np.bincount(owners, self.sizes[: len(owners)], 1)
-        return (
-            sizes
-            if known is None or labels is None
-            else np.append(sizes[: len(known)], 0)[known.find(labels)]
-        )
+        if known is None or labels is None:
+            return sizes
+        return np.append(sizes[: len(known)], 0)[known.find(labels)]
 
     def check_apart(self, other: Totals) -> None:
         """Where ages count rows, two accumulators cannot tell whose came first."""
@@ -160,7 +158,7 @@ def _by_epoch(chunk: Chunk, ages: Ages) -> tuple[Labels, Grouping, np.ndarray]:
     else:
         epochs = np.full(grouping.count, epochs)
         if np.isnan(decays.sum()):  # a group without a time has no epoch
-            epochs[np.bincount(grouping.codes, decays == decays, grouping.count) == 0] = NO_EPOCH
+            epochs[np.bincount(grouping.codes, ~np.isnan(decays), grouping.count) == 0] = NO_EPOCH
     column = pa.array(epochs.astype(np.int64))
     if chunk.labels is None:
         return Labels(pa.table({_EPOCH_KEY: column})), grouping, decays
@@ -179,8 +177,9 @@ def gather(model: Model, source: Source, halflife: Halflife, earlier: Totals | N
     undefined = 0
     for chunk in chunks:
         seen = np.zeros(chunk.grouping.count)
-        for each in () if model.on else (earlier, totals):
-            seen += each.rows_seen(chunk.labels) if isinstance(each, AgedTotals) else 0
+        for each in (earlier, totals):
+            if isinstance(each, AgedTotals) and not model.on:
+                seen += each.rows_seen(chunk.labels)
         more = AgedTotals.of_chunk(model, chunk, halflife.ages(model, chunk, seen))
         if source.in_memory:
             return more
@@ -188,17 +187,5 @@ def gather(model: Model, source: Source, halflife: Halflife, earlier: Totals | N
         totals.absorb(more)
         undefined += more.undefined
     assert totals is not None
-    totals = totals.sorted(source.text_keys)
-    return replace(
-        _without_padding(model, totals) if source.pads_with_blanks else totals, undefined=undefined
-    )
-
-
-def _without_padding(model: Model, totals: AgedTotals) -> AgedTotals:
-    """Rows with no key and no values are a file's layout."""
-    assert totals.labels is not None
-    blank = np.flatnonzero(totals.labels.only(model.by).missing()).tolist() if model.by else []
-    if any(passes.has_rows(totals, group) for group in blank):
-        return totals
-    named = np.arange(len(totals.labels) - len(blank))
-    return totals.take(named, totals.labels.take(named))
+    totals = passes.without_blank_lines(model, source, totals.sorted(source.text_keys))
+    return replace(totals, undefined=undefined)

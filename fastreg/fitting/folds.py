@@ -18,6 +18,7 @@ from fastreg.engine.evaluate import evaluate
 from fastreg.engine.grouping import Grouping, Segments, positions_in
 from fastreg.engine.solution import Solution
 from fastreg.engine.states import States
+from fastreg.fitting.passes import without_blank_lines
 from fastreg.fitting.totals import Totals, merged_apart
 from fastreg.formula.chunk import Chunk, fitting_chunk, groups_of
 from fastreg.formula.learn_transforms import learn_transforms
@@ -163,13 +164,7 @@ class FoldedRows:
         if self.source.in_memory:
             return next(parts)
         totals = merged_apart(parts, self.source.text_keys)
-        labels, by = totals[0].labels, self.models[0].by
-        if not (by and labels and self.source.pads_with_blanks):
-            return totals
-        # A file's blank lines are no group.
-        has_rows = totals[0].states.counts.reshape(len(labels), -1).any(axis=1)
-        cells = np.flatnonzero(has_rows | ~labels.only(by).missing())
-        return [each.take(cells, labels.take(cells)) for each in totals]
+        return [without_blank_lines(self.models[0], self.source, each) for each in totals]
 
 
 def _some_rows(source: Source, rows: np.ndarray) -> Source:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from fastreg.formula.model import Model
 
 # The chunks behind a fit, with their groups' positions in the batch, checked against what the fit saw.
 Rows = Callable[[], Iterator[Chunk]]
+SomeTotals = TypeVar("SomeTotals", bound=Totals)
 
 
 def no_rows() -> Iterator[Chunk]:
@@ -62,27 +64,24 @@ def gather(model: Model, source: Source, is_final: bool = True) -> tuple[Totals,
     strips = source.reduce(
         partial(_totals_of, model, keep_finite), partial(merged, text_keys=source.text_keys)
     )
-    totals = side_by_side(strips)
-    labels = totals.labels
-    if source.pads_with_blanks and labels and _ends_with_blanks(model, totals, labels):
-        named = np.arange(len(labels) - 1)
-        totals = totals.take(named, labels.take(named))
+    totals = without_blank_lines(model, source, side_by_side(strips))
     rows = partial(
         _read_again, model, source, totals.labels, None if source.checks_itself else totals.digests
     )
     return totals, rows, rows
 
 
-def _ends_with_blanks(model: Model, totals: Totals, labels: Labels) -> bool:
-    """Whether the last label is a whole group with no key and no usable row, as a file's blank lines are."""
-    if not (model.by and labels.missing()[-1]) or has_rows(totals, len(labels) - 1):
-        return False
-    return not model.effects or np.count_nonzero(labels.only(model.by).missing()) == 1
-
-
-def has_rows(totals: Totals, group: int) -> bool:
-    used = totals.states.counts.reshape(len(totals.sizes), -1)[group]
-    return bool(used.any()) or any(counts[group].any() for counts in totals.marked.values())
+def without_blank_lines(model: Model, source: Source, totals: SomeTotals) -> SomeTotals:
+    """A file's blank lines would be a group with no key and no usable row."""
+    labels = totals.labels
+    if not (source.pads_with_blanks and model.by and labels):
+        return totals
+    is_blank = labels.only(model.by).missing()
+    counts = [totals.states.counts.reshape(len(labels), -1), *totals.marked.values()]
+    if not is_blank.any() or any(each[is_blank].any() for each in counts):
+        return totals
+    named = np.flatnonzero(~is_blank)
+    return totals.take(named, labels.take(named))
 
 
 def _totals_of(model: Model, keep_finite: bool, frame: Frame) -> Totals:
@@ -108,9 +107,9 @@ def _read_again(
 ) -> Iterator[Chunk]:
     def with_digest(frame: Frame) -> tuple[Chunk, int | None]:
         chunk = fitting_chunk(model, frame)
-        return chunk, None if digests is None else States.of(
-            chunk.design, as_summed(model, chunk).grouping
-        ).digest
+        if digests is None:
+            return chunk, None
+        return chunk, States.of(chunk.design, as_summed(model, chunk).grouping).digest
 
     labels, _ = groups_in(model, labels)
     expected = iter(digests or ())

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -147,7 +148,7 @@ class Totals:
             found[mark] = found[mark].merged(sighting) if mark in found else sighting
         return found
 
-    def take(self, groups: np.ndarray, labels: Labels | None) -> "Totals":
+    def take(self, groups: np.ndarray, labels: Labels | None) -> Self:
         """A copy of some groups, which have these labels."""
         marked = {mark: counts[groups] for mark, counts in self.marked.items()}
         return replace(
