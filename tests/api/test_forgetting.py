@@ -228,9 +228,15 @@ def test_intervals_cover(halflife, most):
 
 
 def test_a_trend_has_the_errors_that_the_manual_says():
-    noise, age = np.random.default_rng(5).normal(size=(600, 2000)), np.arange(600.0)[::-1]
-    fit = fr.Accumulator(halflife=40).update(noise, age).fit()
-    close(fit.bse.mean(axis=0) / fit.params.std(axis=0), [0.9, 1.4], 0.05)
+    time = np.arange(-999.0, 1)
+    weights = 0.5 ** (-time / 80)
+    noise = np.random.default_rng(0).normal(size=(1000, 400))
+    estimator = np.linalg.pinv(np.sqrt(weights)[:, None] * np.vander(time, 2, True)) * np.sqrt(weights)
+    true_errors = np.linalg.norm(estimator, axis=1)
+    fading = fr.Accumulator(halflife=80).update(noise, time).fit()
+    np.testing.assert_allclose(fading.bse.mean(axis=0) / true_errors, [0.9, 1.4], rtol=0.02)
+    sandwich = fr.ols(noise, time, weights=weights, cov_type="HC1")
+    np.testing.assert_allclose(sandwich.bse.mean(axis=0), true_errors, rtol=0.03)
 
 
 def test_own_predictors_and_weights(any_thresholds):
