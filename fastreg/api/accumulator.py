@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 from fastreg.api.forgetting import with_effective_rows
 from fastreg.api.pending import Pending
 from fastreg.api.settled import Settled, refuse_difference, with_types_of
+from fastreg.api.steps import check_formula
 from fastreg.data.adapters import UserData
 from fastreg.data.column import BLANK
 from fastreg.data.cube import is_cube
@@ -81,6 +82,7 @@ class Accumulator:
                     "levels=, subset= and each= need a formula"
                 )
             return
+        check_formula(formula)
         options = self._options._replace(by=by, weights=weights, on=on, axis=None, subset=subset, each=each)
         model = formula_model(formula, options)
         if self._halflife:
@@ -91,6 +93,8 @@ class Accumulator:
                 "an Accumulator takes one fixed effect, since several need all the rows at once; "
                 "use ols, or write the smaller ones as factors with levels="
             )
+        if not isinstance(levels, Mapping | None):
+            raise TypeError("levels= takes a dict with a list for each factor, as in {'site': ['a', 'b']}")
         declared = {name: _declared(name, values) for name, values in (levels or {}).items()}
         self._start = replace(model, levels=declared, every_level=True)
 
@@ -176,11 +180,9 @@ class Accumulator:
     def _snapshot(self) -> tuple[Settled, Totals] | None:
         with self._lock:
             self._sum_pending()
-            return (
-                None
-                if self._settled is None or self._totals is None
-                else (self._settled, self._totals.sorted())
-            )
+            if self._settled is None or self._totals is None:
+                return None
+            return self._settled, self._totals.sorted()
 
     def merge(self, *others: "Accumulator") -> "Accumulator":
         """A new accumulator with the rows of this one and the others, none of which changes."""
@@ -237,11 +239,8 @@ class Accumulator:
         if INFINITE in totals.marked and not skip_nonfinite:
             infinite = totals.marked[INFINITE].ravel()
             states = states.voided(infinite > 0, more_rows=infinite)
-            causes += (
-                ["fit(skip_nonfinite=True) leaves out the rows that hold an infinity"]
-                if infinite.any()
-                else []
-            )
+            if infinite.any():
+                causes.append("fit(skip_nonfinite=True) leaves out the rows that hold an infinity")
         if model.levels:
             model, kept = factor_levels.with_used_levels(model, used)
             states = states.with_predictors(kept)
@@ -278,22 +277,23 @@ class Accumulator:
 
     def __repr__(self) -> str:
         model = printable(self._start.formula) if self._start else "of arrays"
+        if self._halflife:
+            model += f", half-life {printable(self._halflife.text)}"
         with self._lock:
             self._sum_pending()
-        totals = self._totals
-        rows = int(totals.sizes.sum()) if totals else 0
-        labels = None if totals is None else totals.labels
-        if isinstance(totals, AgedTotals):
-            labels, _ = totals.groups()
-        groups = 0 if totals is None else 1 if labels is None else len(labels)
-        model += f", half-life {printable(self._halflife.text)}" if self._halflife else ""
+        rows = groups = 0
+        if totals := self._totals:
+            labels = totals.groups()[0] if isinstance(totals, AgedTotals) else totals.labels
+            rows = int(totals.sizes.sum())
+            groups = 1 if labels is None else len(labels)
         unit = "level" if self._start and self._start.effects else "group"
         return f"<Accumulator {model}: {rows:,} rows in {groups:,} {unit}{'' if groups == 1 else 's'}>"
 
 
 def _declared(name: str, values: Sequence[object]) -> Labels:
-    if isinstance(values, str):
-        raise TypeError(f"levels= takes a list for each factor, as in {{{name!r}: [{values!r}, ...]}}")
+    # A set's order, and so the baseline, would differ from one process to the next.
+    if isinstance(values, str | set | frozenset) or not isinstance(values, Iterable):
+        raise TypeError(f"levels= takes a list for {name!r}, with the baseline first, not {values!r:.60}")
     levels = Labels.of_values(name, list(values))
     firsts = np.sort(np.unique(levels.find(levels), return_index=True)[1])
     return levels.take(firsts[~levels.missing()[firsts]])
@@ -319,4 +319,4 @@ def _restore(packed: storage.Packed) -> Fit | Accumulator:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a `Fit` or an `Accumulator` that `save` wrote. Nothing in the file is executed."""
-    return archive.read(path, _restore)
+    return archive.read(os.fspath(path), _restore)

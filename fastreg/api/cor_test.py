@@ -13,7 +13,7 @@ from fastreg.fitting import passes
 from fastreg.formula.binding import Options, Responses, bind, column_names
 from fastreg.formula.learning import with_kinds
 from fastreg.inference.correlation import correlation_test
-from fastreg.inference.distributions import tail_of
+from fastreg.inference.distributions import check_alpha, check_alternative
 from fastreg.na_values import NaValues, NaValuesLike
 from fastreg.results import solving
 from fastreg.results.axes import Groups
@@ -41,7 +41,8 @@ def cor_test(
     `axis` is that of the rows. With it, two arrays or cubes of one shape are paired cell by cell.
     """
     method = checked_method(method)
-    tail_of(alpha, alternative)  # so that a mistake shows before any data is read
+    check_alpha(alpha)  # so that a mistake shows before any data is read
+    check_alternative(alternative)
     if data is not None:
         if axis is not None:
             raise TypeError("axis= is for arrays and xarray objects, and not for data=")

@@ -1,6 +1,6 @@
 """`cross_validate`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 
@@ -55,7 +55,7 @@ def cross_validate(
 
     The other parameters are those of `ols`.
     """
-    texts = [formulas] if isinstance(formulas, str) else list(formulas)
+    texts = list(formulas) if isinstance(formulas, Iterable) and not isinstance(formulas, str) else [formulas]
     if not texts or not all(isinstance(text, str) for text in texts) or is_cube(data):
         raise TypeError(
             "cross_validate takes formulas, and a frame or files, as in cross_validate('y ~ a', data); "

@@ -23,9 +23,13 @@ def first_argument(y: UserData, formula: str | None) -> UserData:
         return y
     if y is not None:
         raise TypeError("formula= stands for the first argument; with it, give the rows as data=")
+    check_formula(formula)
+    return formula
+
+
+def check_formula(formula: object) -> None:
     if not isinstance(formula, str):
         raise TypeError(f'formula must be text such as "y ~ x", not {type(formula).__name__}')
-    return formula
 
 
 def second_argument(x: UserData, data: UserData) -> UserData:

@@ -6,18 +6,19 @@ from fastreg import thresholds
 from fastreg.engine.threads import run, slices
 from fastreg.errors import unknown, warn
 
-ALTERNATIVES = ("two-sided", "greater", "less")
+_ADJUSTMENTS = ("bh", "holm", "bonferroni")
+_ALTERNATIVES = ("two-sided", "greater", "less")
 _LEAST_LEVEL = 0.8  # an alpha so large was meant as R's `level`
 
 
 def check_alpha(alpha: float) -> None:
-    if not 0 < alpha < 1:
+    if alpha is None or isinstance(alpha, str) or not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, as 0.05 does for 95% intervals; it is {alpha!r}")
 
 
 def check_alternative(alternative: str) -> None:
-    if alternative not in ALTERNATIVES:
-        raise ValueError(unknown("alternative", alternative, ALTERNATIVES))
+    if alternative not in _ALTERNATIVES:
+        raise ValueError(unknown("alternative", alternative, _ALTERNATIVES))
 
 
 def _special(name: str, *arguments: np.ndarray | float) -> np.ndarray:
@@ -77,8 +78,8 @@ def interval(centre: np.ndarray, margin: np.ndarray, alternative: str) -> tuple[
 
 def adjust_pvalues(pvalues: np.ndarray, method: str) -> np.ndarray:
     """Adjust each column for the number of its values that are not NaN, as R's `p.adjust` does."""
-    if method not in ("bh", "holm", "bonferroni"):
-        raise ValueError(unknown("adjustment", method, ("bh", "holm", "bonferroni")))
+    if method not in _ADJUSTMENTS:
+        raise ValueError(unknown("adjustment", method, _ADJUSTMENTS))
     tests = np.count_nonzero(~np.isnan(pvalues), axis=0)
     if method == "bonferroni":
         return np.minimum(pvalues * tests, 1)

@@ -32,6 +32,13 @@ import fastreg as fr
         (lambda d: fr.rolling("y ~ a", d, window=9, cov_type="HAC", maxlags=9), "maxlags"),
         (lambda d: fr.cor(d, columns=[]), "no column"),
         (lambda d: fr.Accumulator("y ~ g", levels={"g": "s0"}), "list"),
+        (lambda d: fr.Accumulator("y ~ g", levels={"g": set(d.g)}), "baseline first"),
+        (lambda d: fr.Accumulator("y ~ g", levels={"g": 5}), "list"),
+        (lambda d: fr.Accumulator("y ~ g", levels=["s0", "s1"]), "dict"),
+        (lambda d: fr.Accumulator(d), "formula must be text"),
+        (lambda d: fr.cross_validate(None, d), "takes formulas"),
+        (lambda d: fr.cor_test(d.a, d.b, alpha="5%"), "between 0 and 1"),
+        (lambda d: fr.load(99_999), "PathLike"),
         (lambda d: fr.Accumulator("y ~ a", na_values=[1]) + fr.Accumulator("y ~ a"), "na_values"),
         (lambda d: fr.ols("y ~ a + b", d).f_test([0, 1, -1]), "contrast"),
         (lambda d: fr.ols("y ~ a + b + z", d).f_test([1, 1]), "contrast"),
@@ -61,6 +68,12 @@ def test_a_dict_gives_the_values_to_test(data, cov_type):
     got = fr.ols("y ~ a + b", data, cov_type=cov_type).f_test({"b": -1, "a": 2})
     want = by_statsmodels(data, cov_type=cov_type).f_test("x1 = 2, x2 = -1")
     close([got.statistic, got.pvalue], [want.fvalue, want.pvalue], 1e-8)
+
+
+def test_a_level_given_as_alpha_is_warned_of_once(data):
+    with pytest.warns(fr.FitWarning, match="give 0.05") as caught:
+        fr.cor_test(data.a, data.b, alpha=0.95)
+    assert len(caught) == 1
 
 
 def test_labelled_values_in_the_fits_order_are_taken(data):
