@@ -26,7 +26,7 @@ _NAMED = {
 
 
 def name_of(values: UserData) -> str | None:
-    if type(values) is np.ndarray:
+    if values is None or type(values) is np.ndarray:
         return None
     named = any(is_instance(values, library, *classes) for library, classes in _NAMED.items())
     return str(values.name) if named and values.name not in (None, "") else None
@@ -133,8 +133,8 @@ class Arrays:
         """Returns their names. From a frame, only those are taken that are `wanted`, if any are."""
         if isinstance(x, dict) and any(getattr(each, "ndim", 1) > 1 for each in x.values()):
             named = {str(label): values for label, values in x.items()}
-            for name in set(wanted).difference(named):
-                raise ValueError(unknown("predictor", name, named))
+            if lacking := set(wanted).difference(named):
+                raise ValueError(unknown("predictor", min(lacking), named))
             given = [
                 self._column(named[name], name, f"x[{name}]")._replace(name=name) for name in wanted or named
             ]
@@ -161,14 +161,12 @@ class Arrays:
                 column._replace(names=own) if _has_members(column) else column._replace(name=own[0])
             )
 
-    def add(
-        self, argument: str, values: UserData, default: str | None = None, is_named: bool = True
-    ) -> str | None:
+    def add(self, argument: str, values: UserData, name: str | None = None) -> str | None:
         """One column, such as the weights. Returns the name that it goes by."""
         if values is None:
             return None
         column = self.layout.arranged(self._column(values, argument), argument)
-        return self._add_named(column._replace(name=is_named and name_of(values) or default or argument))
+        return self._add_named(column._replace(name=name or name_of(values) or argument))
 
     def add_as(self, name: str, values: UserData, shown: str) -> None:
         """One column or wide column, which messages and `na_values` know as `shown`."""
@@ -209,14 +207,10 @@ class Arrays:
             return self._table_columns(by, argument, names)
         stem = "group" if argument == "by" else argument
         listed = isinstance(by, list | tuple) and len(by) > 0
+        is_matrix = isinstance(by, np.ndarray) and by.ndim == 2 and len(by) == self.rows
         if listed and len(by) == self.rows and all(isinstance(each, tuple) for each in by):
             by = list(zip(*by, strict=True))
-        elif (
-            isinstance(by, np.ndarray)
-            and by.ndim == 2
-            and len(by) == self.rows
-            and by.shape != self.layout.rows
-        ):
+        elif is_matrix and by.shape != self.layout.rows:
             by = list(by.T)
         elif not (listed and np.ndim(by[0]) and not isinstance(by[0], str | bytes)):
             return [self._column(by, argument if isinstance(by, str) else stem, argument)]
@@ -237,8 +231,8 @@ class Arrays:
         known = [
             name for columns in self.columns.values() for each in columns for name in (each.name, *each.names)
         ]
-        for name in set(self._na_values.by_column).difference(known):
-            raise ValueError("na_values names an " + unknown("column", name, known))
+        if lacking := set(self._na_values.by_column).difference(known):
+            raise ValueError("na_values names an " + unknown("column", min(lacking), known))
 
     def source(self, splits_cells: bool = True) -> Source:
         """With `splits_cells`, lazy arrays may be read a block of cells at a time."""

@@ -9,6 +9,7 @@ from fastreg.data import model_calendars
 from fastreg.data.adapters import ZONE, UserData, as_column, is_instance
 from fastreg.data.calendar_parts import calendar_part, split_part
 from fastreg.data.coordinates import Coordinates
+from fastreg.data.frame import RESPONSES
 from fastreg.data.layout import AxisLike
 from fastreg.data.source import Axis
 from fastreg.errors import listing, unknown
@@ -31,6 +32,7 @@ def variable_of(holder: "xr.Dataset | xr.DataArray", name: str) -> "xr.DataArray
         if found := split_part(name):
             return _calendar_part(name, found[0], variable_of(holder, found[1]))
         known = dict.fromkeys([*holder.dims, *holder.coords, *getattr(holder, "data_vars", ())])
+        known.pop(RESPONSES, None)
         raise ValueError(unknown("variable or coordinate", name, known)) from None
 
 

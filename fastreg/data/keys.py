@@ -39,9 +39,8 @@ def encode(column: Column) -> "tuple[pa.Array, Grouping]":
     values = column.values
     if column.zone in DAYS_A_YEAR:
         times, grouping = encode(column._replace(zone=None))
-        return pa.array(
-            texts_of(times.to_numpy(zero_copy_only=False), str(column.zone)), pa.large_string()
-        ), grouping
+        texts = texts_of(times.to_numpy(zero_copy_only=False), str(column.zone))
+        return pa.array(texts, pa.large_string()), grouping
     if isinstance(values, np.ndarray):
         if values.dtype.kind in "iu" and values.dtype != np.uint64 and not np.ma.isMaskedArray(values):
             distinct, grouping = _encode_integers(values)

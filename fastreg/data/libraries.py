@@ -259,8 +259,8 @@ def as_frame(data: UserData, wanted: Collection[str] = (), na_values: NaValues =
         return ArrowFrame(data, na_values)
     if is_instance(data, "polars", "LazyFrame"):
         known = data.collect_schema().names()
-        for name in set(wanted).difference(known):
-            raise ValueError(unknown("column", name, known))
+        if lacking := set(wanted).difference(known):
+            raise ValueError(unknown("column", min(lacking), known))
         return PolarsFrame(data.select(list(wanted) or known).collect(), na_values)
     if is_instance(data, "xarray", "Dataset", "DataArray"):
         return MappingFrame(_variables(data, wanted), wanted, na_values)

@@ -118,8 +118,8 @@ class Source:
         self.library = self._frame.library
 
     def check_names(self, names: Sequence[str]) -> None:
-        for name in set(names).difference(self.present(names)):
-            raise ValueError(unknown("column", name, self.names()))
+        if lacking := set(names).difference(self.present(names)):
+            raise ValueError(unknown("column", min(lacking), self.names()))
 
     def sample(self) -> Frame:
         """Some rows, or made-up ones, with the right types."""

@@ -30,8 +30,7 @@ def bind_arrays(y: UserData, x: UserData, options: Options) -> _Bound:
         raise TypeError(
             "give predictors too, as in ols(y, x), or a formula and data, as in ols('y ~ x', data)"
         )
-    if isinstance(options.subset, str):
-        raise TypeError("with arrays, subset takes a mask of booleans; a condition as text needs a formula")
+    _refuse_condition(options)
     arrays = Arrays(options.na_values)
     axes = arrays.add_responses(RESPONSES, y, options.axis)
     names = arrays.add_predictors(x)
@@ -46,6 +45,11 @@ def bind_arrays(y: UserData, x: UserData, options: Options) -> _Bound:
     return model, arrays.source(), Responses(arrays.columns[RESPONSES][0].name, axes or arrays.axes)
 
 
+def _refuse_condition(options: Options) -> None:
+    if isinstance(options.subset, str):
+        raise TypeError("with arrays, subset takes a mask of booleans; a condition as text needs a formula")
+
+
 def _with_options(model: Model, arrays: Arrays, options: Options) -> Model:
     """Add the options' values to the arrays, and their names to the model."""
     model = model.having(
@@ -54,12 +58,12 @@ def _with_options(model: Model, arrays: Arrays, options: Options) -> Model:
         cluster=None
         if options.cluster is None
         else cluster_of(arrays.add_keys(options.cluster, (), "cluster")),
-        on=arrays.add("on", options.on, "time"),
+        on=arrays.add("on", options.on, name_of(options.on) or "time"),
         time_unit=time_unit_of(options.time_unit),
         na_values=options.na_values,
     )
     if options.subset is not None:
-        name = arrays.add("subset", options.subset, is_named=False)
+        name = arrays.add("subset", options.subset, "subset")
         if arrays.columns[str(name)][0].kind != FLAG:
             raise TypeError("subset must hold booleans; to fit some rows by their positions, index the data")
         model = model.having(subset=f"`{name}`")
@@ -67,8 +71,8 @@ def _with_options(model: Model, arrays: Arrays, options: Options) -> Model:
     layout = arrays.layout
     if not arrays.own and len(layout.row_axes) == 1:
         return model
-    for name in set(arrays.own).intersection([*model.effect_keys, model.on]):
-        raise ValueError(f"{name!r} must run along the rows alone, and be shared by all cells")
+    if differing := set(arrays.own) & {*model.effect_keys, model.on}:
+        raise ValueError(f"{min(differing)!r} must run along the rows alone, and be shared by all cells")
     cells = int(np.prod(layout.cells or ()))
     return model.having(own=tuple(arrays.own), n_cells=cells, along=layout.row_axes)
 
@@ -114,14 +118,12 @@ def _along(model: Model, cube: Cube) -> Model:
 
 def _bind_cubes(y: "xr.DataArray", x: UserData, options: Options) -> _Bound:
     """A lone array's one further dimension lists predictors. Any other further dimension is one of cells."""
-    if isinstance(options.subset, str):
-        raise TypeError("with arrays, subset takes a mask of booleans; a condition as text needs a formula")
+    _refuse_condition(options)
     is_table = isinstance(x, dict) or is_instance(x, "xarray", "Dataset")
     given = list(filter(is_cube, x.values() if is_table else [x]))
     further: set[Hashable] = set() if is_table or not given else set(x.dims) - set(y.dims)
-    cube = Cube(
-        y, y, [each.dims for each in given], options.axis, _keys(options, y), given * (len(further) != 1)
-    )
+    with_cells = [] if len(further) == 1 else given
+    cube = Cube(y, y, [each.dims for each in given], options.axis, _keys(options, y), with_cells)
     x = cube.arranged(x, lists_predictors=True)
     if is_cube(x) and len(further) != 1 and cube.cell_dims and x.dims == cube.responses.dims:
         x = {name_of(x) or "x": x}
@@ -137,35 +139,17 @@ def _bind_variables(formula: str, holder: "xr.Dataset", options: Options, shown:
     named = [each for each in (*_keys(options, holder), options.weights) if isinstance(each, str)]
     if model.parsed.has_dot:
         model = _with_dot(model, holder, named)
-    variables = {
-        name: variable_of(holder, stored_name(holder, name))
-        for name in (*model.open_roles, *model.parsed.columns)
-    }
-    written = model.parsed.responses(model.dot)  # without any offset
-    left = [
-        variables[name]
-        for each in written
-        for name in ([each] if isinstance(each, str) else each.all_columns)
-    ]
-    if not left:
-        raise ValueError(f"{formula!r:.200} needs a variable on its left side")
-    terms = [*model.expanded_terms, *zip(model.parsed.offsets)]
-    reads = [[name for each in term for name in each.all_columns] for term in terms] + list(
-        map(list, model.effects)
-    )
-    dims = [{each for name in names for each in variables[name].dims} for names in reads]
-    read = [variables[name] for name in model.open_roles]
-    read += [variable_of(holder, options.weights)] if isinstance(options.weights, str) else []
-    cube = Cube(max(left, key=np.ndim), holder, dims, options.axis, _keys(options, holder), read)
-
+    cube = _cube_of(model, holder, options)
     arrays = Arrays(options.na_values, looked_up=named)
     count = len(cube.row_dims)
     shape = cube.responses.shape
     arrays.layout = Layout(tuple(range(count)), shape[:count], shape[count:])
-    # The first is the one by whose chunks a lazy cube is read.
-    names = sorted(
-        model.open_roles, key=lambda name: (name not in model.response_columns, -variables[name].ndim)
-    )
+
+    def precedence(name: str) -> tuple[bool, int]:
+        """The first variable is the one by whose chunks a lazy cube is read."""
+        return name not in model.response_columns, -_stored(holder, name).ndim
+
+    names = sorted(model.open_roles, key=precedence)
     dated = [name for name in named if stored_name(holder, name) != name]  # the model keeps their zones
     for name in dict.fromkeys(stored_name(holder, name) for name in (*names, *dated)):
         variable = variable_of(holder, name)
@@ -183,6 +167,33 @@ def _bind_variables(formula: str, holder: "xr.Dataset", options: Options, shown:
         axes = (Axis("response", np.array(labels)), *axes)
     source = arrays.source(splits_cells=len(labels) == 1)
     return model, source, Responses(shown or labels[0], axes, cube.coords)
+
+
+def _stored(holder: "xr.Dataset", name: str) -> "xr.DataArray":
+    """A variable, or for a calendar part its times."""
+    return variable_of(holder, stored_name(holder, name))
+
+
+def _cube_of(model: Model, holder: "xr.Dataset", options: Options) -> Cube:
+    """The dimensions of the rows and of the cells, as a formula's variables show them."""
+    variables = {name: _stored(holder, name) for name in (*model.open_roles, *model.parsed.columns)}
+    left = [
+        variables[name]
+        for each in model.parsed.responses(model.dot)  # without any offset
+        for name in ([each] if isinstance(each, str) else each.all_columns)
+    ]
+    if not left:
+        raise ValueError(f"{model.formula!r:.200} needs a variable on its left side")
+    terms = [*model.expanded_terms, *((offset,) for offset in model.parsed.offsets)]
+    names_by_term = [[name for each in term for name in each.all_columns] for term in terms]
+    dims_by_term = [
+        {each for name in names for each in variables[name].dims}
+        for names in (*names_by_term, *model.effects)
+    ]
+    read = [variables[name] for name in model.open_roles]
+    if isinstance(options.weights, str):
+        read.append(variable_of(holder, options.weights))
+    return Cube(max(left, key=np.ndim), holder, dims_by_term, options.axis, _keys(options, holder), read)
 
 
 def _with_dot(model: Model, holder: "xr.Dataset", reserved: list[str]) -> Model:

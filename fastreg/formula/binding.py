@@ -48,10 +48,10 @@ def bind(y: UserData, x: UserData, options: Options) -> tuple[Model, Source, Res
         model = formula_model(y, options)
     except FormulaError as error:
         raise _backtick_advice(f"{y} {options.subset}", source) or error from None
-    if model.parsed.nests and (
-        advice := _backtick_advice(" ".join(re.findall(r"[^\s+~]*/[^\s+~]*", y)), source)
-    ):
-        raise advice
+    if model.parsed.nests:  # unless the slash belongs to a name, such as mg/L
+        around_slashes = re.findall(r"[^\s+~]*/[^\s+~]*", y)
+        if advice := _backtick_advice(" ".join(around_slashes), source):
+            raise advice
     model = bind_columns(model, source)
     return model, source, responses_of(model)
 
@@ -62,23 +62,18 @@ def bind_again(
     """One more chunk for a formula's model, which earlier chunks may have made `known`."""
     if has_cells(start.formula, data):
         options = Options(
-            list(start.by) or None,
-            start.weights,
-            None,
-            start.on,
-            True,
-            axis,
-            start.time_unit,
-            start.na_values,
-            start.subset,
+            by=list(start.by) or None,
+            weights=start.weights,
+            on=start.on,
+            axis=axis,
+            time_unit=start.time_unit,
+            na_values=start.na_values,
+            subset=start.subset,
         )
         model, source, responses = bind_cube(start.formula, data, options)
         zones = known.zones if known else {}
-        return (
-            replace(model, levels=start.levels, every_level=start.every_level, zones=zones),
-            source,
-            responses,
-        )
+        model = replace(model, levels=start.levels, every_level=start.every_level, zones=zones)
+        return model, source, responses
     if axis is not None:
         raise TypeError("axis= is for arrays and xarray objects, and this chunk is a frame or files")
     source = open_source(data, (known or start).na_values)

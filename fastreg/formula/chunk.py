@@ -112,21 +112,21 @@ def fitting_chunk(model: Model, frame: Frame) -> Chunk:
             columns_of(predictors, [model.plain_predictors[name]])[0].blocks[0] for name in model.time_columns
         ]
     hidden = [inputs.column(name, checked=name != model.weights) for name in model.hidden_columns]
-    for place, column in enumerate(hidden if left_out is not None else ()):
-        blocks = _in_subset(column.blocks, left_out)
-        hidden[place] = OwnColumn(blocks) if isinstance(column, OwnColumn) else blocks[0]
+    if left_out is not None:
+        for place, column in enumerate(hidden):
+            blocks = _in_subset(column.blocks, left_out)
+            hidden[place] = OwnColumn(blocks) if isinstance(column, OwnColumn) else blocks[0]
     return Chunk(
         Design(frame.rows, predictors, responses, inputs.weights(left_out)),
         inputs.grouping,
         inputs.labels,
-        None,
-        frame.index,
-        list(map(frame.labelled, model.clusters)),
-        times,
-        hidden,
-        read_from,
-        builder.unseen,
-        builder.undefined,
+        row_labels=frame.index,
+        clusters=list(map(frame.labelled, model.clusters)),
+        times=times,
+        hidden=hidden,
+        responses=read_from,
+        unseen=builder.unseen,
+        undefined=builder.undefined,
         effects=_effects_of(model, frame),
         offset=builder.offset(),
         left_out=left_out,

@@ -115,9 +115,8 @@ class Inputs:
             found |= {name: self.block(name, checked) for name in expression.columns if name not in found}
             for key, test in expression.tests.items():
                 blocks = [Block(test.outcomes(self.frame, name)) for name in self.model.members(test.column)]
-                found[key] = (
-                    _as_matrix(self.for_each_cell(blocks)) if test.column in self.model.own else blocks[0]
-                )
+                is_own = test.column in self.model.own
+                found[key] = _as_matrix(self.for_each_cell(blocks)) if is_own else blocks[0]
         return found
 
     def operands(self, blocks: dict[str, Block]) -> Operands:
@@ -166,18 +165,17 @@ class Inputs:
         if left_out is not None:
             gaps.append(left_out)
         # Weights that differ by cell must do so in every chunk.
-        if not gaps or not (gaps := [gap for gap in gaps if gap.ndim > 1 or gap.any()]):
+        gaps = [gap for gap in gaps if gap.ndim > 1 or gap.any()]
+        if not gaps:
             return weights
         blocks = {f"gap {place}": Block(gap) for place, gap in enumerate(gaps)}
-        if weights:
-            blocks[_WEIGHTS] = (
-                weights
-                if isinstance(weights, Block)
-                else _as_matrix(weights.blocks[: len(weights.blocks) // model.copies])
-            )
-        values = compute(_with_gaps, self.operands(blocks), dtype=np.float64 if weights else np.float32)[0][
-            ..., 0
-        ]
+        if isinstance(weights, OwnColumn):
+            one_copy = weights.blocks[: len(weights.blocks) // model.copies]
+            blocks[_WEIGHTS] = _as_matrix(one_copy)
+        elif weights:
+            blocks[_WEIGHTS] = weights
+        computed, _ = compute(_with_gaps, self.operands(blocks), dtype=np.float64 if weights else np.float32)
+        values = computed[..., 0]
         return self.as_own([Block(values)]) if values.ndim > 1 else Block(values)
 
 

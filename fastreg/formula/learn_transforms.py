@@ -35,8 +35,9 @@ def _spans_unlearned(model: Model, variable: Expression) -> bool:
     """Whether the model spans the same without learning, as each term of this variable has its margin."""
     if not (variable.transform and variable.transform.spans_unlearned):
         return False
-    terms = list(map(set, model.parsed.terms(())[0]))
-    margins = [*terms, set()] if model.parsed.terms(())[1] or model.effects else terms
+    written, has_intercept = model.parsed.terms(())
+    terms = list(map(set, written))
+    margins = [*terms, set()] if has_intercept or model.effects else terms
     has_margins = all(term - {variable} in margins for term in terms if variable in term)
     return has_margins and not any(each.passes for each in variable.walk()[:-1])
 
@@ -60,9 +61,8 @@ def learn_transforms(model: Model, source: Source) -> Model:
         # Those that take the same rows in the same way share a pass.
         alike = [call for call in ready if _route(model, call) == _route(model, ready[0])]
         by_cell, at_once = _route(model, ready[0])
-        steps = (_learned_at_once if at_once else _learned_by_parts)(
-            model, alike, source if by_cell else shared
-        )
+        learn = _learned_at_once if at_once else _learned_by_parts
+        steps = learn(model, alike, source if by_cell else shared)
         learned = dict(model.learned)
         for call, step in zip(alike, steps, strict=True):
             shape = (len(step), model.n_cells, _n_groups(model)) if by_cell else step.shape
@@ -72,6 +72,7 @@ def learn_transforms(model: Model, source: Source) -> Model:
 
 
 def _route(model: Model, call: Expression) -> tuple[bool, bool]:
+    """Whether it learns for each cell, and whether from all rows at once."""
     return model.is_own(call), bool(call.transform and call.transform.needs_all_rows)
 
 

@@ -1,5 +1,6 @@
 """Completing a model from the rows: its columns' kinds, and what its transforms and factors need."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -56,7 +57,7 @@ def with_kinds(model: Model, source: Source, note_blanks: bool = False) -> Model
         if type(column.values) is np.ndarray and column.values.dtype.kind in "fiu" and not note_blanks:
             continue
         if column.name not in bare or (column.kind == TEXT and not _is_factor(source, column)):
-            column = _real(source, column).decoded() if column.kind == TEXT else column.decoded()
+            column = _decoded(source, column)
         is_open = note_blanks and source.in_memory and column.name not in model.own
         if is_open and column.kind == NUMBER and column.is_blank:
             kinds[column.name] = BLANK
@@ -64,7 +65,16 @@ def with_kinds(model: Model, source: Source, note_blanks: bool = False) -> Model
             zoned[column.name] = clock_of(column.zone)
         if column.kind in (TIME, DURATION, BLANK) or (column.kind != NUMBER and column.name in bare):
             kinds[column.name] = column.kind
-    for variable in (*model.variables, *model.computed_responses) if len(zoned) > 1 else ():
+    if len(zoned) > 1:
+        _check_clocks(model, zoned)
+    if kinds or model.kinds:
+        model = model.having(kinds=tuple(kinds.items()), zoned=tuple(zoned.items()))
+    return model
+
+
+def _check_clocks(model: Model, zoned: Mapping[str, bool | str]) -> None:
+    """The timestamps within one variable must be comparable."""
+    for variable in (*model.variables, *model.computed_responses):
         names = [name for name in variable.columns if name in zoned]
         for name in names[1:]:
             if zoned[name] != zoned[names[0]]:
@@ -72,11 +82,6 @@ def with_kinds(model: Model, source: Source, note_blanks: bool = False) -> Model
                     f"only one of {names[0]!r} and {name!r} has a time zone, "
                     "or their calendars differ; make them alike"
                 )
-    return (
-        model.having(kinds=tuple(kinds.items()), zoned=tuple(zoned.items()))
-        if kinds or model.kinds
-        else model
-    )
 
 
 def _first_members(model: Model, source: Source, names: list[str]) -> list[Column]:
@@ -95,9 +100,7 @@ def _first_members(model: Model, source: Source, names: list[str]) -> list[Colum
                     f'write a condition for each level, as in I({name} == "a")'
                 )
             if model.each:
-                column = (
-                    (_real(source, column) if column.kind == TEXT else column).decoded()._replace(name=name)
-                )
+                column = _decoded(source, column)._replace(name=name)
         columns += [column] if name in names else []
     return columns
 
@@ -106,11 +109,14 @@ def _with_zones(model: Model, source: Source) -> Model:
     zones = dict(model.zones)
     for name in model.calendar_columns:
         if name in source.roles and name not in zones:
-            column = source.sample()[name]
-            column = (_real(source, column) if column.kind == TEXT else column).decoded()
+            column = _decoded(source, source.sample()[name])
             if column.kind == TIME:
                 zones[name] = column.zone or ""
     return model if zones == model.zones else replace(model, zones=zones)
+
+
+def _decoded(source: Source, column: Column) -> Column:
+    return (_real(source, column) if column.kind == TEXT else column).decoded()
 
 
 def _real(source: Source, column: Column) -> Column:

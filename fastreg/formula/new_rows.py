@@ -1,7 +1,7 @@
 """Binding the rows to predict to the columns of a model."""
 
 import math
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -43,15 +43,13 @@ def bind_new_rows(
     optional = of_members(model, optional)
     layout = Layout(cells=())
     if model.along:
-        axes = axes[1:] if axes and axes[0].name == "response" and model.names is None else axes
+        if axes and axes[0].name == "response" and model.names is None:
+            axes = axes[1:]
         is_labelled = isinstance(model.along[0], str)
         row_axes = range(len(model.along)) if is_labelled else map(int, model.along)
         layout = Layout(tuple(row_axes), None, tuple(len(axis.labels) for axis in axes))
-        names = [*(model.names or ()), *roles, *optional]
-        if is_labelled and is_cube(new) and _gives_only_rows(model, new, roles, optional):
-            new = {"(rows)": np.empty(math.prod(new.sizes[name] for name in model.along))}
-        elif is_labelled and is_cube(new) and (len(model.along) > 1 or not set(names).isdisjoint(model.own)):
-            new = _variables(model, new, [*dict.fromkeys([*(model.names or ()), *roles])], [*optional], axes)
+        if is_labelled and is_cube(new):
+            new = _from_cube(model, new, [*roles], [*optional], axes)
     if model.named and is_row(new, model.names or roles):
         new = new.to_dict()
     has_axes = (
@@ -79,12 +77,22 @@ def _names_in(new: "xr.Dataset | xr.DataArray") -> set[Hashable]:
     return {*new.coords, *new.dims, *getattr(new, "data_vars", ())}
 
 
-def _gives_only_rows(
-    model: Model, new: "xr.Dataset | xr.DataArray", needed: Collection[str], optional: Collection[str]
-) -> bool:
-    """Whether no variable is read, as for `y ~ 1`, so that the dimensions alone count the rows."""
+def _from_cube(
+    model: Model,
+    new: "xr.Dataset | xr.DataArray",
+    needed: list[str],
+    optional: list[str],
+    axes: Sequence[Axis],
+) -> UserData:
+    """A dict of variables if they must be laid out by cell or along several dimensions, or else `new`."""
+    needed = list(dict.fromkeys([*(model.names or ()), *needed]))
     is_read = bool(needed) or any(stored_name(new, name) in _names_in(new) for name in optional)
-    return model.names is None and not is_read and set(model.along) <= set(new.dims)
+    if not is_read and model.names is None and set(model.along) <= set(new.dims):
+        # As for `y ~ 1`, the dimensions alone count the rows.
+        return {"(rows)": np.empty(math.prod(new.sizes[name] for name in model.along))}
+    if len(model.along) > 1 or not set(model.own).isdisjoint([*needed, *optional]):
+        return _variables(model, new, needed, optional, axes)
+    return new
 
 
 def _variables(
@@ -151,9 +159,9 @@ def _new_cells(
         if name not in new:
             raise ValueError(unknown("variable", name, new))
         arrays.add_as(name, new[name], name)
-    for name in set(arrays.own).difference(model.own):
+    if differing := set(arrays.own).difference(model.own):
         raise ValueError(
-            f"{name!r} was shared by all cells when the model was fitted, so it must be here too"
+            f"{min(differing)!r} was shared by all cells when the model was fitted, so it must be here too"
         )
     return arrays.source()
 

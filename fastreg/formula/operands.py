@@ -11,6 +11,7 @@ from fastreg.engine.design import FLOAT32_ROUNDING, Block
 from fastreg.engine.threads import run, slices
 
 NOT_LEARNED = np.empty((0, 0, 1))
+_ROWS_A_WIDE_PIECE = 64
 
 
 class Operands(NamedTuple):
@@ -42,9 +43,8 @@ class Operands(NamedTuple):
 
     def column(self, name: str, less: np.ndarray | None = None) -> np.ndarray:
         block = self.blocks[name]
-        return Block(self.spread(block.values), block.rounding, block.tick, block.unit, block.levels).floats(
-            less
-        )
+        part = Block(self.spread(block.values), block.rounding, block.tick, block.unit, block.levels)
+        return part.floats(less)
 
     def is_float32(self, name: str | None) -> bool:
         block = self.blocks.get(name or "")
@@ -59,9 +59,8 @@ class Operands(NamedTuple):
         if not by_cell:
             return groups
         count = max(self.n_groups, 1)
-        cells = np.broadcast_to(np.arange(self.shape[1], dtype=np.int32) * count, self.shape).ravel(
-            self.order
-        )
+        starts = np.arange(self.shape[1], dtype=np.int32) * count
+        cells = np.broadcast_to(starts, self.shape).ravel(self.order)
         return cells if groups is None else cells + groups % count
 
     def state(self, key: str) -> np.ndarray:
@@ -79,9 +78,9 @@ class Operands(NamedTuple):
         if self.cells is None:
             return [self]
         values = thresholds.VALUES_A_PIECE // width
-        count = (
-            values // max(self.rows.stop, 1) if self.order == "F" else values // min(self.rows.stop + 1, 64)
-        )
+        # Where rows lie together, a strip is as wide as a piece of a few rows can be.
+        height = max(self.rows.stop, 1) if self.order == "F" else min(self.rows.stop + 1, _ROWS_A_WIDE_PIECE)
+        count = values // height
         return [self._replace(cells=cells) for cells in slices(self.cells.stop, max(count, 1))]
 
     def pieces(self, width: int = 1, least: int = 1) -> list["Operands"]:

@@ -41,11 +41,8 @@ class Formula:
         self._right, self.offsets = _without_offsets(_summands(right))
         self.nests = "/" in right
         for sign, (first, *more) in left:
-            if (
-                sign == "-"
-                or more
-                or not (first == "." or isinstance(first, Expression) and not first.is_offset)
-            ):
+            is_response = first == "." or (isinstance(first, Expression) and not first.is_offset)
+            if sign == "-" or more or not is_response:
                 raise FormulaError(
                     "responses are joined by '+'; put arithmetic inside I(), as in I(a - b) ~ x"
                 )
@@ -153,7 +150,8 @@ def _without_effects(items: list[_Item]) -> tuple[list[_Item], list[tuple[str, .
             for each in own[::2]
             if isinstance(each, Expression) and each.column and not each.leading
         ]
-        if sign == "-" or 2 * len(keys) != len(own) + 1 or not set(own[1::2]) <= {":", "^"}:
+        are_joined = 2 * len(keys) == len(own) + 1 and set(own[1::2]) <= {":", "^"}  # fixest writes a^b
+        if sign == "-" or not are_joined:
             raise problem
         effects.setdefault(frozenset(keys), tuple(dict.fromkeys(keys)))
     return before, list(effects.values())

@@ -52,9 +52,9 @@ def bind_placeholders(model: Model, source: Source) -> Model:
     placeholder, *others = _placeholders_in(own)
     if others:
         raise ValueError(f"a formula may have one placeholder, not {listing([placeholder, *others])}")
-    for name in set(own).intersection([*model.by, *model.clusters, *model.effect_keys, model.on]):
+    if keys := set(own) & {*model.by, *model.clusters, *model.effect_keys, model.on}:
         raise ValueError(
-            f"groups, clusters, effects and times are shared by all fits, so {name!r} cannot be one"
+            f"groups, clusters, effects and times are shared by all fits, so {min(keys)!r} cannot be one"
         )
     values = model.each.get(placeholder)
     if values is None:

@@ -43,6 +43,7 @@ def to_fit(model: "Model") -> Roles:
 
 
 def while_open(model: "Model") -> Roles:
+    """As `to_fit`, while a column that only stands bare may yet turn out to be a factor."""
     computed = [each for each in (*model.variables, *model.parsed.offsets) if each.column is None]
     numbers = {*model.response_columns, model.weights, model.on}.union(*(each.columns for each in computed))
     bare = model.bare_columns - numbers
