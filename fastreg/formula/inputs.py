@@ -32,7 +32,11 @@ def groups_of(model: Model, frame: Frame, keys: Sequence[str]) -> tuple[Labels |
 
 def as_weights(column: Column) -> Block:
     block = column.block()
-    return Block(block.floats() if block.values.dtype == np.int64 else block.values)
+    if block.values.dtype != np.int64:
+        return Block(block.values)
+    if column.decoded().kind == TIME:
+        raise TypeError(f"weights must be numbers, but {column.name!r} holds timestamps")
+    return Block(block.floats())
 
 
 class Inputs:

@@ -339,6 +339,11 @@ def test_mistakes_are_named(right, subset, words):
         fr.ols(f"y ~ {right}", TIMED, subset=subset)
 
 
+def test_timestamps_are_no_weights():
+    with pytest.raises(TypeError, match="'t' holds timestamps"):
+        fr.ols("y ~ a", TIMED, weights="t")
+
+
 def test_any_text_is_fitted_or_refused_clearly():
     values = [
         *"abfgmst01",
