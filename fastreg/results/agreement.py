@@ -9,7 +9,6 @@ from fastreg.inference import covariance, distributions
 from fastreg.inference.agreement import deming, differences
 from fastreg.inference.classical import quietly
 from fastreg.results.result import Result
-from fastreg.results.summary import formula_of
 from fastreg.results.tables import Table, per_fit
 
 
@@ -21,7 +20,7 @@ def agreement(result: Result, variance_ratio: float, alpha: float) -> Table:
     if not (is_line and model.intercept) or model.offset:
         raise ValueError(
             "agreement needs a line with an intercept, as in 'sensor ~ reference', "
-            f"not {formula_of(result)}; for the errors of a calibration, use score or cross_validate"
+            f"not {result.short_formula}; for the errors of a calibration, use score or cross_validate"
         )
     if not isinstance(variance_ratio, Real) or not 0 < float(variance_ratio) < math.inf:
         raise ValueError(

@@ -13,7 +13,7 @@ from fastreg.data.frame import PANDAS
 from fastreg.data.source import Axis
 from fastreg.errors import unknown
 from fastreg.lazy import lazy
-from fastreg.results.axes import Groups, LabelColumns
+from fastreg.results.axes import Groups, LabelColumns, Windows
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -50,6 +50,16 @@ class Batch:
     def groups(self) -> np.ndarray | None:
         labels = self.leading.labels
         return None if labels is None else labels.to_numpy().copy()
+
+    @property
+    def responses(self) -> list:
+        if len(self.axes) > 1:
+            return [axis.labels.copy() for axis in self.axes]
+        return self.axes[0].labels.tolist() if self.axes else [self.response]
+
+    @property
+    def window_ends(self) -> np.ndarray | None:
+        return self.leading.rows.copy() if isinstance(self.leading, Windows) else None
 
     @property
     def response_names(self) -> np.ndarray | None:

@@ -13,12 +13,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-def effects_of(result: Result, wanted: str) -> Effects:
-    if result.effects is None:
-        raise ValueError(f"{wanted} is for a model with fixed effects, such as 'y ~ x | sensor'")
-    return result.effects
-
-
 def names_of(result: Result) -> list[str]:
     return [":".join(keys) for keys in result.model.effects]
 
@@ -41,7 +35,7 @@ def table(result: Result) -> tables.Table:
     """A row for each fit, effect and level that has rows. Levels of mixed types become text."""
     import pyarrow as pa
 
-    effects = effects_of(result, "effects()")
+    effects = result.need_effects("effects()")
     responses = result.batch.n_responses
     strata = np.concatenate([np.arange(span.start, span.stop) for span in effects.spans])
     effect_of = np.repeat(np.arange(len(effects.spans)), [span.stop - span.start for span in effects.spans])

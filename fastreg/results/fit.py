@@ -8,8 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastreg.data.adapters import UserData
-from fastreg.fitting.standard_errors import CLASSICAL
-from fastreg.inference import classical
 from fastreg.inference.classical import Sums
 from fastreg.results import (
     agreement,
@@ -35,7 +33,7 @@ from fastreg.results.hypothesis import Test
 from fastreg.results.prediction import Interval
 from fastreg.results.result import Result
 from fastreg.results.tables import Table
-from fastreg.results.term_names import ByTerm
+from fastreg.results.term_names import COVARIANCES, LIMITS, by_term
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -49,8 +47,8 @@ Floats = NDArray[np.float64]
 class Fit:
     """The result of `ols`, `rlm`, `rolling` or `Accumulator.fit`.
 
-    Statistics have the batch's `shape`, with a last axis of terms where they have one. For xarray
-    input, residuals, fitted values and predictions are `DataArray`s, which are lazy if the input is.
+    Statistics have the batch's `shape`, and then any axes of terms, which take names, as in `params["x"]`.
+    For xarray input, residuals, fitted values and predictions are `DataArray`s, lazy if the input is.
     """
 
     __slots__ = ("__weakref__", "_result", "_shaped")
@@ -77,21 +75,17 @@ class Fit:
     @property
     def responses(self) -> list:
         """The response labels; for several axes of responses, an array of labels for each."""
-        batch = self._result.batch
-        if len(batch.axes) > 1:
-            return [axis.labels.copy() for axis in batch.axes]
-        return batch.axes[0].labels.tolist() if batch.axes else [batch.response]
+        return self._result.batch.responses
 
     @property
     def rows(self) -> NDArray[np.int64] | None:
         """For a rolling fit, the input row at which each window ends."""
-        rows = getattr(self._result.batch.leading, "rows", None)
-        return None if rows is None else rows.copy()
+        return self._result.batch.window_ends
 
     @property
     def cov_type(self) -> str:
         """The kind of standard errors."""
-        return self._result.robust.kind if self._result.robust else CLASSICAL
+        return self._result.cov_type
 
     @property
     def formula(self) -> str:
@@ -116,30 +110,25 @@ class Fit:
 
     __iter__ = None  # Python would otherwise iterate by trying the labels 0, 1, 2, ...
 
-    def _by_term(self, flat: Floats) -> Floats:
-        named = self._shaped(flat).view(ByTerm)
-        named.model = self._result.model
-        return named
-
     @property
     def params(self) -> Floats:
-        """The coefficients; NaN where aliased. This and the next three take names, as in `params["x"]`."""
-        return self._by_term(self._result.params)
+        """The coefficients; NaN where aliased."""
+        return by_term(self._shaped(self._result.params), self._result.model)
 
     @property
     def bse(self) -> Floats:
         """Their standard errors, of the kind that `cov_type` names."""
-        return self._by_term(self._result.bse)
+        return by_term(self._shaped(self._result.bse), self._result.model)
 
     @property
     def tvalues(self) -> Floats:
         """Each coefficient over its standard error."""
-        return self._by_term(self._result.tvalues)
+        return by_term(self._shaped(self._result.tvalues), self._result.model)
 
     @property
     def pvalues(self) -> Floats:
         """Two-sided p-values from the t distribution."""
-        return self._by_term(self._result.pvalues)
+        return by_term(self._shaped(self._result.pvalues), self._result.model)
 
     @property
     def rsquared(self) -> Floats:
@@ -149,13 +138,12 @@ class Fit:
     @property
     def rsquared_adj(self) -> Floats:
         """R² adjusted for the degrees of freedom."""
-        return self._shaped(classical.rsquared_adj(self._result.solution))
+        return self._shaped(self._result.rsquared_adj)
 
     @property
     def rsquared_within(self) -> Floats:
         """With fixed effects, the share that the terms explain of what those leave."""
-        effects.effects_of(self._result, "rsquared_within")
-        return self._shaped(classical.rsquared_within(self._result.solution))
+        return self._shaped(self._result.rsquared_within)
 
     @property
     def sigma(self) -> Floats:
@@ -179,7 +167,7 @@ class Fit:
 
     @property
     def n_dropped(self) -> NDArray[np.int64]:
-        """The rows left out for a missing value or a weight of zero."""
+        """The rows left out for a missing value, a weight of zero or the `subset`."""
         return self._shaped(self._result.n_dropped)
 
     @property
@@ -210,7 +198,7 @@ class Fit:
     @property
     def vif(self) -> Floats:
         """Variance inflation factors; NaN for the intercept."""
-        return self._by_term(self._result.meaningful(classical.vif(self._result.solution)))
+        return by_term(self._shaped(self._result.vif), self._result.model)
 
     @property
     def status(self) -> NDArray[np.int32]:
@@ -220,11 +208,7 @@ class Fit:
     @property
     def sums(self) -> Sums:
         """The sums of squares and products in textbook notation."""
-        self._result.need_least_squares("sums")
-        sums = classical.sums(self._result.solution, self._result.pooled)
-        if self._result.model.flat:
-            sums = sums._replace(mean_x=sums.mean_x[:, 0], sxx=sums.sxx[:, 0, 0], sxy=sums.sxy[:, 0])
-        return Sums(*map(self._shaped, sums))
+        return self._result.shaped_sums()
 
     @property
     def ssr(self) -> NoReturn:
@@ -239,11 +223,11 @@ class Fit:
 
     def conf_int(self, alpha: float = 0.05) -> Floats:
         """Confidence limits of the coefficients, with a last axis of lower and upper."""
-        return self._shaped(np.stack(self._result.interval(alpha), axis=-1))
+        return by_term(self._shaped(self._result.limits(alpha)), self._result.model, LIMITS)
 
     def cov_params(self) -> Floats:
         """The covariance matrix of the coefficients."""
-        return self._shaped(self._result.covariance())
+        return by_term(self._shaped(self._result.covariance()), self._result.model, COVARIANCES)
 
     @property
     def resid(self) -> Floats:

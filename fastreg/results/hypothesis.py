@@ -14,7 +14,6 @@ from fastreg.results import datasets, formatting, restrictions, tables
 from fastreg.results.batch import Batch
 from fastreg.results.formatting import Text, number, printable
 from fastreg.results.result import Result
-from fastreg.results.summary import formula_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -191,7 +190,7 @@ def t_test(result: Result, term: UserData, value: ArrayLike, alternative: str, a
         *distributions.interval(estimate, margin, alternative),
     )
     hypothesis = hypothesis_of(quantity, alternative, value if is_open else -constant)
-    return make_test(result.batch, fields, method, formula_of(result), hypothesis, alpha)
+    return make_test(result.batch, fields, method, result.short_formula, hypothesis, alpha)
 
 
 def f_test(result: Result, terms: UserData, value: ArrayLike) -> Test:
@@ -202,5 +201,5 @@ def f_test(result: Result, terms: UserData, value: ArrayLike) -> Test:
     fields = nothing, statistic, result.df, pvalue, nothing, nothing
     hypothesis = restrictions.in_words(result.model.terms, stated)
     return make_test(
-        result.batch, fields, "F test of coefficients", formula_of(result), hypothesis, df_num=count
+        result.batch, fields, "F test of coefficients", result.short_formula, hypothesis, df_num=count
     )

@@ -13,7 +13,6 @@ from fastreg.formula.model import Coding, width_of
 from fastreg.inference import anova
 from fastreg.results import tables
 from fastreg.results.result import Result
-from fastreg.results.summary import formula_of
 
 
 def _spanned(small: Result, large: Result, places: Sequence[int]) -> np.ndarray | None:
@@ -107,7 +106,9 @@ def _check_nested(small: Result, large: Result) -> None:
     lacking = [term for term, inside in zip(small.model.terms, within, strict=True) if not inside]
     lacking += [f"| {':'.join(keys)}" for keys in small.model.effects if not _has_intercepts(keys, large)]
     if lacking:
-        raise ValueError(f"{verdict}: {formula_of(large)} lacks {listing(lacking)} of {formula_of(small)}")
+        raise ValueError(
+            f"{verdict}: {large.short_formula} lacks {listing(lacking)} of {small.short_formula}"
+        )
 
 
 def _size(result: Result) -> tuple[float, int]:

@@ -11,19 +11,22 @@ from fastreg.engine.solution import Solution, frozen
 from fastreg.fitting.effects import Effects
 from fastreg.fitting.forgetting import Forgetting, refuse_rows
 from fastreg.fitting.passes import Rows, no_rows
+from fastreg.fitting.standard_errors import CLASSICAL
 from fastreg.formula.chunk import Chunk
 from fastreg.formula.model import Model
 from fastreg.inference import classical, covariance, distributions
+from fastreg.inference.classical import Sums
 from fastreg.inference.covariance import Robust
 from fastreg.inference.wald import Restrictions, wald
 from fastreg.lazy import lazy
-from fastreg.results import baselines, term_names
+from fastreg.results import baselines, spelling, term_names
 from fastreg.results.batch import Batch
+from fastreg.results.formatting import printable
 from fastreg.results.status import Status
+from fastreg.results.term_names import PREDICTOR_PAIRS, PREDICTORS, by_term
 
-BlockWork = Callable[
-    ["Result", Frame], Sequence[np.ndarray]
-]  # from some responses' fits, arrays (row, response)
+# From the fits of some responses and a block of their rows, arrays shaped (row, response)
+BlockWork = Callable[["Result", Frame], Sequence[np.ndarray]]
 
 
 @dataclass(eq=False)
@@ -51,6 +54,25 @@ class Result:
                 "test its terms with f_test, find its spikes with augment(), or fit with ols"
             )
 
+    def need_effects(self, purpose: str) -> Effects:
+        if self.effects is None:
+            raise ValueError(f"{purpose} is for a model with fixed effects, such as 'y ~ x | sensor'")
+        return self.effects
+
+    @property
+    def short_formula(self) -> str:
+        """For messages and headings, where a long one is cut off."""
+        left = " + ".join(spelling.left_side(self.model, self.batch)[:20])
+        return f"{printable(left)} ~ {printable(self.model.right_side, 200)}"
+
+    @property
+    def title(self) -> str:
+        return ", ".join([self.short_formula, *map(printable, self.batch.chosen)])
+
+    @property
+    def cov_type(self) -> str:
+        return self.robust.kind if self.robust else CLASSICAL
+
     def rows_as_solved(self) -> Iterator[Chunk]:
         """The rows with any fixed effects taken out, for passes over the residuals."""
         if self.forgetting:
@@ -76,11 +98,11 @@ class Result:
         )
         return baselines.rebased(self.model, self.solution) if shares_terms else []
 
-    def meaningful(self, by_term: np.ndarray) -> np.ndarray:
-        """With NaN for the coefficients that lack their baseline."""
+    def meaningful(self, values: np.ndarray) -> np.ndarray:
+        """Values shaped (fit, term), with NaN for the coefficients that lack their baseline."""
         for _, mask in self.rebased if self.model.levels else ():
-            by_term = frozen(np.where(mask, np.nan, by_term))
-        return by_term
+            values = frozen(np.where(mask, np.nan, values))
+        return values
 
     @lazy
     def sizes(self) -> np.ndarray:
@@ -144,6 +166,10 @@ class Result:
             self.params[:, terms], critical[:, None] * self.bse[:, terms], alternative
         )
 
+    def limits(self, alpha: float) -> np.ndarray:
+        """Shaped (fit, term, 2)."""
+        return np.stack(self.interval(alpha), axis=-1)
+
     def covariance(self) -> np.ndarray:
         matrices = covariance.covariance(self.solution, self.robust)
         lacking = np.isnan(self.bse)
@@ -163,9 +189,8 @@ class Result:
 
     @lazy
     def llf(self) -> np.ndarray:
-        if self.forgetting:  # weights for age are no variances, so they define no likelihood
-            return frozen(np.full(len(self.solution), np.nan))
-        if self.resistant:  # it assumes no distribution
+        # Weights for age are no variances, and rlm assumes no distribution, so neither has a likelihood.
+        if self.forgetting or self.resistant:
             return frozen(np.full(len(self.solution), np.nan))
         return frozen(classical.log_likelihood(self.solution, self.model.weights is not None))
 
@@ -178,14 +203,41 @@ class Result:
     def bic(self) -> np.ndarray:
         return np.log(self.nobs) * self.solution.rank - 2 * self.llf
 
+    @property
+    def rsquared_adj(self) -> np.ndarray:
+        return classical.rsquared_adj(self.solution)
+
+    @property
+    def rsquared_within(self) -> np.ndarray:
+        self.need_effects("rsquared_within")
+        return classical.rsquared_within(self.solution)
+
+    @property
+    def vif(self) -> np.ndarray:
+        return self.meaningful(classical.vif(self.solution))
+
+    def shaped_sums(self) -> Sums:
+        self.need_least_squares("sums")
+        model = self.model
+        sums = classical.sums(self.solution, self.pooled)
+        if model.flat:
+            sums = sums._replace(mean_x=sums.mean_x[:, 0], sxx=sums.sxx[:, 0, 0], sxy=sums.sxy[:, 0])
+            return Sums(*map(self.batch.shaped, sums))
+        sums = Sums(*map(self.batch.shaped, sums))
+        return sums._replace(
+            mean_x=by_term(sums.mean_x, model, PREDICTORS),
+            sxx=by_term(sums.sxx, model, PREDICTOR_PAIRS),
+            sxy=by_term(sums.sxy, model, PREDICTORS),
+        )
+
     def scalars(self) -> dict[str, np.ndarray]:
         solution = self.solution
         return {
             "df_model": solution.df_model,
             "df_resid": solution.df_resid,
             "rsquared": solution.rsquared,
-            "rsquared_adj": classical.rsquared_adj(solution),
-            **({"rsquared_within": classical.rsquared_within(solution)} if self.effects else {}),
+            "rsquared_adj": self.rsquared_adj,
+            **({"rsquared_within": self.rsquared_within} if self.effects else {}),
             "sigma": solution.sigma,
             "fvalue": self.fvalue,
             "f_pvalue": self.f_pvalue,

@@ -43,7 +43,7 @@ def _statistics(result: Result, kept: np.ndarray) -> dict[str, np.ndarray]:
     sse = np.where(solution.df_resid == 0, 0.0, solution.sigma**2 * solution.df_resid)
     return {
         "sse": sse,
-        "rsquared_adj": classical.rsquared_adj(solution),
+        "rsquared_adj": smaller.rsquared_adj,
         "aic": smaller.aic,
         "bic": smaller.bic,
     }

@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from fastreg.fitting.resistant import METHODS
-from fastreg.results import by_row, checks, effects, formatting, spelling
+from fastreg.results import by_row, checks, effects, formatting
 from fastreg.results.formatting import Text, grid, number, numbers, printable
 from fastreg.results.result import Result
 from fastreg.results.status import count_flags, word_for
@@ -19,20 +19,11 @@ _MOST_LINES = 21
 _MOST_RESIDUALS = 20_000_000  # their quantiles need them all in memory
 
 
-def formula_of(result: Result) -> str:
-    left = " + ".join(spelling.left_side(result.model, result.batch)[:20])
-    return f"{printable(left)} ~ {printable(result.model.right_side, 200)}"
-
-
-def title_of(result: Result) -> str:
-    return ", ".join([formula_of(result), *map(printable, result.batch.chosen)])
-
-
 def _heading(result: Result) -> list[str]:
     model = result.model
     robust = result.robust
     details = {
-        "Formula": formula_of(result),
+        "Formula": result.short_formula,
         "For": printable(", ".join(result.batch.chosen), 200),
         "By": printable(", ".join(result.batch.leading.keys)),
         "Effects": printable(effects.described(result), 400),
@@ -234,13 +225,13 @@ def brief(result: Result) -> Text:
         window = f", window {batch.leading.description}" if batch.leading.description else ""
         flags = count_flags(result.status) or "none"
         heading = (
-            f"<Fit {formula_of(result)}{by}{window}: "
+            f"<Fit {result.short_formula}{by}{window}: "
             f"{batch.size:,} fits, shape {batch.shape}; flagged: {flags}>"
         )
         return Text("\n".join([heading, *(_row_lines(result) if 0 < batch.size <= _FEW_FITS else [])]))
     rsquared = number(result.solution.rsquared[0])
     status = word_for(result.status[0])
-    heading = f"<Fit {title_of(result)}: {result.nobs[0]:,} rows, R-squared {rsquared}, {status}>"
+    heading = f"<Fit {result.title}: {result.nobs[0]:,} rows, R-squared {rsquared}, {status}>"
     lines = _coefficient_lines(result)
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES:] = ["..."]

@@ -1,11 +1,11 @@
 """Finding coefficients by name, also in arrays such as `fit.params`."""
 
 from collections.abc import Callable, Iterator
-from typing import NoReturn, SupportsIndex
+from typing import NamedTuple, NoReturn, SupportsIndex
 
 import numpy as np
 
-from fastreg.data.adapters import UserData
+from fastreg.data.adapters import UserData, is_instance
 from fastreg.errors import unknown
 from fastreg.formula.model import Model
 from fastreg.results.spelling import bare
@@ -45,34 +45,93 @@ def find_term(model: Model, name: str | int) -> int:
     return places[0]
 
 
-class ByTerm(np.ndarray):
-    """An array whose last axis also takes the terms' names. It prints, computes and pickles as a plain one.
+class TermAxes(NamedTuple):
+    """An array's axes after the batch's. The first `named` of them run along the terms."""
 
-    Arrays made from it have no model, since their last axis may be another.
+    named: int = 1
+    total: int = 1
+    has_intercept: bool = True  # if the model has one
+
+
+COEFFICIENTS = TermAxes()
+LIMITS = TermAxes(total=2)
+COVARIANCES = TermAxes(named=2, total=2)
+PREDICTORS = TermAxes(has_intercept=False)
+PREDICTOR_PAIRS = TermAxes(named=2, total=2, has_intercept=False)
+
+
+def by_term(values: np.ndarray, model: Model, axes: TermAxes = COEFFICIENTS) -> np.ndarray:
+    named = values.view(ByTerm)
+    named._model = model
+    named._axes = axes
+    return named
+
+
+def _has_names(entry: UserData) -> bool:
+    if isinstance(entry, slice):
+        return isinstance(entry.start, str) or isinstance(entry.stop, str)
+    if isinstance(entry, list):
+        return any(isinstance(each, str) for each in entry)
+    if isinstance(entry, np.ndarray) or is_instance(entry, "pandas", "Index", "Series"):
+        return entry.ndim == 1 and entry.dtype.kind in "OUT" and _has_names(list(entry))
+    return isinstance(entry, str)
+
+
+class ByTerm(np.ndarray):
+    """An array whose axes of terms also take their names. It prints, computes and pickles as a plain one.
+
+    Arrays made from it have no model, since their axes may be others.
     """
 
-    __slots__ = ("model",)
-    model: Model
+    __slots__ = ("_axes", "_model")
+    _axes: TermAxes
+    _model: Model
 
     def __getitem__(self, key: UserData) -> UserData:
         plain = np.asarray(self)
         if type(key) is int:  # the commonest, kept quick
             return plain[key]
-        *others, last = key if isinstance(key, tuple) and key else (key,)
-        is_list = isinstance(last, list) and any(isinstance(each, str) for each in last)
-        if not (is_list or isinstance(last, str)):
+        entries = key if isinstance(key, tuple) else (key,)
+        first = next((place for place, entry in enumerate(entries) if _has_names(entry)), None)
+        if first is None:
             return plain[key]
-        if not hasattr(self, "model"):
+        if not hasattr(self, "_model"):
             raise IndexError(
                 "only the fit's own array knows the terms; pick first, as in fit.params['x'].round()"
             )
-        try:
-            places = (
-                [find_term(self.model, each) for each in last] if is_list else find_term(self.model, last)
+        # The entries before the first name are the batch's, as far as it has axes.
+        if not any(entry is Ellipsis for entry in entries[:first]):
+            first = min(first, self.ndim - self._axes.total)
+        return self._pick(entries[first:])[entries[:first]]
+
+    def _pick(self, entries: tuple) -> np.ndarray:
+        """Along the axes after the batch's, each on its own, so that two lists give a block."""
+        if len(entries) > self._axes.total or any(map(_has_names, entries[self._axes.named :])):
+            raise IndexError(
+                "the key has more entries than the terms have axes; put several terms in a list, "
+                "as in fit.params[['a', 'b']], and select a group first, as in fit[label].params['a']"
             )
+        picked = np.asarray(self)
+        for axis, entry in enumerate(entries):
+            later_axes = (slice(None),) * (self._axes.total - 1 - axis)
+            picked = picked[..., self._places(entry) if _has_names(entry) else entry, *later_axes]
+        return picked
+
+    def _places(self, names: UserData) -> int | list[int]:
+        if isinstance(names, slice):
+            raise IndexError("names cannot be sliced; list them, as in fit.params[['a', 'b']]")
+        return self._place(names) if isinstance(names, str) else list(map(self._place, names))
+
+    def _place(self, name: str) -> int:
+        try:
+            place = find_term(self._model, name)
         except ValueError as error:
             raise KeyError(*error.args) from None
-        return plain[..., places][tuple(others)]
+        if self._axes.has_intercept or not self._model.intercept:
+            return place
+        if not place:
+            raise KeyError("the sums are about the means, so they have no entry for the intercept")
+        return place - 1
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg as fr
@@ -28,6 +29,46 @@ def test_names_pick_along_the_last_axis(member, by):
     assert_array_equal(named[..., "a"], plain[..., 1], strict=True)
     assert_array_equal(named[["b", "Intercept"]], plain[..., [2, 0]], strict=True)
     assert named[1, "b"] == plain[1, 2] if by else type(named["b"]) is np.float64
+
+
+@pytest.mark.parametrize("by", [None, "g"])
+def test_names_pick_limits_covariances_and_sums(by):
+    data = pd.DataFrame(simulated())
+    fit = fr.ols("y ~ a + b", data, by=by)
+    rows = data[data.g == 1] if by else data
+    group = (1,) if by else ()
+    want = smf.ols("y ~ a + b", rows).fit()
+    limits = want.conf_int()
+    covariance = want.cov_params()
+    pair = ["b", "Intercept"]
+    centred = rows.cov() * (len(rows) - 1)
+    for got, expected in [
+        (fit.conf_int()["b"][group], limits.loc["b"]),
+        (fit.conf_int()["b", 0][group], limits.loc["b", 0]),
+        (fit.conf_int()[*group, pair, 1], limits.loc[pair, 1]),
+        (fit.conf_int()[..., pd.Index(pair), :][group], limits.loc[pair]),
+        (fit.cov_params()["a"][group], covariance["a"]),
+        (fit.cov_params()["a", "b"][group], covariance.loc["a", "b"]),
+        (fit.cov_params()[pair, np.array(pair)][group], covariance.loc[pair, pair]),
+        (fit.cov_params()[*group, 1, pair], covariance.loc["a", pair]),
+        (fit.sums.mean_x["b"][group], rows.b.mean()),
+        (fit.sums.sxx["a", "b"][group], centred.loc["a", "b"]),
+        (fit.sums.sxy[["b", "a"]][group], centred.y[["b", "a"]]),
+        (fr.sums("y ~ 0 + a + b", rows).mean_x["a"], rows.a.mean()),
+    ]:
+        assert np.shape(got) == np.shape(expected)
+        assert_allclose(got, expected)
+
+
+def test_keys_that_do_not_fit_the_axes():
+    fit = fr.ols("y ~ a + b", simulated())
+    for values, key in [(fit.params, ("a", "b")), (fit.params, (0, ["a"])), (fit.conf_int(), ("a", "lower"))]:
+        with pytest.raises(IndexError, match="put several terms in a list"):
+            values[key]
+    with pytest.raises(IndexError, match="cannot be sliced"):
+        fit.params["a":"b"]
+    with pytest.raises(KeyError, match="no entry for the intercept"):
+        fit.sums.sxy["Intercept"]
 
 
 def test_mistakes():

@@ -20,7 +20,6 @@ from fastreg.results.plots.canvas import (
     unit_of,
 )
 from fastreg.results.result import Result
-from fastreg.results.summary import title_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,7 +44,7 @@ def across_batch(
             plain(terms[place], 40) + (" (no estimate)" if np.isnan(value) else "")
             for place, value in zip(places, values[0], strict=True)
         ]
-        return _labelled(ax, values, names, f"Estimates, with {level}", title_of(result))
+        return _labelled(ax, values, names, f"Estimates, with {level}", result.title)
     if term is None and len(result.model.predictors) > 1:
         raise ValueError(f"name the term to plot, such as {result.model.predictors[0]!r}")
     place = result.find_term(-1 if term is None else term)
@@ -55,12 +54,12 @@ def across_batch(
         name += f" ({unit})"
     label = f"{name}, with {level}"
     if isinstance(batch.leading, Windows):
-        return _over_time(ax, batch, batch.leading, values, group, label, title_of(result))
+        return _over_time(ax, batch, batch.leading, values, group, label, result.title)
     if directions := _directions_of_map(batch):
-        return _map(ax, directions, values[0], name, title_of(result))
+        return _map(ax, directions, values[0], name, result.title)
     if values.shape[1] <= _MOST_LABELS:
-        return _labelled(ax, values, _names(result, np.arange(values.shape[1])), label, title_of(result))
-    return _ranked(ax, result, values, label, title_of(result))
+        return _labelled(ax, values, _names(result, np.arange(values.shape[1])), label, result.title)
+    return _ranked(ax, result, values, label, result.title)
 
 
 def _names(result: Result, fits: np.ndarray) -> list[str]:

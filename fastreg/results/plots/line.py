@@ -12,7 +12,6 @@ from fastreg.results.plots.canvas import GUIDE, LINE, AxesLike, Canvas, flagged,
 from fastreg.results.plots.variable import Variable
 from fastreg.results.prediction import Interval, Predictor
 from fastreg.results.result import Result
-from fastreg.results.summary import title_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,7 +54,7 @@ def fitted_lines(result: Result, alpha: float, identity: bool, equation: bool, a
     columns = batch.size if batch.size <= 3 else math.ceil(batch.size**0.5)
     size = (max(3.4 * columns, 7.5), 2.9 * math.ceil(batch.size / columns) + 0.8) if batch.shape else (7.5, 5)
     canvas = Canvas(ax, size, batch.size, columns)
-    titles = [plain(title_of(result))]
+    titles = [plain(result.title)]
     if batch.shape:
         titles = list(map(flagged, batch.names(np.arange(batch.size)), result.status))
     for axes, variable, line, title in zip(canvas.panels, variables, lines, titles, strict=True):
@@ -71,7 +70,7 @@ def fitted_lines(result: Result, alpha: float, identity: bool, equation: bool, a
             _annotate(axes, variable, line)
     first, line = next((axes, line) for axes, line in zip(canvas.panels, lines, strict=True) if line)
     canvas.legend(first, 4, "lower left" if line.falls else "lower right")
-    return canvas.finished(title_of(result) if batch.shape else None)
+    return canvas.finished(result.title if batch.shape else None)
 
 
 def _single_fits(result: Result) -> Iterator[Result]:

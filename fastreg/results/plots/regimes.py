@@ -24,7 +24,6 @@ from fastreg.results.plots.canvas import (
 )
 from fastreg.results.plots.variable import Variable
 from fastreg.results.result import Result
-from fastreg.results.summary import title_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,7 +53,7 @@ def two_regimes(result: Result, trim: float, ax: AxesLike) -> "Figure":
     finding = f"break at row {row:,}, p = {breaks.pvalues[0]:.2g}"
     if not canvas.is_own:
         canvas.axes.set_title(finding)
-    return canvas.finished(f"{title_of(result)}: {finding}")
+    return canvas.finished(f"{result.title}: {finding}")
 
 
 def _split(result: Result, row: int) -> tuple[list[list[Chunk]], list[np.ndarray]]:

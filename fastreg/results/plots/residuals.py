@@ -17,7 +17,6 @@ from fastreg.results.plots.canvas import (
     scatter,
 )
 from fastreg.results.result import Result
-from fastreg.results.summary import title_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,7 +49,7 @@ def panels(result: Result, ax: AxesLike) -> "Figure":
         _cook_contours(fourth, result.solution.rank[0])
         fourth.set(title="Residuals vs Leverage", xlabel="Leverage", ylabel="Standardised residuals")
         fourth.ticklabel_format(axis="x", scilimits=(-3, 3))
-    return canvas.finished(title_of(result))
+    return canvas.finished(result.title)
 
 
 def _panel(axes: "Axes", x: np.ndarray, y: np.ndarray, interest: np.ndarray) -> None:
