@@ -90,6 +90,29 @@ def test_cor(data, capsys):
     close(pd.read_csv("out.csv", index_col=0), data.corr(numeric_only=True))
 
 
+def test_cor_keeps_its_labels_beside_a_column_of_their_name(data):
+    data = data.rename(columns={"b": "column"})
+    data.to_csv("in.csv", index=False)
+    assert (
+        main(["cor", "in.csv", "--columns", "a", "--columns", "column", "--by", "g", "--out", "out.json"])
+        == 0
+    )
+    table = pd.read_json("out.json").set_index(["g", "column_"])
+    assert list(table.index[:2]) == [("s0", "a"), ("s0", "column")]
+    close(table, data.groupby("g")[["a", "column"]].corr())
+
+
+def test_a_second_value_is_refused_even_after_the_default(capsys):
+    with pytest.raises(SystemExit):
+        main(["cor", "in.csv", "--method", "pearson", "--method", "spearman"])
+    assert "given twice" in capsys.readouterr().err
+
+
+def test_a_model_does_not_go_to_standard_output(folder, capsys):
+    assert main(["fit", "y~a", "in.csv", "--save", "-"]) == 1
+    assert "only a table" in capsys.readouterr().err and not (folder / "-").exists()
+
+
 def test_a_file_as_a_spreadsheet_saves_it(data, folder):
     table = data.assign(t=data.t.dt.strftime("%d.%m.%Y %H:%M"), y=data.y.fillna(-200)).rename(
         columns=str.upper

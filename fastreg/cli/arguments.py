@@ -36,6 +36,8 @@ class _Parser(argparse.ArgumentParser):
 class _Once(argparse.Action):
     """Refuses an option's second value, which would otherwise replace the first."""
 
+    _earlier: object = None
+
     def __call__(
         self,
         parser: argparse.ArgumentParser,
@@ -43,8 +45,9 @@ class _Once(argparse.Action):
         values: object,
         option: str | None = None,
     ) -> None:
-        if getattr(namespace, self.dest, self.default) not in (self.default, values):
+        if self._earlier not in (None, values):
             parser.error(f"{option} takes one value, and was given twice")
+        self._earlier = values
         setattr(namespace, self.dest, values)
 
 

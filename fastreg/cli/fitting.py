@@ -10,7 +10,7 @@ from typing import Any
 
 import fastreg as fr
 from fastreg.cli.arguments import given, scan_of
-from fastreg.cli.output import FIGURES, STDOUT, TABLES, can_plot, outputs, write_table
+from fastreg.cli.output import FIGURES, STDOUT, TABLES, outputs, prepare_plotting, write_table
 from fastreg.cli.wording import with_flags
 from fastreg.data.frame import ARROW
 
@@ -42,8 +42,12 @@ def _fitted(arguments: Namespace, data: fr.Scan) -> fr.Fit:
 
 
 def _refuse_beside(arguments: Namespace, option: str, *others: str) -> None:
-    for other in given(arguments, *others):
-        raise ValueError(f"--{option} does not go with --{other.replace('_', '-')}")
+    if clashing := given(arguments, *others):
+        raise ValueError(f"--{option} does not go with {_first_flag(clashing)}")
+
+
+def _first_flag(options: dict[str, Any]) -> str:
+    return "--" + next(iter(options)).replace("_", "-")
 
 
 def show(arguments: Namespace) -> None:
@@ -65,7 +69,8 @@ def load_fit(path: str, skip_nonfinite: bool = False) -> fr.Fit:
 @contextmanager
 def _results(arguments: Namespace, inputs: Sequence[str]) -> Iterator[dict[str, Any]]:
     """The temporary place of each file that is asked for."""
-    can_plot(arguments.plot)
+    if arguments.plot:
+        prepare_plotting()
     suffixes = dict.fromkeys(_TABLES, TABLES) | {"plot": FIGURES, "save": ()}
     paths = given(arguments, *suffixes)
     with outputs([(path, suffixes[name]) for name, path in paths.items()], inputs) as places:
@@ -80,7 +85,7 @@ def _write_results(fit: fr.Fit, arguments: Namespace, places: dict[str, Any]) ->
     text = "" if STDOUT in places.values() else f"{with_flags(fit.summary())}\n"
     if "plot" in places:
         has_rows = arguments.command == "fit" and arguments.halflife is None
-        first_predictor = min(int(fit._result.model.intercept), len(fit.terms) - 1)
+        first_predictor = 1 if fit._result.model.intercept and len(fit.terms) > 1 else 0
         if fit.shape or arguments.term:
             figure = fit.plot_coef(arguments.term or first_predictor, arguments.alpha)
         else:
@@ -104,9 +109,7 @@ def update(arguments: Namespace) -> None:
     data = scan_of(arguments)
     options = given(arguments, *_OF_STREAM)
     if options and not arguments.formula:
-        raise ValueError(
-            f"--{next(iter(options)).replace('_', '-')} describes the model, so it needs --formula"
-        )
+        raise ValueError(f"{_first_flag(options)} describes the model, so it needs --formula")
     described = arguments.formula and fr.Accumulator(arguments.formula, **options)
     with _locked(arguments.state), outputs([(arguments.state, ())], data.paths) as (place,):
         state = _resumed(arguments.state, described).update(data)

@@ -22,9 +22,9 @@ _FORMULA = r"^(\s*[-=+@]|[\t\r])"
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
-def can_plot(path: str | None) -> None:
-    if path:
-        optional("matplotlib", "--plot").use("Agg")
+def prepare_plotting() -> None:
+    """Fails before any work if matplotlib is missing, and chooses a backend that needs no display."""
+    optional("matplotlib", "--plot").use("Agg")
 
 
 @contextmanager
@@ -39,6 +39,8 @@ def outputs(wanted: Sequence[tuple[str | None, Sequence[str]]], inputs: Iterable
             if path is None or (path == STDOUT and suffixes == TABLES):
                 places.append(path)
                 continue
+            if path == STDOUT:
+                raise ValueError("only a table can go to standard output; give a figure or a model a file")
             if suffixes and Path(path).suffix.lower() not in suffixes:
                 raise ValueError(f"cannot write {path}: its name must end in {', '.join(suffixes)}")
             if Path(path).resolve() in taken:

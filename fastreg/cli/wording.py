@@ -12,6 +12,8 @@ _PHRASES = {
     "fit(skip_nonfinite=True)": "show --skip-nonfinite",
     "effects() is for": "--effects is for",
     "latest() is for": "--latest is for",
+    "is for kind='prediction'": "is for --interval prediction",
+    ".status or .glance()": "--glance",
     "; see fr.Status": "",
     "pass the files to ols": "use the fit command",
     "name its times with on=": "name its times with --on",

@@ -1,13 +1,13 @@
 """Predictions: sending each new row to its fit, and the intervals around what that gives."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fastreg.data.adapters import UserData, as_column, is_instance
 from fastreg.data.alignment import common_index
-from fastreg.data.frame import ARROW, Frame
+from fastreg.data.frame import Frame
 from fastreg.data.source import Source
 from fastreg.engine.design import Block, Design
 from fastreg.engine.evaluate import evaluate
@@ -23,13 +23,8 @@ from fastreg.formula.inputs import Inputs
 from fastreg.inference.classical import quietly
 from fastreg.inference.distributions import t_critical, tail_of
 from fastreg.na_values import NO_CODES
-from fastreg.results.batch import Batch
 from fastreg.results.by_row import RowValues, evaluated, joined, rows_first
 from fastreg.results.result import Result
-from fastreg.results.tables import make_table
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 
 class Interval(NamedTuple):
@@ -78,11 +73,15 @@ class Predictor:
     def of_source(self, source: Source, keys: Sequence[str]) -> RowValues:
         return joined(source.read(lambda frame: self.of_frame(frame, keys)))
 
+    def fields_of(self, rows: RowValues) -> Sequence[np.ndarray]:
+        """Those of an `Interval`, or only its first if no interval is wanted."""
+        return self.intervals(rows) if self._kind else [rows_first(self._result, rows.values["fitted"])]
+
     def finished(self, rows: RowValues) -> Sequence[np.ndarray]:
-        """The predictions, or else the fields of an `Interval`, after any warning."""
-        arrays = self.intervals(rows) if self._kind else [rows_first(self._result, rows.values["fitted"])]
+        """As `fields_of`, with any warning."""
+        fields = self.fields_of(rows)
         self.warn()
-        return arrays
+        return fields
 
     def bind(
         self,
@@ -93,6 +92,10 @@ class Predictor:
         numbers: Sequence[str] = (),
         if_present: Sequence[str] = (),
     ) -> tuple[Source, list[str]]:
+        """The source of the new rows, and the names of their keys.
+
+        It also has the `kept` columns, the `numbers`, and any of the numbers named in `if_present`.
+        """
         model = self._result.model
         leading = self._result.batch.leading
         if on is not None and not leading.on:
@@ -107,9 +110,8 @@ class Predictor:
         # A selected fit checks its keys only if the new rows have them.
         keys = leading.only.names if leading.only else []
         weights = self._weights_column
-        optional = dict.fromkeys(keys, Role.KEY) | dict.fromkeys(
-            [weights] if weights else if_present, Role.NUMBER
-        )
+        optional = dict.fromkeys(keys, Role.KEY)
+        optional |= dict.fromkeys([weights] if weights else if_present, Role.NUMBER)
         source = bind_new_rows(model, new, needed, optional, given, self._result.batch.axes)
         if weights and model.members(weights)[0] not in source.roles:
             raise ValueError(
@@ -150,7 +152,8 @@ class Predictor:
         wanted = ["fitted", "leverage"] if self._kind else ["fitted"]
         values, inestimable = evaluated(result, chunk, codes, wanted, robust=bool(self._kind))
         responses = result.batch.n_responses
-        self._failures.append(chunk.unseen * responses + (inestimable if lost is None else lost * responses))
+        unpredicted = inestimable if lost is None else lost * responses
+        self._failures.append(chunk.unseen * responses + unpredicted)
         return RowValues(values, codes, chunk.row_labels)
 
     @quietly
@@ -159,9 +162,8 @@ class Predictor:
         fitted = rows.values["fitted"]
         variance = rows.values["leverage"]
         if self._kind == "prediction":
-            variance = variance + 1 / (
-                rows.values["weight"] if self._weights_column else self._given_weights(rows)
-            )
+            weights = rows.values["weight"] if self._weights_column else self._given_weights(rows)
+            variance = variance + 1 / weights
         se = rows.of_fits(result, result.solution.sigma) * np.sqrt(variance)
         margin = se * rows.of_fits(result, t_critical(result.df, self._tail))
         return Interval(
@@ -201,34 +203,6 @@ class Predictor:
             notes.append(f"predictions are NaN where {advice}, when you fit the model")
         if notes:
             warn(". Also, ".join(notes))
-
-    def keys_in(self, files: UserData, keep: Sequence[str]) -> list[str]:
-        """The keys that `tables` starts with."""
-        return self.bind(files, None, None, dict.fromkeys(keep, Role.KEY))[1]
-
-    def tables(self, files: UserData, keep: Mapping[str, Role]) -> "Iterator[pa.Table]":
-        """A table for each chunk of some files: the keys, the kept columns and the predictions."""
-        result = self._result
-        if not result.model.named:
-            raise TypeError("this model was made from arrays, so it has no column names to find in a file")
-        source, keys = self.bind(files, None, None, keep)
-        responses = result.batch.n_responses
-        prefixes = [f"{name}_" for name in Batch(axes=result.batch.axes).names(np.arange(responses))]
-
-        def table_of(frame: Frame) -> "pa.Table":
-            rows = self.of_frame(frame, keys)
-            fields = self.intervals(rows)._asdict() if self._kind else {"fit": rows.values["fitted"].T}
-            columns = {
-                prefix + name: values.reshape(frame.rows, responses)[:, place]
-                for place, prefix in enumerate(prefixes or [""])
-                for name, values in fields.items()
-            }
-            return make_table(
-                ARROW, [(name, frame[name].values) for name in dict.fromkeys([*keys, *keep])], columns
-            )
-
-        yield from source.read(table_of)
-        self.warn()
 
 
 def _checked(name: str, weights: np.ndarray) -> np.ndarray:
