@@ -187,7 +187,7 @@ class Windows(Groups):
 
     def find(self, label: object) -> int:
         count = len(self.rows)
-        if not isinstance(label, int | np.integer) or not -count <= label < count:
+        if isinstance(label, bool) or not isinstance(label, int | np.integer) or not -count <= label < count:
             raise KeyError(f"a rolling fit is selected by position, from 0 to {count - 1}, not by {label!r}")
         return operator.index(label) % count
 

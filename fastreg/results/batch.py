@@ -126,7 +126,12 @@ class Batch:
         if axis < len(self.leading.shape):
             return self.leading.find(label)
         name, labels = self.axes[axis - len(self.leading.shape)]
-        wanted = np.datetime64(label) if labels.dtype.kind == "M" else label
+        wanted = label
+        if labels.dtype.kind == "M":
+            try:
+                wanted = np.datetime64(label)
+            except ValueError:
+                raise KeyError(f"{name!r} is selected by a time, not by {label!r:.60}") from None
         places = np.flatnonzero(labels == wanted if np.ndim(wanted) == 0 else False)
         if not len(places):
             raise KeyError(unknown(name, label, labels[:2000].tolist()))

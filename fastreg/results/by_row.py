@@ -1,5 +1,6 @@
 """Results with a value for each row: fitted values, residuals and influence."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -25,7 +26,7 @@ class RowValues(NamedTuple):
 
     def of_fits(self, result: Result, flat: np.ndarray) -> np.ndarray:
         """A statistic of each fit, laid out like a quantity."""
-        table = flat.reshape(-1, result.batch.n_responses)
+        table = flat.reshape(math.prod(result.batch.leading.shape), result.batch.n_responses)
         if self.codes is None:
             return table.T
         return np.vstack([table, np.full(table.shape[1], np.nan)])[self.codes].T

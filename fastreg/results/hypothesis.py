@@ -131,12 +131,14 @@ def hypothesis_of(quantity: str, alternative: str, value: ArrayLike) -> str:
 
 
 def _for_each_fit(batch: Batch, value: UserData) -> np.ndarray:
+    problem = f"value must be a number, or an array of the batch's shape {batch.shape}"
+    if value is None:  # which NumPy would read as NaN
+        raise ValueError(problem)
     try:
-        values: np.ndarray = np.broadcast_to(
-            np.ma.filled(np.ma.asarray(value, float), np.nan), batch.shape
-        ).ravel()
+        numbers: np.ndarray = np.ma.filled(np.ma.asarray(value, float), np.nan)
+        values = np.broadcast_to(numbers, batch.shape).ravel()
     except (ValueError, TypeError):
-        raise ValueError(f"value must be a number, or an array of the batch's shape {batch.shape}") from None
+        raise ValueError(problem) from None
     batch.check_labels("value", value, len(batch.shape))
     return values
 
@@ -170,9 +172,10 @@ def t_test(result: Result, term: UserData, value: ArrayLike, alternative: str, a
     values = _for_each_fit(result.batch, value)
     statement.check_takes(values)
     quantity = restrictions.combination_in_words(terms, weights)
-    if np.count_nonzero(weights) == 1 == weights.sum():
+    if np.count_nonzero(weights) == 1 and weights.sum() == 1:
         found = _coefficient(result, int(np.argmax(weights)), values - constant)
-        quantity, method = f"coefficient of {quantity}", "t test of a coefficient"
+        quantity = f"coefficient of {quantity}"
+        method = "t test of a coefficient"
     else:
         found = wald.combination(result.solution, result.robust, weights, values - constant, result.rebased)
         method = "t test of a combination of coefficients"
@@ -182,13 +185,8 @@ def t_test(result: Result, term: UserData, value: ArrayLike, alternative: str, a
         quantity += f" {'+' if constant > 0 else '-'} {number(abs(constant), 7)}"
     margin = distributions.t_critical(result.df, tail) * found.error
     pvalue = distributions.t_pvalue(found.statistic, result.df, alternative)
-    fields = (
-        estimate,
-        found.statistic,
-        result.df,
-        pvalue,
-        *distributions.interval(estimate, margin, alternative),
-    )
+    lower, upper = distributions.interval(estimate, margin, alternative)
+    fields = estimate, found.statistic, result.df, pvalue, lower, upper
     hypothesis = hypothesis_of(quantity, alternative, value if is_open else -constant)
     return make_test(result.batch, fields, method, result.short_formula, hypothesis, alpha)
 

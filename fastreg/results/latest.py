@@ -15,6 +15,8 @@ def latest(result: Result) -> Result:
     windows = result.batch.leading
     if not isinstance(windows, Windows):
         raise TypeError("latest() is for the windows of a rolling fit, and this fit has none")
+    if not result.batch.n_responses:
+        raise ValueError("this selection holds no response, so no window is the latest")
     groups, positions = _last_fitted(result, windows)
     if windows.labels is None and not len(groups):
         raise ValueError("this rolling fit has no windows, so none is the latest")

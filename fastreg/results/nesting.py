@@ -66,8 +66,7 @@ def _shared(small: Result, large: Result) -> np.ndarray:
     ]
     found = [
         absorbed[place]
-        or name in places
-        and anova.same_predictor(small.pooled, place, large.pooled, places[name])
+        or (name in places and anova.same_predictor(small.pooled, place, large.pooled, places[name]))
         for place, name in enumerate(small.model.predictors)
     ]
     has_constant = large.model.intercept or bool(large.effects)
@@ -148,11 +147,13 @@ def compare_nested(first: Result, second: Result) -> tables.Table:
     large.need_least_squares("anova")
     if small.robust or large.robust:
         raise ValueError("anova assumes classical errors; with cov_type, use f_test on the larger fit")
-    if small.batch.shape != large.batch.shape or not _same_groups(small, large):
+    if small.batch.shape != large.batch.shape:
         raise ValueError(
-            f"the fits have different groups or responses; "
+            "the fits have different groups or responses; "
             f"their shapes are {small.batch.shape} and {large.batch.shape}"
         )
+    if not _same_groups(small, large):
+        raise ValueError("the fits have different groups, or the same ones in another order")
     _check_same_rows(small, large)
     _check_nested(small, large)
     known = {label for label, _ in small.model.spans}

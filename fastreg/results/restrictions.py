@@ -1,6 +1,6 @@
 """From each way of stating a hypothesis to its matrix: names, equations, a dict, or a matrix itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from numbers import Real
 from typing import NamedTuple
 
@@ -41,20 +41,26 @@ class Statement(NamedTuple):
 
 def statement_of(result: Result, hypothesis: UserData) -> Statement:
     count = len(result.model.terms)
-    is_labelled = is_instance(hypothesis, "pandas", "Series") and hypothesis.dtype.kind in "fiu"
-    if isinstance(hypothesis, Mapping) or is_labelled:
+    if isinstance(hypothesis, Mapping) or _has_values_by_name(hypothesis):
         equations = [each for name, value in hypothesis.items() for each in _equal_to(result, name, value)]
     elif _is_matrix(hypothesis):
         matrix = _matrix_of(result, hypothesis)
         return Statement(matrix, np.zeros(len(matrix)), np.ones(len(matrix), bool))
     else:
-        items = list(hypothesis) if np.ndim(hypothesis) or isinstance(hypothesis, set) else [hypothesis]
+        items = list(hypothesis) if np.ndim(hypothesis) or isinstance(hypothesis, Set) else [hypothesis]
         limits.check_restrictions(len(items))
         _check_not_a_contrast(items, count)
         equations = [each for item in items for each in _equations_of(result, item)]
     if not equations:
         raise ValueError("a hypothesis needs at least one term")
     return _statement(result, equations)
+
+
+def _has_values_by_name(hypothesis: UserData) -> bool:
+    """A Series without names is read as a list is, since it could be meant as a contrast."""
+    if not is_instance(hypothesis, "pandas", "Series") or hypothesis.dtype.kind not in "fiu":
+        return False
+    return any(isinstance(name, str) for name in hypothesis.index)
 
 
 def _is_matrix(hypothesis: UserData) -> bool:
@@ -137,9 +143,12 @@ def combination_in_words(terms: list[str], weights: np.ndarray) -> str:
     words = ""
     for place in np.flatnonzero(weights)[:_MOST_SPELLED]:
         size = abs(weights[place])
-        words += " - " if weights[place] < 0 else " + "
+        if weights[place] < 0:
+            words += " - " if words else "-"
+        elif words:
+            words += " + "
         words += terms[place] if size == 1 else f"{number(size, 7)} * {terms[place]}"
-    return ("-" if words.startswith(" -") else "") + words[len(" + ") :] or "0"
+    return words or "0"
 
 
 def in_words(terms: list[str], hypothesis: Restrictions) -> str:

@@ -74,9 +74,8 @@ class _Scorer(Predictor):
         needed = [*model.response_columns, *filter(None, [weights])]
         weights = weights or self._result.model.weights
         source, keys = self.bind(new, by, on, numbers=needed, if_present=[weights] if weights else [])
-        model = replace(
-            model, weights=weights if weights and model.members(weights)[0] in source.roles else None
-        )
+        if weights and model.members(weights)[0] in source.roles:
+            model = replace(model, weights=weights)
         return source.read(
             lambda frame: _scored(model, fitting_chunk(model, frame), self.of_frame(frame, keys))
         )
@@ -110,9 +109,8 @@ def _codes_of(result: Result) -> NaValues:
 def _responses_in(result: Result, new: UserData) -> UserData:
     """For a model of arrays, whose responses may have had names that a frame of new rows has too."""
     batch = result.batch
-    if result.model.names is None and is_instance(
-        new, "xarray", "DataArray"
-    ):  # its coordinates are the terms
+    if result.model.names is None and is_instance(new, "xarray", "DataArray"):
+        # Its values are the responses, and its coordinates the terms.
         return new.transpose(..., *(axis.name for axis in batch.axes))
     names = [batch.response] if batch.response_names is None else batch.response_names.tolist()
     if (
@@ -138,12 +136,17 @@ def score(result: Result, new: UserData, y: UserData, by: UserData, on: UserData
     model, batch = result.model, result.batch
     if new is None:
         raise TypeError("score needs new rows; for honest errors from the fitted ones, use fr.cross_validate")
-    if y is None and (model.names is not None or RESPONSES in model.response_columns):
-        y = _responses_in(result, new)
+    if model.names is not None or RESPONSES in model.response_columns:
+        y = _responses_in(result, new) if y is None else y
+    elif y is not None:  # it would miss the formula's transform of the response, and its weights
+        raise TypeError(
+            "with a formula, the responses come from the new data; add them to it, and leave out y"
+        )
     scorer = _Scorer(result)
-    errors, observed = merged_apart(
+    parts = (
         scorer.of_columns(new, by, on, weights) if y is None else [scorer.of_values(new, y, by, on, weights)]
     )
+    errors, observed = merged_apart(parts)
     filled, causes = solving.touched_by_fills(observed, batch)
     states = errors.states
     if filled is not None:
@@ -155,8 +158,7 @@ def score(result: Result, new: UserData, y: UserData, by: UserData, on: UserData
     by_position.absorb(positions[positions >= 0], states.select(np.flatnonzero(positions >= 0)))
     scores = scores_of_errors(by_position)
     if broken := np.count_nonzero(np.isnan(scores["rmse"]) & (scores["nobs"] > 0)):
-        causes = [
-            f"{broken:,} scores are NaN, as " + (causes[0] if causes else "their rows hold an infinity")
-        ]
+        cause = causes[0] if causes else "their rows hold an infinity"
+        causes = [f"{broken:,} scores are NaN, as {cause}"]
     scorer.warn(causes)
     return per_fit(batch, scores)

@@ -27,9 +27,13 @@ def select(result: Result, key: UserData) -> Result:
         has_several_keys = len(batch.leading.keys) > 1 and not batch.leading.overlaps
         if not has_several_keys or any(isinstance(each, tuple) or _is_several(each) for each in key):
             steps = key
+    _check_is_batch(batch)
+    if len(steps) > len(batch.shape):
+        raise TypeError(f"the key has more entries than the batch has axes; its shape is {batch.shape}")
     axis = 0
     for step in steps:
-        _check_axis(result.batch, axis)
+        if step is Ellipsis or isinstance(step, set | dict):
+            raise TypeError(f"select by a label, a list of labels, a mask, or : for all; not by {step!r:.60}")
         if _is_several(step):
             result = _take(result, axis, _places_of(result.batch, axis, step))
             axis += 1
@@ -40,7 +44,7 @@ def select(result: Result, key: UserData) -> Result:
 
 def items(result: Result) -> Iterator[tuple[object, Result]]:
     """Each label of the first axis, with its fits."""
-    _check_axis(result.batch, 0)
+    _check_is_batch(result.batch)
     return ((label, _at(result, 0, place)) for place, label in enumerate(result.batch.first_labels()))
 
 
@@ -61,9 +65,7 @@ def take_positions(result: Result, positions: np.ndarray, leading: Groups) -> Re
     return part
 
 
-def _check_axis(batch: Batch, axis: int) -> None:
-    if axis and axis == len(batch.shape):
-        raise TypeError("the key has more entries than the batch has axes")
+def _check_is_batch(batch: Batch) -> None:
     if not batch.shape:
         raise TypeError(
             "this is a single fit, with nothing to select; for a coefficient, use .params or .tidy()"
@@ -76,6 +78,22 @@ def _is_several(key: UserData) -> bool:
     return len(getattr(key, "shape", ())) > 0
 
 
+def _as_array(key: UserData) -> np.ndarray:
+    """A gap in a mask counts as False, as in a table's own filter. Flagged fits leave such gaps."""
+    if isinstance(key, np.ndarray):
+        return np.ma.filled(key, False) if key.dtype == bool else np.asarray(key)
+    values = np.asarray(key)
+    if values.dtype != object or values.ndim != 1 or not len(values):
+        return values
+    import pandas as pd
+
+    is_gap = pd.isna(values)
+    is_null_label = len(values) == 1 and is_gap[0]
+    if is_null_label or not all(isinstance(each, bool | np.bool_) for each in values[~is_gap]):
+        return values
+    return np.where(is_gap, False, values).astype(bool)
+
+
 def _places_of(batch: Batch, axis: int, key: UserData) -> np.ndarray:
     """The places along an axis that a slice, a mask or a list of labels picks."""
     length = batch.shape[axis]
@@ -86,7 +104,7 @@ def _places_of(batch: Batch, axis: int, key: UserData) -> np.ndarray:
     if isinstance(key, list) and not all(isinstance(each, bool | np.bool_) for each in key):
         values = np.fromiter(key, object, len(key))  # so that tuples stay whole, and numbers stay numbers
     else:
-        values = np.asarray(key)
+        values = _as_array(key)
     if values.ndim > 1:
         raise ValueError(
             f"a mask or a list selects along one axis, but this has shape {values.shape}; "
@@ -141,10 +159,12 @@ def _of_responses(result: Result, batch: Batch, responses: np.ndarray) -> Result
 def of_fits(result: Result, positions: np.ndarray, responses: np.ndarray) -> Result:
     """A copy in which all that has an entry for each fit is cut down."""
     fits = (positions[:, None] * result.batch.n_responses + responses).ravel()
-    find = result.forgetting and not result.solution.has_states and result.forgetting.states_at
+    find_states = None
+    if result.forgetting and result.forgetting.states_at and not result.solution.has_states:
+        find_states = partial(result.forgetting.states_at, positions, responses)
     part = replace(
         result,
-        solution=result.solution.take(fits, responses, partial(find, positions, responses) if find else None),
+        solution=result.solution.take(fits, responses, find_states),
         forgetting=result.forgetting and result.forgetting.take(fits, positions, responses),
         robust=result.robust and result.robust.take(fits),
         filled=None if result.filled is None else result.filled[fits],

@@ -260,3 +260,20 @@ def test_robust_fits_are_tested_by_their_covariance(data, method):
     for from_sums in (fit.best_subsets, fit.agreement):
         with pytest.raises(ValueError, match="rlm"):
             from_sums()
+
+
+def test_a_series_states_values_only_by_name(data):
+    fit = fr.ols("y ~ a + b", data)
+    want = by_statsmodels(data).f_test("x1 = 2, x2 = -1").fvalue
+    close(fit.f_test(pd.Series({"a": 2, "b": -1})).statistic, want)
+    close(fit.f_test(pd.Series([1, 2])).statistic, by_statsmodels(data).fvalue)
+    with pytest.raises(ValueError, match="weights of a contrast"):
+        fit.f_test(pd.Series([0, 1, -1]))
+    with pytest.raises(ValueError, match="value must be a number"):
+        fit.t_test("a", None)
+
+
+def test_anova_names_groups_in_another_order(data):
+    small = fr.ols("y ~ a", data, by="g")
+    with pytest.raises(ValueError, match="another order"):
+        fr.anova(small, fr.ols("y ~ a + b", data, by="g")[small.groups[::-1]])

@@ -282,3 +282,12 @@ def test_refusals(formula, by, method, message):
     with pytest.raises(ValueError, match=message):
         getattr(fr.ols(formula, simulated(), by=by), method)()
     assert not pyplot.get_fignums()
+
+
+def test_coefficients_of_an_array_of_groups_and_of_nothing(data):
+    windows = fr.rolling("y ~ a", data, by="g", window=30)
+    (legend,) = windows.plot_coef(group=windows.groups[:2]).legends
+    assert [text.get_text().strip() for text in legend.get_texts()] == ["s0", "s1"]
+    for fit in (windows[:0], fr.ols("y ~ 1 | g", data)):
+        with pytest.raises(ValueError, match="no coefficient to plot"):
+            fit.plot_coef()

@@ -52,6 +52,11 @@ def test_score_of_parts_effects_and_windows(data):
     close(windows.score(data)[SCORES].iloc[2], scores(windows.predict(data)[after], data.y[after]))
 
 
+def test_a_formula_takes_no_responses_apart(data):
+    with pytest.raises(TypeError, match="leave out y"):
+        fr.ols("log(y) ~ a", data, weights="w").score(NEW, NEW.y)
+
+
 def test_score_of_arrays(data):
     fit = fr.ols(data.y, data.a.to_numpy(), by=data.c, na_values={"y": [-5]})
     got = fit.score(NEW.a, NEW.y.fillna(-5).to_numpy(), by=NEW.c, weights=NEW.w)

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import xarray as xr
 from routes import SOURCES, accumulated
@@ -57,7 +58,9 @@ def test_spellings_of_a_part(data):
         (np.ones((5, 2), bool), ValueError, "one axis"),
         (pd.Series([True] * 5, list("edcba")), ValueError, "labels"),
         (slice(1, 3), KeyError, "windows"),
-        (("s1", "y", 0), TypeError, "single fit"),
+        (("s1", "y", 0), TypeError, "more entries"),
+        ((..., "y"), TypeError, ": for all"),
+        ({"s1", "s2"}, TypeError, "a list of labels"),
         ((slice(None), "y", 0), TypeError, "more entries"),
     ],
 )
@@ -120,6 +123,37 @@ def test_windows(data):
         close(part[-1].resid, fit[int(part.rows[-1])].resid)
     with pytest.raises(KeyError, match="position"):
         fit[[0, 600]]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        pl.Series,
+        pa.array,
+        lambda values: pd.Series(values, dtype="boolean"),
+        lambda values: pd.Series(values, dtype=object),
+        lambda values: np.ma.array([each is not False for each in values], mask=pd.isna(values)),
+    ],
+)
+def test_a_gap_in_a_mask_leaves_the_fit_out(data, make):
+    mask = make([True, None, False, True, None])
+    assert list(fr.ols("y ~ a", data, by="g")[mask].groups) == ["s0", "s3"]
+    assert list(fr.rolling("y ~ a", data[:5], window=2)[mask].rows) == [0, 3]
+
+
+def test_a_window_and_a_time_need_their_own_kind_of_label(data):
+    with pytest.raises(KeyError, match="by position"):
+        fr.rolling("y ~ a", data, window=9)[True]
+    cube = xr.DataArray(np.eye(4), {"x": np.arange(4.0), "day": pd.date_range("2025", periods=4)})
+    with pytest.raises(KeyError, match="selected by a time"):
+        fr.ols(cube, "x", axis="x")[3]
+
+
+def test_a_selection_of_no_responses(data):
+    fit = fr.ols("y + z ~ a", data, by="g")[:, []]
+    assert fit.predict_interval(data).se.shape == (600, 0) and not len(fit.augment())
+    with pytest.raises(ValueError, match="no response"):
+        fr.rolling("y + z ~ a", data, window=9)[:, []].latest()
 
 
 def test_a_part_keeps_its_lost_baselines_and_fill_values():

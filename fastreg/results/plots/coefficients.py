@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastreg.data.adapters import UserData
 from fastreg.data.source import Axis
+from fastreg.inference.distributions import check_alpha
 from fastreg.results.axes import Groups, Windows
 from fastreg.results.batch import Batch
 from fastreg.results.plots.canvas import (
@@ -25,17 +27,22 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_LABELS, _MOST_LINES, _MOST_STEPS = 60, 10, 1500
+_MOST_LABELS = 60
+_MOST_LINES = 10
+_MOST_STEPS = 1500
 _MOST_BARS = 400
 
 
 def across_batch(
-    result: Result, term: str | int | None, alpha: float, group: object, ax: AxesLike
+    result: Result, term: str | int | None, alpha: float, group: UserData, ax: AxesLike
 ) -> "Figure":
     batch = result.batch
     terms = result.model.terms
     if group is not None and not (batch.leading.overlaps and batch.leading.keys):
         raise TypeError("group= is for rolling fits with by=; elsewhere select with fit[label]")
+    if not (batch.size and terms):
+        raise ValueError("there is no coefficient to plot, as this holds no fit or its model no term")
+    check_alpha(alpha)
     level = f"{100 * (1 - alpha):g}% intervals"
     if not batch.shape:
         places = list(range(len(terms))) if term is None else result.find_terms(term)
@@ -122,39 +129,36 @@ def _ranked(ax: AxesLike, result: Result, values: np.ndarray, label: str, title:
         _band(axes, ranks, values[:, order], color=POINTS)
     ends = np.unique(np.concatenate([np.arange(len(order))[:3], np.arange(len(order))[-3:]]))
     axes.plot(ends + 1, values[0, order[ends]], "o", color=LINE, markersize=3)
-    for text, fits, corner in (  # a rising curve leaves these two corners free
-        ("lowest", order[:3], (0.97, 0.03, "right", "bottom")),
-        ("highest", order[:-4:-1], (0.03, 0.97, "left", "top")),
+    for text, fits, place, across, up in (  # a rising curve leaves these two corners free
+        ("lowest", order[:3], (0.97, 0.03), "right", "bottom"),
+        ("highest", order[:-4:-1], (0.03, 0.97), "left", "top"),
     ):
-        names = "\n".join([f"{text}:", *_names(result, fits)])
         axes.text(
-            *corner[:2],
-            names,
+            *place,
+            "\n".join([f"{text}:", *_names(result, fits)]),
             transform=axes.transAxes,
-            ha=corner[2],
-            va=corner[3],
+            ha=across,
+            va=up,
             fontsize=8,
             color=LINE,
             bbox={"color": "white", "alpha": 0.8, "pad": 1},
         )
-    lacking = values.shape[1] - len(order)
-    axes.set(
-        xlabel=f"{len(order):,} fits, in order of estimate"
-        + (f" ({lacking:,} more have none)" if lacking else ""),
-        ylabel=plain(label),
-        title=plain(title),
-    )
+    caption = f"{len(order):,} fits, in order of estimate"
+    if lacking := values.shape[1] - len(order):
+        caption += f" ({lacking:,} more have none)"
+    axes.set(xlabel=caption, ylabel=plain(label), title=plain(title))
     _fit_limits(axes, values)
     return canvas.finished()
 
 
 def _over_time(
-    ax: AxesLike, batch: Batch, windows: Windows, values: np.ndarray, group: object, label: str, title: str
+    ax: AxesLike, batch: Batch, windows: Windows, values: np.ndarray, group: UserData, label: str, title: str
 ) -> "Figure":
     responses = batch.n_responses
     groups: Sequence[int] = range(1 if windows.labels is None else len(windows.labels))
     if group is not None:
-        groups = [windows.find_group(each) for each in (group if isinstance(group, list) else [group])]
+        is_several = isinstance(group, list) or getattr(group, "ndim", 0) == 1
+        groups = [windows.find_group(each) for each in (group if is_several else [group])]
     if not groups:
         raise ValueError("there is no group to plot")
     if len(groups) * responses > _MOST_LINES:
