@@ -32,9 +32,8 @@ def typed_copies(files: Scan, keys: Sequence[str], kept: Sequence[str]) -> dict[
     names = list(dict.fromkeys([*keys, *kept]))
     stored = [name for name in names if name not in parts_among(names)]
     as_text = files.stored_as_text(stored)
-    copies = dict.fromkeys(names, Copy()) | _stored_copies(
-        files, [name for name in stored if name not in as_text]
-    )
+    copies = dict.fromkeys(names, Copy())
+    copies |= _stored_copies(files, [name for name in stored if name not in as_text])
     for name, (is_whole, is_spelled) in _survey(files, as_text).items():
         if is_whole:
             copies[name] = Copy(Role.KEY, pa.int64())
@@ -66,9 +65,8 @@ def _survey(files: Scan, names: Sequence[str]) -> dict[str, tuple[bool, bool]]:
 
     whole: dict[str, set[bool]] = {name: set() for name in names}
     spelled = dict.fromkeys(names, False)
-    for table in stream(
-        lambda part: part.decode(), files.parts(dict.fromkeys(names, Role.LEVEL)) if names else ()
-    ):
+    parts = files.parts(dict.fromkeys(names, Role.LEVEL)) if names else ()
+    for table in stream(lambda part: part.decode(), parts):
         for name in names:
             values = pc.unique(table[name]).cast(pa.string()).drop_null()
             whole[name].update(pc.unique(pc.match_substring_regex(values, _WHOLE)).to_pylist())

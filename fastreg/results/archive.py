@@ -5,16 +5,67 @@ import json
 import os
 import zipfile
 from collections.abc import Callable
-from typing import IO, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from fastreg.atomic import replacing
-from fastreg.results.storage import FEATURES, VERSION, Packed
+from fastreg.data.labels import Labels
 
+VERSION = 2
+# A file lists the features that it needs, so that a new kind of model needs no new version.
+FEATURES = frozenset({"calendar", "cells", "effects", "halflife", "resistant", "subset"})
 _HEADER = "header.json"
 _CHECKSUM_SIZE = 64
 Saved = TypeVar("Saved")
+Json = dict[str, Any]
+
+
+class Packed(NamedTuple):
+    """What a file or a pickle holds. The header refers to the arrays by name."""
+
+    header: Json
+    arrays: dict[str, np.ndarray]
+
+    @classmethod
+    def of_kind(cls, kind: str) -> "Packed":
+        return cls({"format": "fastreg", "version": VERSION, "features": [], "kind": kind}, {})
+
+    def put(self, purpose: str, values: np.ndarray | None) -> str | None:
+        """Add an array, and return its name."""
+        if values is None:
+            return None
+        name = f"{purpose}{len(self.arrays)}" if purpose in self.arrays else purpose
+        self.arrays[name] = np.asarray(values)
+        return name
+
+    def get(self, name: str, shape: tuple[int, ...], dtype: type = np.float64) -> np.ndarray:
+        """An array whose shape the kernels will trust."""
+        if self.arrays[name].shape != shape:
+            raise ValueError(f"{name} has shape {self.arrays[name].shape}, where the model needs {shape}")
+        return np.ascontiguousarray(self.arrays[name], dtype)
+
+    def put_labels(self, purpose: str, labels: Labels | None) -> Json | None:
+        if labels is None:
+            return None
+        import pyarrow as pa
+
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, labels.table.schema) as writer:
+            writer.write_table(labels.table)
+        return {
+            "array": self.put(purpose, np.frombuffer(sink.getvalue().to_pybytes(), np.uint8)),
+            "from_text": labels.from_text,
+        }
+
+    def get_labels(self, entry: Json | None) -> Labels | None:
+        if entry is None:
+            return None
+        import pyarrow as pa
+
+        table = pa.ipc.open_stream(self.arrays[entry["array"]].tobytes()).read_all()
+        table.validate(full=True)
+        return Labels(table, entry["from_text"])
 
 
 class _TooNew(ValueError):
@@ -59,7 +110,9 @@ def read(path: str | os.PathLike[str], unpack: Callable[[Packed], Saved]) -> Sav
                     raise ValueError("its checksum does not match")
                 names = [name for name in archive.namelist() if name.endswith(".npy")]
                 arrays = {
-                    name[:-4]: np.lib.format.read_array(archive.open(name), allow_pickle=False)
+                    name.removesuffix(".npy"): np.lib.format.read_array(
+                        archive.open(name), allow_pickle=False
+                    )
                     for name in names
                 }
             return unpack(Packed(header, arrays))
@@ -75,5 +128,5 @@ def _check_known(path: str | os.PathLike[str], version: int, features: list[str]
             f"{path} has format version {version}, "
             f"which is newer than this fastreg reads ({VERSION}); upgrade fastreg"
         )
-    for feature in set(features) - FEATURES:
-        raise _TooNew(f"{path} uses {feature!r}, which this fastreg does not have; upgrade fastreg")
+    if lacking := set(features) - FEATURES:
+        raise _TooNew(f"{path} uses {min(lacking)!r}, which this fastreg does not have; upgrade fastreg")

@@ -59,9 +59,8 @@ def rebased(model: Model, solution: Solution) -> Rebased:
         groups = np.unique(np.flatnonzero(aliased) // max(responses, 1))
         kept = sorted(own + margins)
         mask = np.zeros(solution.params.shape, bool)
-        for part in slices(
-            len(groups), max(1, thresholds.VALUES_A_PIECE * 16 // (responses * len(kept) ** 2))
-        ):
+        groups_at_once = max(1, thresholds.VALUES_A_PIECE * 16 // max(responses * len(kept) ** 2, 1))
+        for part in slices(len(groups), groups_at_once):
             smaller = solution.states.select(groups[part]).with_predictors(kept).solve(with_ones)
             involved = smaller.dependencies()[:, [1 + kept.index(place) for place in own]].max(axis=1)
             fits = fits_of(groups[part], responses)

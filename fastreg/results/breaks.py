@@ -69,7 +69,8 @@ def find_breaks(result: Result, trim: float) -> Breaks:
             search.survey(TimeOrder(result.rows(), solution.n_groups))
         cuts = search.search(*order.placed(chunk))
         is_better = cuts.shares < shares[cuts.fits]
-        fits, own_rows = cuts.fits[is_better], cuts.rows[is_better]
+        fits = cuts.fits[is_better]
+        own_rows = cuts.rows[is_better]
         shares[fits] = cuts.shares[is_better]
         rows[fits] = offset + chunk.in_frame(own_rows)
         offset += chunk.frame_rows
@@ -96,6 +97,7 @@ def table(result: Result, trim: float) -> Table:
     columns = {"row": pa.array(breaks.rows, mask=breaks.rows < 0)}
     if breaks.times is not None:
         name = result.model.time_columns[0]
-        name += "_" * (name in ("row", "statistic", "p_value"))
+        if name in ("row", "statistic", "p_value"):
+            name += "_"
         columns[name] = in_zone(pa.array(breaks.times, mask=breaks.rows < 0), breaks.zone)
     return per_fit(result.batch, columns | {"statistic": breaks.statistics, "p_value": breaks.pvalues})

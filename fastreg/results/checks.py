@@ -13,10 +13,8 @@ from fastreg.inference import diagnostics, spikes
 from fastreg.inference.spikes import Spikes
 from fastreg.results.result import Result
 
-_MOST_NAMED = 3
 
-
-class Brief(NamedTuple):
+class SummaryChecks(NamedTuple):
     """The checks that a summary reports."""
 
     durbin_watson: np.ndarray
@@ -46,7 +44,7 @@ def _spikes(result: Result, sums: ResidualSums) -> Spikes:
     return spikes.find(result.solution, sums, lambda: map(placed, result.rows_as_solved()))
 
 
-def for_summary(result: Result) -> Brief | None:
+def for_summary(result: Result) -> SummaryChecks | None:
     """If the checks apply, and the rows are still at hand."""
     if result.batch.leading.overlaps or result.resistant:
         return None
@@ -54,7 +52,7 @@ def for_summary(result: Result) -> Brief | None:
         order = _time_order(result)
         sums = residual_sums(result.solution, order)
         durbin_watson = diagnostics.durbin_watson(result.solution, sums)
-        return Brief(_of_series_only(result, order, durbin_watson), _spikes(result, sums))
+        return SummaryChecks(_of_series_only(result, order, durbin_watson), _spikes(result, sums))
     except (ValueError, OSError):
         return None
 
@@ -77,20 +75,3 @@ def assumptions(result: Result) -> dict[str, np.ndarray]:
         "spike_shift": found.shift,
         "controlled": found.in_control,
     }
-
-
-def spike_lines(result: Result, checked: Brief | None) -> list[str]:
-    """What a summary says of the fits that a few rows control."""
-    if checked is None or not checked.spikes.in_control.any():
-        return []
-    fits = np.flatnonzero(checked.spikes.in_control)
-    cure = "fr.rlm withstands such spikes" + (
-        ", with factors in place of the effects." if result.effects else "."
-    )
-    if result.batch.shape:
-        names = ", ".join(result.batch.names(fits[:_MOST_NAMED])) + ", ..." * (len(fits) > _MOST_NAMED)
-        return ["", f"A few rows control {len(fits):,} of the fits ({names}); see diagnose().", cure]
-    count, shift = int(checked.spikes.rows[0]), checked.spikes.shift[0]
-    subject, them = ("One row controls", "it") if count == 1 else (f"{count:,} rows control", "them")
-    change = "is exact" if shift == np.inf else f"moves by {shift:.3g} times its residual standard error"
-    return ["", f"{subject} this fit: without {them}, it {change}.", cure]

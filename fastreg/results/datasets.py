@@ -19,11 +19,8 @@ def of_fit(result: Result, adjust: str | None) -> "xr.Dataset":
     columns = {name: getattr(result, name) for name in ("params", "bse", "tvalues", "pvalues")}
     if adjust is not None:
         columns["p_adjusted"] = adjust_pvalues(result.pvalues, str(adjust).lower())
-    columns |= {
-        "nobs": result.nobs,
-        "n_dropped": result.n_dropped,
-        "status": result.status,
-    } | result.scalars()
+    columns |= {"nobs": result.nobs, "n_dropped": result.n_dropped, "status": result.status}
+    columns |= result.scalars()
     dataset = of_batch(result.batch, columns, result.model.terms)
     if result.model.uses_time:
         dataset.attrs["time_unit"] = result.model.time_unit_name
@@ -47,7 +44,8 @@ def of_batch(
     coords |= {name: axis.labels for name, axis in zip(dims, batch.axes, strict=True) if name not in own}
     if batch.leading.shape:
         labels = batch.leading.columns(np.arange(batch.shape[0]))
-        names = {name: free(name) + "_" * (free(name) in dims) for name in (batch.leading.dimension, *labels)}
+        names = {name: free(name) for name in (batch.leading.dimension, *labels)}
+        names = {name: f"{freed}_" if freed in dims else freed for name, freed in names.items()}
         dims.insert(0, names[batch.leading.dimension])
         coords |= {names[name]: (dims[0], np.asarray(values)) for name, values in labels.items()}
     variables = {

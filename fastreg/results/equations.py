@@ -77,7 +77,8 @@ class _Reader:
                 sides.append(self._sum())
             limits.check_restrictions(len(found) + len(sides))
             found += [Equation(_add(side, sides[-1], -1.0), False) for side in sides[:-1]]
-            found += [Equation(sides[0], True)] if len(sides) == 1 else []
+            if len(sides) == 1:
+                found.append(Equation(sides[0], True))
         if self._place < len(self._text):
             raise self._problem("write equations between commas, as in 'Intercept = 0, a = 2 * b'")
         if not all(math.isfinite(weight) for form, _ in found for weight in form.values()):
@@ -86,8 +87,8 @@ class _Reader:
 
     def _sum(self) -> Form:
         form = self._product()
-        while sign := 1.0 if self._takes("+") else -1.0 if self._takes("-") else 0.0:
-            _add(form, self._product(), sign)
+        while (is_minus := self._takes("-")) or self._takes("+"):
+            _add(form, self._product(), -1.0 if is_minus else 1.0)
         return form
 
     def _product(self) -> Form:
@@ -150,7 +151,8 @@ class _Reader:
             wanted = bare(longest)
             place = bisect.bisect_left(self._names, wanted)
             nearest = self._names[place] if place < len(self._names) else ""
-            matches += [longest] if nearest == wanted else []
+            if nearest == wanted:
+                matches.append(longest)
             if not nearest.startswith(wanted):
                 break
         if len(matches) > 1:

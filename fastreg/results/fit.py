@@ -403,7 +403,7 @@ class Fit:
         return summary.brief(self._result)._repr_html_()
 
 
-def _restore(packed: storage.Packed) -> Fit:
+def _restore(packed: archive.Packed) -> Fit:
     return Fit(storage.unpack_fit(migration.upgraded(packed)))
 
 

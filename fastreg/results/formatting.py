@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 _SMALLEST_P = 2.220446049250313e-16
+_STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
 STARS_LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 
 
@@ -51,17 +52,17 @@ def coefficients(values: np.ndarray) -> list[str]:
 def pvalues(values: Sequence[float] | np.ndarray, digits: int = 3) -> list[str]:
     ordinary = iter(numbers([value for value in values if value >= 1e-4], digits))
     tiny = "<2e-16" if digits < 4 else "< 2.2e-16"
-    return [
-        next(ordinary) if value >= 1e-4 else tiny if value < _SMALLEST_P else number(value, digits)
-        for value in values
-    ]
+
+    def spelled(value: float) -> str:
+        if value >= 1e-4:
+            return next(ordinary)
+        return tiny if value < _SMALLEST_P else number(value, digits)
+
+    return list(map(spelled, values))
 
 
 def stars(pvalue: float) -> str:
-    return next(
-        (mark for limit, mark in ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, ".")) if pvalue < limit),
-        "",
-    )
+    return next((mark for limit, mark in _STARS.items() if pvalue < limit), "")
 
 
 def printable(text: str, most: int = 60) -> str:

@@ -12,6 +12,7 @@ from fastreg.data.frame import Frame
 from fastreg.data.source import Axis, Blocks
 from fastreg.engine.threads import single_threaded, slices
 from fastreg.results import selection, storage
+from fastreg.results.archive import Packed
 from fastreg.results.result import BlockWork, Result
 
 
@@ -21,11 +22,11 @@ class _Part:
     def __init__(self, result: Result) -> None:
         self.result = result
 
-    def __reduce__(self) -> tuple[Callable[..., "_Part"], tuple[storage.Packed]]:
+    def __reduce__(self) -> tuple[Callable[..., "_Part"], tuple[Packed]]:
         return _restored, (storage.pack_fit(self.result),)
 
 
-def _restored(packed: storage.Packed) -> _Part:
+def _restored(packed: Packed) -> _Part:
     return _Part(storage.unpack_fit(packed))
 
 

@@ -11,7 +11,8 @@ from fastreg.engine.states import States
 from fastreg.formula.model import Model, formula_of_arrays
 from fastreg.inference.covariance import Robust
 from fastreg.na_values import NaValues
-from fastreg.results.storage import Json, Packed, pack_model, unpack_batch
+from fastreg.results.archive import Json, Packed
+from fastreg.results.storage import pack_model, unpack_batch
 
 
 def upgraded(packed: Packed) -> Packed:
@@ -26,9 +27,10 @@ def _from_version_1(header: Json, arrays: dict[str, np.ndarray]) -> Packed:
         packed.header["start"] = start | {"formula": formula, "na_values": NaValues().to_json()}
     if "recipe" not in header:
         return packed
-    entry = {
+    entry: Json = {
         name: header[name] for name in ("response", "library", "chosen", "windows") if name in header
-    } | {
+    }
+    entry |= {
         "groups": {"array": "groups", "from_text": []} if "groups" in arrays else None,
         "only": None,
         "axes": {name: f"axis{place}" for place, name in enumerate(header["axes"])},

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,16 @@ from fastreg.results.result import Result
 if TYPE_CHECKING:
     import xarray as xr
 
-_Options = tuple[str | None, float, UserData]  # a `Predictor`'s kind, alpha and weights
+
+class _Options(NamedTuple):
+    """Those of a `Predictor`, which each block of a lazy cube makes anew."""
+
+    kind: str | None = None
+    alpha: float = 0.05
+    weights: UserData = None
+
+
+_PLAIN = _Options()
 
 
 def keep_lazy(result: Result, source: Source) -> None:
@@ -52,36 +61,33 @@ def _own_block(name: str, part: Result, frame: Frame) -> Sequence[np.ndarray]:
 
 
 def predict(result: Result, new: UserData, by: UserData, on: UserData) -> UserData:
-    if (
-        by is on is None
-        and not result.batch.coords
-        and (few := prediction.predict_few(result, new)) is not None
-    ):
-        return few
-    return _predicted(result, (None, 0.05, None), new, by, on)[0]
+    if by is None and on is None and not result.batch.coords:
+        few = prediction.predict_few(result, new)
+        if few is not None:
+            return few
+    return _predicted(result, _PLAIN, new, by, on)[0]
 
 
 def predict_interval(
     result: Result, new: UserData, kind: str, alpha: float, weights: UserData, by: UserData, on: UserData
 ) -> Interval:
-    return Interval(*_predicted(result, (str(kind), alpha, weights), new, by, on))
+    return Interval(*_predicted(result, _Options(str(kind), alpha, weights), new, by, on))
 
 
 def _predicted(
     result: Result, options: _Options, new: UserData, by: UserData, on: UserData
 ) -> list[UserData]:
     predictor = Predictor(result, *options)
-    kind, _, weights = options
-    quantities = len(Interval._fields) if kind else 1
+    quantities = len(Interval._fields) if options.kind else 1
     coords = _labels_of(result)
     # Values that come apart from the rows would have to be cut into the same blocks.
-    may_be_lazy = coords and by is on is None and not np.ndim(weights) and not result.batch.leading.overlaps
+    has_values_apart = by is not None or on is not None or np.ndim(options.weights) > 0
+    may_be_lazy = coords and not has_values_apart and not result.batch.leading.overlaps
     if new is None:
         predictor.check_own_rows(by, on)
         if may_be_lazy and result.lazily:
-            return _with_own_labels(
-                result, result.lazily(partial(_predicted_block, options, None), quantities)
-            )
+            work = partial(_predicted_block, options, None)
+            return _with_own_labels(result, result.lazily(work, quantities))
         return _with_own_labels(result, predictor.finished(predictor.of_own_rows()))
     source, keys = predictor.bind(new, by, on)
     rows = coords and _rows_of(new, coords, [axis.name for axis in result.batch.axes])

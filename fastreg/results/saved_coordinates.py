@@ -1,21 +1,18 @@
 """xarray's coordinates as plain arrays and JSON, and back."""
 
 import importlib.util
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastreg.data.adapters import UserData
 from fastreg.data.coordinates import Coordinate, Coordinates
-
-if TYPE_CHECKING:
-    from fastreg.results.storage import Packed
+from fastreg.results.archive import Json, Packed
 
 _OBJECTS = "objects"  # which are saved as text; any other kind names a calendar
 _TICKS = "microseconds since 1970-01-01"
 
 
-def pack(packed: "Packed", coordinates: Coordinates | None) -> dict[str, Any]:
+def pack(packed: Packed, coordinates: Coordinates | None) -> Json:
     """The entries of a batch. The rows' own coordinates are left out, as the rows are."""
     if coordinates is None:
         return {"coords": {}}
@@ -46,19 +43,18 @@ def _as_json(value: UserData) -> object:
     return value if isinstance(value, str | int | float | None) else str(value)
 
 
-def unpack(packed: "Packed", entry: dict[str, Any]) -> Coordinates | None:
+def unpack(packed: Packed, entry: Json) -> Coordinates | None:
     """Without xarray, predictions are plain arrays."""
     variables = {}
     for name, (dims, array, *more) in entry["coords"].items():
         attrs, kind = more or ({}, "")
         variables[name] = Coordinate(tuple(dims), _restored(packed.arrays[array], kind), attrs)
     rows = entry.get("row_dims", ())
-    rows = rows if rows and importlib.util.find_spec("xarray") else ()
-    return (
-        Coordinates(variables, entry.get("stacked", {}), dict.fromkeys(rows, 0))
-        if variables or rows
-        else None
-    )
+    if rows and not importlib.util.find_spec("xarray"):
+        rows = ()
+    if not (variables or rows):
+        return None
+    return Coordinates(variables, entry.get("stacked", {}), dict.fromkeys(rows, 0))
 
 
 def _restored(values: np.ndarray, kind: str) -> np.ndarray:

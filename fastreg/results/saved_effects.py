@@ -1,21 +1,17 @@
 """A fit's fixed effects as plain arrays and JSON, and back."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from fastreg.engine.effects.means import StratumMeans
 from fastreg.engine.effects.within import Within
 from fastreg.engine.states import States
 from fastreg.fitting.effects import Effects
-
-if TYPE_CHECKING:
-    from fastreg.results.storage import Packed
+from fastreg.results.archive import Packed
 
 _OVERALL = "overall_"  # before the names of the states from which no effect is taken out
 
 
-def pack(packed: "Packed", effects: Effects) -> None:
+def pack(packed: Packed, effects: Effects) -> None:
     within = effects.within
     packed.header["effects"] = [
         {"levels": packed.put_labels("effect_levels", levels), "strata": [span.start, span.stop]}
@@ -29,7 +25,7 @@ def pack(packed: "Packed", effects: Effects) -> None:
     packed.put("stratum_leeway", within.means.leeway)
 
 
-def unpack(packed: "Packed", states: States) -> Effects:
+def unpack(packed: Packed, states: States) -> Effects:
     arrays = packed.arrays
     strata = len(arrays["stratum_groups"])
     responses = states.n_responses
@@ -50,8 +46,10 @@ def unpack(packed: "Packed", states: States) -> Effects:
     )
     entries = packed.header["effects"]
     levels = [labels for entry in entries if (labels := packed.get_labels(entry["levels"])) is not None]
-    spans = [slice(*slice(*entry["strata"]).indices(strata)[:2]) for entry in entries]
-    group_of, level_of = (
-        packed.get(name, (strata,), np.int64) for name in ("stratum_groups", "stratum_levels")
-    )
+    spans = []
+    for entry in entries:
+        start, stop, _ = slice(*entry["strata"]).indices(strata)  # so that no span leaves the arrays
+        spans.append(slice(start, stop))
+    group_of = packed.get("stratum_groups", (strata,), np.int64)
+    level_of = packed.get("stratum_levels", (strata,), np.int64)
     return Effects(levels, spans, group_of, level_of, within)

@@ -3,12 +3,10 @@
 import importlib.util
 import math
 from dataclasses import fields
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastreg.data.frame import PANDAS, POLARS
-from fastreg.data.labels import Labels
 from fastreg.data.source import Axis
 from fastreg.engine.resistant import Restated
 from fastreg.engine.states import States
@@ -21,73 +19,24 @@ from fastreg.formula.model import Model
 from fastreg.inference.covariance import Robust
 from fastreg.na_values import NaValues
 from fastreg.results import saved_coordinates, saved_effects
+from fastreg.results.archive import Json, Packed
 from fastreg.results.axes import Groups, Windows
 from fastreg.results.batch import Batch
 from fastreg.results.result import Result
 
-VERSION = 2
-# A file lists the features that it needs, so that a new kind of model needs no new version.
-FEATURES = frozenset({"calendar", "cells", "effects", "halflife", "resistant", "subset"})
-# A model's fields that only some features use. The first ones of each show whether it does.
-_FIELDS = {
+# The fields of a model that a file has only if it uses a feature.
+_FEATURE_FIELDS = {
     "calendar": ["zones"],
     "subset": ["subset"],
     "cells": ["own", "each", "along", "n_cells", "copies"],
 }
-Json = dict[str, Any]
-
-
-class Packed(NamedTuple):
-    """What a file or a pickle holds. The header refers to the arrays by name."""
-
-    header: Json
-    arrays: dict[str, np.ndarray]
-
-    @classmethod
-    def of_kind(cls, kind: str) -> "Packed":
-        return cls({"format": "fastreg", "version": VERSION, "features": [], "kind": kind}, {})
-
-    def put(self, purpose: str, values: np.ndarray | None) -> str | None:
-        """Add an array, and return its name."""
-        if values is None:
-            return None
-        name = f"{purpose}{len(self.arrays)}" if purpose in self.arrays else purpose
-        self.arrays[name] = np.asarray(values)
-        return name
-
-    def get(self, name: str, shape: tuple[int, ...], dtype: type = np.float64) -> np.ndarray:
-        """An array whose shape the kernels will trust."""
-        if self.arrays[name].shape != shape:
-            raise ValueError(f"{name} has shape {self.arrays[name].shape}, where the model needs {shape}")
-        return np.ascontiguousarray(self.arrays[name], dtype)
-
-    def put_labels(self, purpose: str, labels: Labels | None) -> Json | None:
-        if labels is None:
-            return None
-        import pyarrow as pa
-
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, labels.table.schema) as writer:
-            writer.write_table(labels.table)
-        return {
-            "array": self.put(purpose, np.frombuffer(sink.getvalue().to_pybytes(), np.uint8)),
-            "from_text": labels.from_text,
-        }
-
-    def get_labels(self, entry: Json | None) -> Labels | None:
-        if entry is None:
-            return None
-        import pyarrow as pa
-
-        table = pa.ipc.open_stream(self.arrays[entry["array"]].tobytes()).read_all()
-        table.validate(full=True)
-        return Labels(table, entry["from_text"])
 
 
 def pack_model(packed: Packed, model: Model) -> Json:
     entry = {field.name: getattr(model, field.name) for field in fields(model)}
-    for feature, names in _FIELDS.items():
-        if not any(entry[name] for name in names[:3]):
+    uses = {"calendar": model.zones, "subset": model.subset, "cells": model.own or model.each or model.along}
+    for feature, names in _FEATURE_FIELDS.items():
+        if not uses[feature]:
             entry = {name: value for name, value in entry.items() if name not in names}
         elif feature not in packed.header["features"]:
             packed.header["features"].append(feature)
@@ -141,15 +90,10 @@ def unpack_batch(packed: Packed, entry: Json) -> Batch:
         )
     axes = tuple(Axis(name, packed.arrays[array]) for name, array in entry["axes"].items())
     coords = saved_coordinates.unpack(packed, entry)
-    is_absent = entry["library"] == POLARS and not importlib.util.find_spec(POLARS)
-    return Batch(
-        leading,
-        entry["response"],
-        axes,
-        coords,
-        PANDAS if is_absent else entry["library"],
-        tuple(entry["chosen"]),
-    )
+    library = entry["library"]
+    if library == POLARS and not importlib.util.find_spec(POLARS):
+        library = PANDAS
+    return Batch(leading, entry["response"], axes, coords, library, tuple(entry["chosen"]))
 
 
 def pack_totals(packed: Packed, model: Model, batch: Batch, totals: Totals) -> None:
@@ -198,12 +142,8 @@ def unpack_totals(packed: Packed) -> tuple[Model, Batch, Totals]:
 
 def pack_fit(result: Result) -> Packed:
     packed = Packed.of_kind("fit")
-    pack_totals(
-        packed,
-        result.model,
-        result.batch,
-        Totals(None, result.solution.states, result.sizes, ranges=dict(result.ranges)),
-    )
+    totals = Totals(None, result.solution.states, result.sizes, ranges=dict(result.ranges))
+    pack_totals(packed, result.model, result.batch, totals)
     packed.put("filled", result.filled)
     if result.forgetting:
         packed.header["features"].append("halflife")

@@ -12,6 +12,7 @@ from fastreg.results.status import count_flags, word_for
 
 _QUANTILES = {"Min": 0, "1Q": 0.25, "Median": 0.5, "3Q": 0.75, "Max": 1}
 _MOST_LISTED = 8
+_MOST_NAMED = 3
 _MOST_TERMS = 12
 _FEW_FITS = 20  # so many get a row each
 _MOST_TERMS_ACROSS = 6
@@ -57,6 +58,29 @@ def _advice(result: Result, where: str = "") -> list[str]:
         f"Neighbouring rows have similar residuals{where}. If they are a series, name its times with on=.",
         "If they are sorted by site or size, the model may lack a term or clustered errors.",
     ]
+
+
+def _spike_lines(result: Result, checked: checks.SummaryChecks | None) -> list[str]:
+    """Of the fits that a few rows control."""
+    if checked is None or not checked.spikes.in_control.any():
+        return []
+    fits = np.flatnonzero(checked.spikes.in_control)
+    with_effects = ", with factors in place of the effects" if result.effects else ""
+    cure = f"fr.rlm withstands such spikes{with_effects}."
+    if result.batch.shape:
+        names = result.batch.names(fits[:_MOST_NAMED])
+        if len(fits) > _MOST_NAMED:
+            names.append("...")
+        return [
+            "",
+            f"A few rows control {len(fits):,} of the fits ({', '.join(names)}); see diagnose().",
+            cure,
+        ]
+    count = int(checked.spikes.rows[0])
+    shift = checked.spikes.shift[0]
+    subject, them = ("One row controls", "it") if count == 1 else (f"{count:,} rows control", "them")
+    change = "is exact" if shift == np.inf else f"moves by {shift:.3g} times its residual standard error"
+    return ["", f"{subject} this fit: without {them}, it {change}.", cure]
 
 
 def _residual_lines(result: Result) -> list[str]:
@@ -118,7 +142,7 @@ def _single(result: Result) -> list[str]:
         lines.append(f"Durbin-Watson: {durbin_watson[0]:.3f}")
         if _autocorrelated(result, durbin_watson)[0]:
             lines += [f"  {line}" for line in _advice(result)]
-    return lines + checks.spike_lines(result, checked)
+    return lines + _spike_lines(result, checked)
 
 
 def _count(value: float) -> str:
@@ -138,13 +162,8 @@ def _quartile_lines(result: Result, durbin_watson: np.ndarray | None) -> list[st
     rows = [["", *_QUANTILES, "p < 0.05"]]
     for place, term in enumerate(terms[:_MOST_TERMS]):
         tested = result.pvalues[:, place][~np.isnan(result.pvalues[:, place])]
-        rows.append(
-            [
-                term,
-                *_spread(result.params[:, place]),
-                f"{np.mean(tested < 0.05):.1%}" if len(tested) else "NA",
-            ]
-        )
+        significant = f"{np.mean(tested < 0.05):.1%}" if len(tested) else "NA"
+        rows.append([term, *_spread(result.params[:, place]), significant])
     if len(terms) > _MOST_TERMS:
         rows.append([f"({len(terms) - _MOST_TERMS:,} more terms)", *blanks])
     scalars = {
@@ -201,16 +220,15 @@ def _overview(result: Result) -> list[str]:
         status = np.where(result.nobs == 0, 0, status)
     checked = checks.for_summary(result)
     durbin_watson = checked.durbin_watson if checked else None
-    lines = [
-        *_heading(result),
-        f"Fits: {batch.size:,}{shape}, {usage}",
-        "",
-        *(_row_lines if 0 < batch.size <= _FEW_FITS else _quartile_lines)(result, durbin_watson),
-    ]
+    lines = [*_heading(result), f"Fits: {batch.size:,}{shape}, {usage}", ""]
+    if 0 < batch.size <= _FEW_FITS:
+        lines += _row_lines(result, durbin_watson)
+    else:
+        lines += _quartile_lines(result, durbin_watson)
     autocorrelated = 0 if durbin_watson is None else np.count_nonzero(_autocorrelated(result, durbin_watson))
     if autocorrelated > batch.size / 100:
         lines += ["", *_advice(result, f" in {autocorrelated:,} fits")]
-    return [*lines, *checks.spike_lines(result, checked), "", *_flag_lines(result, status)]
+    return [*lines, *_spike_lines(result, checked), "", *_flag_lines(result, status)]
 
 
 def summary(result: Result) -> Text:

@@ -27,9 +27,8 @@ from fastreg.results.margins import has_margin
 from fastreg.results.scoring import observed_in
 from fastreg.results.status import warn_of_flags
 
-_MOST_INFLATION = (
-    300  # of a coefficient's standard error by leaving out a fold; the loss goes as a power of it
-)
+# Of a coefficient's standard error, by leaving out a fold. The loss of digits goes as a power of it.
+_MOST_INFLATION = 300
 
 
 def learns_only_a_basis(model: Model) -> bool:
@@ -51,7 +50,7 @@ def learns_only_a_basis(model: Model) -> bool:
     )
 
 
-class Cells:
+class GroupFolds:
     """The folds of each group. Those of one group are adjacent."""
 
     def __init__(self, labels: Labels, by: Sequence[str]) -> None:
@@ -67,7 +66,7 @@ class Cells:
 
 @dataclass(eq=False)
 class Candidate:
-    """One model, with its states for each cell, for all but each cell, and for each group."""
+    """One model, with its states for each fold of each group, for all its other folds, and for each group."""
 
     model: Model
     held_out: States
@@ -75,8 +74,8 @@ class Candidate:
     whole: States
 
     @classmethod
-    def of(cls, model: Model, states: States, cells: Cells) -> "Candidate":
-        return cls(model, states, *complements(states, cells.ranks))
+    def of(cls, model: Model, states: States, folds: GroupFolds) -> "Candidate":
+        return cls(model, states, *complements(states, folds.ranks))
 
     @lazy
     def errors(self) -> HeldOutErrors:
@@ -100,7 +99,7 @@ class Candidate:
         """Whether some fit has an aliased term that its held-out rows may need."""
         return bool((self.errors.is_off_span & np.isfinite(self.errors.rmse)).any())
 
-    def has_lost_its_basis(self, cells: Cells) -> bool:
+    def has_lost_its_basis(self, folds: GroupFolds) -> bool:
         """A spike in one fold can leave a basis that all the rows taught few digits for the other folds."""
         model = self.model
         learns = [any(each in model.parsed.learning for each in term) for term in model.expanded_terms]
@@ -108,7 +107,7 @@ class Candidate:
             return False
         learned = np.repeat([False, *learns], [model.intercept, *(width for _, width in model.spans)])
         own, overall = (directions(each)[1][:, learned] for each in (self.solution, self.overall))
-        overall = overall[fits_of(cells.groups, self.whole.n_responses)]
+        overall = overall[fits_of(folds.groups, self.whole.n_responses)]
         is_lost = ~(own <= _MOST_INFLATION * overall) & ~np.isnan(overall)
         return bool(is_lost[self.solution.df_resid > 0].any())
 
@@ -122,44 +121,44 @@ def held_out_scores(
     rows = FoldedRows([learn(model, source) for model in models], source, blocks)
     totals = rows.totals()
     assert totals[0].labels is not None
-    cells = Cells(totals[0].labels, models[0].by)
+    folds = GroupFolds(totals[0].labels, models[0].by)
     candidates = []
     causes: list[str] = []
     for model, own in zip(rows.models, totals, strict=True):
         filled, advice = solving.touched_by_fills(own, Batch(Groups(), *responses_of(model)))
         causes += [each for each in advice if each not in causes]
-        candidates.append(Candidate.of(model, solving.usable_states(own, filled), cells))
+        candidates.append(Candidate.of(model, solving.usable_states(own, filled), folds))
     refitted = [
-        known or each.has_lost_its_basis(cells) for known, each in zip(refitted, candidates, strict=True)
+        known or each.has_lost_its_basis(folds) for known, each in zip(refitted, candidates, strict=True)
     ]
     if any(refitted):
         rows = FoldedRows(rows.models, source.loaded(), blocks)
     # With an offset, the sums are not those of the observed values.
     if any(refitted) or any(each.may_lose_rows or each.model.offset for each in candidates):
-        scores = _scores_from_rows(candidates, cells, rows, refitted)
+        scores = _scores_from_rows(candidates, folds, rows, refitted)
     else:
-        scores = [scores_of_folds(each.errors, cells.firsts, each.whole) for each in candidates]
+        scores = [scores_of_folds(each.errors, folds.firsts, each.whole) for each in candidates]
     _warn(candidates, scores, max(each.undefined for each in totals), causes)
-    if not (len(cells.labels) or models[0].by):  # there are no rows, but there is one group
+    if not (len(folds.labels) or models[0].by):  # there are no rows, but there is one group
         count = totals[0].states.n_responses
         scores = [{name: np.full(count, 0 if name == "nobs" else np.nan) for name in own} for own in scores]
-    return cells.group_labels, scores
+    return folds.group_labels, scores
 
 
 def _scores_from_rows(
-    candidates: Sequence[Candidate], cells: Cells, rows: FoldedRows, refitted: Sequence[bool]
+    candidates: Sequence[Candidate], folds: GroupFolds, rows: FoldedRows, refitted: Sequence[bool]
 ) -> list[Scores]:
     """Over the rows that all can predict. Those that are `refitted` learn anew for each fold."""
-    groups = len(cells.firsts)
+    groups = len(folds.firsts)
     totals: list[States] = []
     for chunks in rows:
         first = chunks[0]
         assert first.labels is not None
         places = (
-            np.arange(len(cells.labels)) if first.labels is cells.labels else cells.labels.find(first.labels)
+            np.arange(len(folds.labels)) if first.labels is folds.labels else folds.labels.find(first.labels)
         )
         codes = first.grouping.recoded(places)
-        grouping = Grouping(len(codes), groups, codes=first.grouping.recoded(cells.groups[places]))
+        grouping = Grouping(len(codes), groups, codes=first.grouping.recoded(folds.groups[places]))
         found = [
             refitted_predictions(candidate.model, rows.source, chunk)
             if is_refitted

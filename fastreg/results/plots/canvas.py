@@ -25,7 +25,9 @@ AxesLike: TypeAlias = "Axes | Sequence[Axes] | np.ndarray | None"
 
 _Corner = Literal["best", "lower left", "lower right"]
 
-POINTS, LINE, GUIDE = "#2b6a9b", "#c8372d", "#777777"
+POINTS = "#2b6a9b"
+LINE = "#c8372d"
+GUIDE = "#777777"
 _MOST_POINTS = 4000
 _CELLS = 160
 _WIDE_TEXT = re.compile("[\u1100-\u11ff\u2e80-\ud7ff\uf900-\ufaff\uff00-\uffef]")

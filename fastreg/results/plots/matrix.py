@@ -32,7 +32,9 @@ def scatter_matrix(columns: Mapping[str, np.ndarray], correlations: np.ndarray, 
                 axes.stairs(np.bincount(cells, minlength=30), edges, fill=True, color=POINTS, alpha=0.7)
         axes.ticklabel_format(useOffset=False)
         axes.locator_params(nbins=4)
-        axes.tick_params(labelsize=8, left=column < row, labelleft=column == 0 < row, bottom=column <= row)
+        axes.tick_params(
+            labelsize=8, left=column < row, labelleft=column == 0 and row > 0, bottom=column <= row
+        )
         axes.set_xlabel(plain(names[column], 30) if row == count - 1 else "")
         axes.set_ylabel(plain(names[row], 30) if column == 0 else "")
     return canvas.finished()

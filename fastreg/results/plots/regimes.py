@@ -85,7 +85,8 @@ def _residuals(axes: "Axes", result: Result, regimes: list[list[Chunk]], places:
     start = places[1][0]
     label = result.model.time_columns[0] if result.model.time_columns else "row"
     if start.dtype.kind == "m":
-        start, label = start / np.timedelta64(1, "D"), f"{label}, in days"
+        start = start / np.timedelta64(1, "D")
+        label += ", in days"
     elif start.dtype.kind == "M":
         show_dates(axes)
     axes.axhline(0, color=GUIDE, linewidth=1)
