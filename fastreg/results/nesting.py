@@ -13,7 +13,6 @@ from fastreg.formula.model import Coding, width_of
 from fastreg.inference import anova
 from fastreg.results import tables
 from fastreg.results.result import Result
-from fastreg.results.summary import formula_of
 
 
 def _spanned(small: Result, large: Result, places: Sequence[int]) -> np.ndarray | None:
@@ -67,8 +66,7 @@ def _shared(small: Result, large: Result) -> np.ndarray:
     ]
     found = [
         absorbed[place]
-        or name in places
-        and anova.same_predictor(small.pooled, place, large.pooled, places[name])
+        or (name in places and anova.same_predictor(small.pooled, place, large.pooled, places[name]))
         for place, name in enumerate(small.model.predictors)
     ]
     has_constant = large.model.intercept or bool(large.effects)
@@ -107,7 +105,9 @@ def _check_nested(small: Result, large: Result) -> None:
     lacking = [term for term, inside in zip(small.model.terms, within, strict=True) if not inside]
     lacking += [f"| {':'.join(keys)}" for keys in small.model.effects if not _has_intercepts(keys, large)]
     if lacking:
-        raise ValueError(f"{verdict}: {formula_of(large)} lacks {listing(lacking)} of {formula_of(small)}")
+        raise ValueError(
+            f"{verdict}: {large.short_formula} lacks {listing(lacking)} of {small.short_formula}"
+        )
 
 
 def _size(result: Result) -> tuple[float, int]:
@@ -147,11 +147,13 @@ def compare_nested(first: Result, second: Result) -> tables.Table:
     large.need_least_squares("anova")
     if small.robust or large.robust:
         raise ValueError("anova assumes classical errors; with cov_type, use f_test on the larger fit")
-    if small.batch.shape != large.batch.shape or not _same_groups(small, large):
+    if small.batch.shape != large.batch.shape:
         raise ValueError(
-            f"the fits have different groups or responses; "
+            "the fits have different groups or responses; "
             f"their shapes are {small.batch.shape} and {large.batch.shape}"
         )
+    if not _same_groups(small, large):
+        raise ValueError("the fits have different groups, or the same ones in another order")
     _check_same_rows(small, large)
     _check_nested(small, large)
     known = {label for label, _ in small.model.spans}
