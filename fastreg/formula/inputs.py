@@ -16,6 +16,7 @@ from fastreg.engine.design import Block, OwnColumn, Predictor
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.threads import run
 from fastreg.formula.expressions import Expression
+from fastreg.formula.functions import are_truths
 from fastreg.formula.model import Model
 from fastreg.formula.operands import Operands, compute
 
@@ -31,7 +32,11 @@ def groups_of(model: Model, frame: Frame, keys: Sequence[str]) -> tuple[Labels |
 
 def as_weights(column: Column) -> Block:
     block = column.block()
-    return Block(block.floats() if block.values.dtype == np.int64 else block.values)
+    if block.values.dtype != np.int64:
+        return Block(block.values)
+    if column.decoded().kind == TIME:
+        raise TypeError(f"weights must be numbers, but {column.name!r} holds timestamps")
+    return Block(block.floats())
 
 
 class Inputs:
@@ -114,9 +119,8 @@ class Inputs:
             found |= {name: self.block(name, checked) for name in expression.columns if name not in found}
             for key, test in expression.tests.items():
                 blocks = [Block(test.outcomes(self.frame, name)) for name in self.model.members(test.column)]
-                found[key] = (
-                    _as_matrix(self.for_each_cell(blocks)) if test.column in self.model.own else blocks[0]
-                )
+                is_own = test.column in self.model.own
+                found[key] = _as_matrix(self.for_each_cell(blocks)) if is_own else blocks[0]
         return found
 
     def operands(self, blocks: dict[str, Block]) -> Operands:
@@ -138,11 +142,10 @@ class Inputs:
             return None
         # Its conversions are not kept, since its columns may be of any kind.
         blocks = Inputs(self.model, self.frame).operand_blocks([condition], checked=False)
-        for values in (block.floats() for block in blocks.values() if not condition.is_logical):
-            if ((values != 0) & (np.abs(values - 1) > 0)).any():
-                raise ValueError(
-                    f"subset names {condition.column!r}, which holds no booleans; compare it with a value"
-                )
+        if not (condition.is_logical or all(are_truths(block.floats()) for block in blocks.values())):
+            raise ValueError(
+                f"subset names {condition.column!r}, which holds no booleans; compare it with a value"
+            )
         left_out, _ = compute(
             lambda piece: ~condition.is_certainly(True, piece), self.operands(blocks), dtype=bool
         )
@@ -166,18 +169,17 @@ class Inputs:
         if left_out is not None:
             gaps.append(left_out)
         # Weights that differ by cell must do so in every chunk.
-        if not gaps or not (gaps := [gap for gap in gaps if gap.ndim > 1 or gap.any()]):
+        gaps = [gap for gap in gaps if gap.ndim > 1 or gap.any()]
+        if not gaps:
             return weights
         blocks = {f"gap {place}": Block(gap) for place, gap in enumerate(gaps)}
-        if weights:
-            blocks[_WEIGHTS] = (
-                weights
-                if isinstance(weights, Block)
-                else _as_matrix(weights.blocks[: len(weights.blocks) // model.copies])
-            )
-        values = compute(_with_gaps, self.operands(blocks), dtype=np.float64 if weights else np.float32)[0][
-            ..., 0
-        ]
+        if isinstance(weights, OwnColumn):
+            one_copy = weights.blocks[: len(weights.blocks) // model.copies]
+            blocks[_WEIGHTS] = _as_matrix(one_copy)
+        elif weights:
+            blocks[_WEIGHTS] = weights
+        computed, _ = compute(_with_gaps, self.operands(blocks), dtype=np.float64 if weights else np.float32)
+        values = computed[..., 0]
         return self.as_own([Block(values)]) if values.ndim > 1 else Block(values)
 
 

@@ -29,9 +29,11 @@ def checked_each(each: Mapping[str, UserData], model: Model) -> tuple[tuple[str,
     ((name, given),) = each.items()
     if name not in (known := _placeholders_in(model.templates)):
         raise ValueError("each names an " + unknown("placeholder", name, known))
-    values = () if isinstance(given, str | set) or not isinstance(given, Iterable) else tuple(given)
-    if not set(map(type, values)) <= {str}:
-        values = tuple(np.array([np.asarray(value) for value in values]).tolist())
+    is_scalar = isinstance(given, str) or getattr(given, "shape", None) == ()
+    is_list = isinstance(given, Iterable) and not (is_scalar or isinstance(given, set))
+    values = tuple(given) if is_list else ()
+    if not set(map(type, values)) <= {str}:  # NumPy's and xarray's scalars become Python's
+        values = tuple(np.asarray(value).tolist() for value in values)
     if set(map(type, values)) not in ({str}, {int}) or len(set(values)) < len(values):
         raise ValueError(f"each[{name!r}] must be a list of names or whole numbers, with none twice")
     return ((name, values),)
@@ -50,9 +52,9 @@ def bind_placeholders(model: Model, source: Source) -> Model:
     placeholder, *others = _placeholders_in(own)
     if others:
         raise ValueError(f"a formula may have one placeholder, not {listing([placeholder, *others])}")
-    for name in set(own).intersection([*model.by, *model.clusters, *model.effect_keys, model.on]):
+    if keys := set(own) & {*model.by, *model.clusters, *model.effect_keys, model.on}:
         raise ValueError(
-            f"groups, clusters, effects and times are shared by all fits, so {name!r} cannot be one"
+            f"groups, clusters, effects and times are shared by all fits, so {min(keys)!r} cannot be one"
         )
     values = model.each.get(placeholder)
     if values is None:

@@ -13,7 +13,7 @@ from fastreg.data.frame import PANDAS
 from fastreg.data.source import Axis
 from fastreg.errors import unknown
 from fastreg.lazy import lazy
-from fastreg.results.axes import Groups, LabelColumns
+from fastreg.results.axes import Groups, LabelColumns, Windows
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -50,6 +50,16 @@ class Batch:
     def groups(self) -> np.ndarray | None:
         labels = self.leading.labels
         return None if labels is None else labels.to_numpy().copy()
+
+    @property
+    def responses(self) -> list:
+        if len(self.axes) > 1:
+            return [axis.labels.copy() for axis in self.axes]
+        return self.axes[0].labels.tolist() if self.axes else [self.response]
+
+    @property
+    def window_ends(self) -> np.ndarray | None:
+        return self.leading.rows.copy() if isinstance(self.leading, Windows) else None
 
     @property
     def response_names(self) -> np.ndarray | None:
@@ -116,7 +126,12 @@ class Batch:
         if axis < len(self.leading.shape):
             return self.leading.find(label)
         name, labels = self.axes[axis - len(self.leading.shape)]
-        wanted = np.datetime64(label) if labels.dtype.kind == "M" else label
+        wanted = label
+        if labels.dtype.kind == "M":
+            try:
+                wanted = np.datetime64(label)
+            except ValueError:
+                raise KeyError(f"{name!r} is selected by a time, not by {label!r:.60}") from None
         places = np.flatnonzero(labels == wanted if np.ndim(wanted) == 0 else False)
         if not len(places):
             raise KeyError(unknown(name, label, labels[:2000].tolist()))

@@ -5,6 +5,7 @@ import operator
 import random
 import traceback
 import warnings
+from decimal import Decimal
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -78,6 +79,44 @@ def test_terms_are_named():
     ]  # fmt: skip
 
 
+@pytest.mark.parametrize(
+    ("options", "as_in_r"),
+    [
+        ("c(-Inf, 0.12345, 1000, 1000.5)", ["(-Inf,0.12345]", "(0.12345,1000]", "(1000,1000.5]"]),
+        ("c(0, 1000, 1e-5, Inf), right=F, include.lowest=T", ["[0,1e-05)", "[1e-05,1e+03)", "[1e+03,Inf]"]),
+        ("0:2, include.lowest=TRUE", ["[0,1]", "(1,2]"]),
+        ("0:2, labels=c('low', 'high')", ["low", "high"]),
+    ],
+)
+def test_intervals_are_named(options, as_in_r):
+    term = f"cut(a, {options})"
+    data = {"y": np.arange(6), "a": [0, 0.5, 1.5, 1000, 1000.2, 2000]}
+    assert fr.ols(f"y ~ 0 + {term}", data).terms == [f"{term}[{level}]" for level in as_in_r]
+
+
+@pytest.mark.usefixtures("tiny_thresholds")
+def test_intervals_in_streams_float32_and_own_columns():
+    right_side = "a * cut({}, c(0.1, 0.3, 0.5, 0.7))"
+    bins = pd.cut(DATA.b, [1, 3, 5, 7])
+    want = fr.ols("y ~ a * bins", DATA.assign(bins=bins))
+    data = DATA.assign(x_p=(DATA.b / 10).astype("f4"), x_q=(DATA.b / 10).astype("f4")[::-1].to_numpy())
+    stream = fr.Accumulator("y ~ " + right_side.format("x_p")).update(data[:2]).update(data[2:])
+    close(stream.fit().params, want.params, 1e-10)
+    own = fr.ols("y ~ " + right_side.format("x_{s}"), data)
+    close(own["p"].params, want.params, 1e-10)
+    close(own.predict(data)[:, 0], want.fittedvalues, 1e-10)
+
+
+def test_an_empty_interval_is_no_level():
+    formula = "y ~ cut(b, c(-9, 0, 3, 3.5, 7))"
+    want = fr.ols("y ~ I(b > 3)", DATA).params
+    for fit in (fr.ols(formula, DATA), fr.Accumulator(formula).update(DATA).fit()):
+        close(fit.params, want)
+        with pytest.warns(fr.FitWarning, match="level"):
+            close(fit.predict({"b": [-1, 5, 8]}), [np.nan, want.sum(), np.nan])
+    assert np.isnan(fr.ols(formula, DATA.assign(k=DATA.b > 1, b=DATA.b - 1), by="k")[True].params).all()
+
+
 def test_words_of_python_are_still_names():
     data = DATA.rename(columns={"a": "in", "b": "not", "m": "NA"})
     same(fr.ols("y ~ I(in * 2) + log(not) + abs(NA)", data), fr.ols("y ~ I(a * 2) + log(b) + abs(m)", DATA))
@@ -136,6 +175,11 @@ def test_a_spike_that_is_left_out_hides_no_fill_value(formula, spike):
     [
         ("t < '2024-03-31 04:00'", 51),
         ("t <= '2024-03-31T02:00Z'", 52),
+        ("fine < '9999-12-31' & fine > '1500-01-01'", 120),
+        ("t <= '2024-03-29 02:00:00.000000001'", 3),
+        ("t >= '2024-03-29 02:00:00.000000001'", 117),
+        ("t != '2024-03-29 02:00:00.000000001'", 120),
+        ("date(t) < '2024-03-29 02:00'", 24),
         ("date(t) == '2024-03-31'", 23),
         ("date(t) %in% c('2024-03-29', '2024-04-01')", 48),
         ("hour(t) %in% 0:5 & weekday(t) < 5", 19),
@@ -147,13 +191,16 @@ def test_a_spike_that_is_left_out_hides_no_fill_value(formula, spike):
         ("serial %in% c(1152921504606846976, 3)", 40),
         ("tenth == 0.1", 17),
         ("tenth > 0.1", 103),
+        ("price == -99.99", 120),
     ],
 )
 def test_conditions_on_other_kinds(subset, count):
     data = TIMED.assign(
+        fine=TIMED.t.dt.tz_localize(None).dt.as_unit("ns"),
         clock=pd.to_timedelta(np.arange(120) % 24, "h"),
         grade=pd.Categorical(DATA.f, ["lo", "mid", "hi"], ordered=True),
         code=DATA.n.map({0: "007", 5: "7", 10: "07"}),
+        price=Decimal("-99.99"),
         serial=DATA.n + 2**60,
         tenth=(DATA.b / 10).astype("f4"),
     )
@@ -266,6 +313,10 @@ def test_a_spline_keeps_faults_in_sight():
         ("ns(a, df=1e9)", None, "whole df"),
         ("bs(a, df=9, knots=0)", None, "leave df out"),
         ("bs(a, knots=b)", None, "knots=c"),
+        ("cut(a, 3)", None, "list of breaks"),
+        ("cut(a, c(0, 1, 1))", None, "break twice"),
+        ("cut(a, 0:2, labels=FALSE)", None, "2 different"),
+        ("log(cut(a, 0:2))", None, "inside another"),
         ("pmin(a)", None, "two values"),
         ("I(b %in% 1:99999)", None, "range may have"),
         ("I(" + "!" * 400 + "flag)", None, "300 operations"),
@@ -276,6 +327,7 @@ def test_a_spline_keeps_faults_in_sight():
         ("a", "scale(a) < 2", "other rows"),
         ("a", "falg", "did you mean 'flag'"),
         ("a", "s == 'u", "not closed"),
+        ("a", "t >= 2024-10-15", "date in quotes"),
         ("a", "t > '03/04/2024'", "written like"),
         ("a", "t > '2024-03-31 02:30'", "no single time"),
         ("a", "open('x') == 1", "cannot call"),
@@ -285,6 +337,11 @@ def test_a_spline_keeps_faults_in_sight():
 def test_mistakes_are_named(right, subset, words):
     with pytest.raises((ValueError, TypeError), match=words):
         fr.ols(f"y ~ {right}", TIMED, subset=subset)
+
+
+def test_timestamps_are_no_weights():
+    with pytest.raises(TypeError, match="'t' holds timestamps"):
+        fr.ols("y ~ a", TIMED, weights="t")
 
 
 def test_any_text_is_fitted_or_refused_clearly():
@@ -316,6 +373,7 @@ def test_any_text_is_fitted_or_refused_clearly():
         "is.na",
         "date",
         "sd",
+        "cut",
         "Treatment",
     ]
     generator, fitted = random.Random(0), 0
