@@ -69,6 +69,15 @@ def test_aliased_terms_can_stand_in_for_each_other(data):
     check(table, data, ["z", "a", "b", "both", "stuck"])
 
 
+def test_a_term_that_the_whole_model_aliases_can_count_in_a_subset():
+    t = np.random.default_rng(0).uniform(0, 13, 200)
+    data = {f"bump{place}": np.exp(-((t - place) ** 2) / 60).astype(np.float32) for place in range(9)}
+    data["y"] = np.sin(t)
+    whole = fr.ols("y ~ .", data)
+    assert whole.status == fr.Status.ALIASED
+    check(whole.best_subsets(), data, list(data)[:-1])
+
+
 def test_broken_exact_and_short_fits():
     x = np.random.default_rng(0).normal(size=(9, 4))
     y = np.c_[x[:, 1] - x[:, 3], np.full(9, np.nan), np.r_[np.inf, x[1:, 0]], np.r_[1, 5, 2, [np.nan] * 6]]

@@ -59,7 +59,7 @@ _INVERSE_PIVOT = TRAITS  # in double-double, so it takes two
 PIVOT = TRAITS + 2  # the remainder's sum of squares, or 0 if that is noise
 TOLERANCE = PIVOT + 1  # the noise that the remainder may hold
 SHIFT, SCALE, SPREAD = range(TOLERANCE + 1, TOLERANCE + 4)  # SPREAD is the norm once shifted and scaled
-_ALIAS_NOISE = SPREAD + 1  # what it adds to a predictor's remainder
+ALIAS_NOISE = SPREAD + 1  # what it adds to a predictor's remainder
 FIT_NOISE = SPREAD + 2  # and to the response's
 UNIT_ERROR = FIT_NOISE + 1  # for the solver: the term's standard error, were sigma one
 _NOTES = UNIT_ERROR + 1
@@ -118,7 +118,7 @@ def _note_noise(state: Span[Vec], factor: Span[Vec], columns: int, first: int) -
         spread = notes[SPREAD] = sqrt(squares)
         if any_lane(notes[CARRIED] > 0.0):
             size = fma(notes[CARRIED] / rounding * notes[SCALE], sqrt(weight), size)
-        notes[_ALIAS_NOISE] = size * rounding + spread * _PREDICTOR_NOISE
+        notes[ALIAS_NOISE] = size * rounding + spread * _PREDICTOR_NOISE
         # Coarse predictors must not make a real residual pass for noise.
         own = rounding if column == columns - 1 else smaller(rounding, _FLOAT64_ROUNDING)
         notes[FIT_NOISE] = size * (0.5 * own) + spread * RESPONSE_NOISE
@@ -154,7 +154,7 @@ def _orthogonalise(state: Span[Vec], factor: Span[Vec], columns: int, column: in
         _eliminate(state, factor, columns, column)
     multiples = multiples_of(factor, column)
     multiples[column] = wide(1.0)
-    kind = FIT_NOISE if column == columns - 1 else _ALIAS_NOISE
+    kind = FIT_NOISE if column == columns - 1 else ALIAS_NOISE
     noise = splat(0.0)
     for index in range(1, column + 1):
         noise = fma(abs(leading(multiples[index])), notes_on(factor, columns, index)[kind], noise)

@@ -14,12 +14,14 @@ from fastreg.kernels.simd import (
     Vec,
     Wide,
     any_lane,
+    fma,
     integers,
     keep,
     leading,
     plus_product,
     reciprocal,
     select,
+    smaller,
     span,
     splat,
     staged,
@@ -28,6 +30,8 @@ from fastreg.kernels.simd import (
 )
 from fastreg.kernels.solve.estimates import SOLVER, load_fits, stored_in
 from fastreg.kernels.solve.factor import (
+    ALIAS_NOISE,
+    PIVOT,
     RESPONSE_NOISE,
     SPREAD,
     TOLERANCE,
@@ -36,12 +40,16 @@ from fastreg.kernels.solve.factor import (
     inverse_pivot,
     notes_on,
 )
-from fastreg.kernels.sums.state import padded_size, products, store_lanes
+from fastreg.kernels.sums.state import COUNT, padded_size, products, store_lanes
 from fastreg.kernels.workspace import Parts, Size, workspace
 
 # A fit's table has a row for each size: the lowest scaled sum of squares, and then that subset's terms.
 LOWEST, TERMS = 0, 1
 _BOUNDED_FROM = 4  # sizes below a branch; with fewer, trying its subsets is quicker than bounding them
+
+# What a column's remainder must exceed to be taken in: all that the sums resolve, the noise that it may hold
+# in the whole model, or that in the subset. The last is slow, and differs only if a term is aliased.
+_RESOLVED, _WHOLE_NOISE, _SUBSET_NOISE = range(3)
 
 
 @workspace
@@ -53,6 +61,10 @@ def search_workspace(columns: int, most: int) -> dict[str, Size]:
         "heads": 1,
         "places": 1,
         "levels": columns * (columns + 1) * (most + 1),
+        "ratios": columns * columns,  # for each column, its multiples of the remainders that were taken in
+        "multiples": columns,
+        "before": columns,  # for each column that was taken in, the one before it, or 0
+        "latest": most + 1,  # for each level, the last column that was taken in, or 0
         "path": most + 1,
         "limits": most + 1,
         "best": (most + 1) * (most + 1) + LANES,
@@ -90,30 +102,52 @@ def _above_noise(remainder: Wide, tolerance: Vec) -> Vec:
 
 
 @inner
-def _take_in(
-    work: Parts, columns: int, depth: int, first: int, end: int, needed: int, is_bound: bool
-) -> None:
+def _noise_in_subset(work: Parts, columns: int, column: int) -> Vec:
+    """As the factorisation finds it, from the multiples of the columns that form this one's remainder."""
+    before = integers(work.before)
+    for earlier in range(column):
+        work.multiples[earlier] = splat(0.0)
+    work.multiples[column] = splat(1.0)
+    noise = splat(0.0)
+    while column:
+        multiple = work.multiples[column]
+        noise = fma(abs(multiple), notes_on(work.factor, columns, column)[ALIAS_NOISE], noise)
+        earlier = before[column]
+        while earlier:
+            work.multiples[earlier] += multiple * work.ratios[column * columns + earlier]
+            earlier = before[earlier]
+        column = before[column]
+    return noise
+
+
+@inner
+def _take_in(work: Parts, columns: int, depth: int, first: int, end: int, needed: int, rule: int) -> None:
     """Make the next level, by eliminating some columns from those before `needed`, and from the response.
 
-    A column is passed over if the whole model would take its remainder for noise. A bound must take in all
-    that the sums resolve, since a subset may have that column in place of the one that it nearly repeats.
+    A column is passed over if its remainder is noise by the `rule`. A bound must take in all that the sums
+    resolve, since a subset may have that column in place of the one that it nearly repeats.
     """
     source = _level(work.levels, columns, depth)
     target = _level(work.levels, columns, depth + 1)
     last = columns - 1
     for column in range(first, end):
+        integers(work.before)[column] = integers(work.latest)[depth] if column == first else column - 1
         pivot = _row(source, column)[column]
         notes = notes_on(work.factor, columns, column)
-        tolerance = notes[SPREAD] * RESPONSE_NOISE if is_bound else notes[TOLERANCE]
+        tolerance = notes[SPREAD] * RESPONSE_NOISE if rule == _RESOLVED else notes[TOLERANCE]
+        if rule == _SUBSET_NOISE:
+            tolerance = _noise_in_subset(work, columns, column)
         inverse = keep(_above_noise(pivot, tolerance) > 0.0, reciprocal(pivot))
         for place in range(column + 1, needed + 1):
             row = last if place == needed else place
             old, new = _row(source, row), _row(target, row)
             ratio = -(old[column] * inverse)
+            work.ratios[row * columns + column] = leading(ratio)
             for other in range(column + 1, place):
                 new[other] = tidied(plus_product(old[other], ratio, _row(source, other)[column]))
             new[row] = tidied(plus_product(old[row], ratio, old[column]))
         source = target
+    integers(work.latest)[depth + 1] = end - 1
 
 
 @inner
@@ -126,7 +160,7 @@ def _left_over(work: Parts, columns: int, depth: int) -> Vec:
 @inner
 def _largest_hopeful(work: Parts, columns: int, most: int, depth: int, first: int, limit: int) -> int:
     """The largest size that the columns from `first` on could improve, since no subset beats them all."""
-    _take_in(work, columns, depth, first, columns - 1, columns - 1, True)
+    _take_in(work, columns, depth, first, columns - 1, columns - 1, _RESOLVED)
     bound = _left_over(work, columns, depth + 1)
     while limit > depth and not any_lane(bound < work.best[limit * (most + 1) + LOWEST]):
         limit -= 1
@@ -153,10 +187,20 @@ def _has_margins(path: Span[int], depth: int, margins: Span[int], count: int) ->
 
 
 @inner
+def _has_aliased_terms(work: Parts, columns: int) -> bool:
+    least = splat(np.inf)
+    for column in range(1, columns - 1):
+        least = smaller(least, notes_on(work.factor, columns, column)[PIVOT])
+    return any_lane((least == 0.0) & (work.state[COUNT] > 0.0))
+
+
+@inner
 def _search(work: Parts, columns: int, most: int, tree: np.ndarray, fixed: int, left_out: int) -> None:
     terms = len(tree)
     path = integers(work.path)
     limits = integers(work.limits)
+    rule = _SUBSET_NOISE if _has_aliased_terms(work, columns) else _WHOLE_NOISE
+    integers(work.latest)[0] = 0
     depth = term = 0
     limit = most  # of the sizes that are still worth trying from here
     _compare(work, columns, most, 0)
@@ -166,7 +210,7 @@ def _search(work: Parts, columns: int, most: int, tree: np.ndarray, fixed: int, 
             is_wanted = term >= fixed or not (left_out >> (fixed - 1 - term)) & 1
             if is_wanted and _has_margins(path, depth, about + 3, about[2]):
                 needed = about[1] if depth + 1 == limit else columns - 1
-                _take_in(work, columns, depth, about[0], about[1], needed, False)
+                _take_in(work, columns, depth, about[0], about[1], needed, rule)
                 path[depth] = term
                 limits[depth] = limit
                 depth += 1
