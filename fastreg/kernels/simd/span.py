@@ -249,15 +249,28 @@ def prefetch(location: Int | int) -> None:
     call_llvm("llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
 
 
+def _dealt(rows: list[ir.Value], size: int) -> list[ir.Value]:
+    """Transpose items of `size` lanes, by dealing them out to odd and even rows again and again."""
+    for _ in range(len(rows).bit_length() - 1):
+        pairs = list(zip(rows[::2], rows[1::2], strict=True))
+        picks = [[place for place in range(2 * LANES) if place // size % 2 == odd] for odd in (0, 1)]
+        rows = [shuffle(*pair, own) for own in picks for pair in pairs]
+    return rows
+
+
 def transposed(rows: list[ir.Value]) -> list[Vec]:
     """The columns of `LANES` rows, whose length is a power of two."""
     while rows[0].type.count < LANES:
         whole = list(range(2 * rows[0].type.count))
         rows = [shuffle(first, second, whole) for first, second in zip(rows[::2], rows[1::2], strict=True)]
-    for _ in range(len(rows).bit_length() - 1):
-        pairs = list(zip(rows[::2], rows[1::2], strict=True))
-        rows = [shuffle(*pair, list(range(odd, 2 * LANES, 2))) for odd in (0, 1) for pair in pairs]
-    return [Vec(row) for row in rows]
+    if len(rows) < LANES:
+        return list(map(Vec, _dealt(rows, 1)))
+    # Interleaving neighbours and then moving whole pairs takes only the cheapest shuffles.
+    columns = []
+    for odd in (0, 1):
+        picks = [place + side for place in range(odd, LANES, 2) for side in (0, LANES)]
+        columns.append(_dealt([shuffle(*pair, picks) for pair in zip(rows[::2], rows[1::2], strict=True)], 2))
+    return [Vec(column) for both in zip(*columns, strict=True) for column in both]
 
 
 @staged
