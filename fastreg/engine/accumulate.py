@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg import limits, thresholds
+from fastreg.engine.allocation import paged
 from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Segments, fits_of
@@ -137,7 +138,7 @@ def batches(sizes: np.ndarray, rows: int) -> list[slice]:
 
 def empty_states(fits: int, columns: int) -> np.ndarray:
     limits.check_state(fits, columns - 1, 8 * fits * state_size(columns))
-    return np.zeros((fits, state_size(columns)))
+    return paged((fits, state_size(columns)), make=np.zeros)
 
 
 def holds_fill(states: np.ndarray, columns: int) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from fastreg.engine.accumulate import accumulate_segments
 from fastreg.engine.design import Design
 from fastreg.engine.grouping import Grouping, fits_of
-from fastreg.engine.pieces import NO_STATES, Pieces, chained, neighbours, state_adder, traits_by_response
+from fastreg.engine.pieces import NO_STATES, Pieces, chained, neighbours, state_adder
 from fastreg.engine.solution import Solution
 from fastreg.engine.threads import scratch
 from fastreg.kernels.series.breaks import breaks_workspace, find_cuts
@@ -70,7 +70,7 @@ class CutSearch:
         places = np.empty(shares.shape, np.int64)
         longest = int((ends - starts).max(initial=0))
         columns = design.table, order
-        model = traits_by_response(design), self._solution.intercept, self._fits
+        model = design.traits_by_response(), self._solution.intercept, self._fits
 
         def scan(table: np.ndarray, jobs: tuple[int, int]) -> None:
             memory = scratch(breaks_workspace.size(design.columns, longest))

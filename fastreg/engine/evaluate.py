@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from fastreg import thresholds
+from fastreg.engine.allocation import paged
 from fastreg.engine.column_tables import column_step, table_of
 from fastreg.engine.design import Block, Design, OwnColumn
 from fastreg.engine.responses import fills_lanes
@@ -84,7 +85,7 @@ def _is_row_major(blocks: Sequence[Block]) -> bool:
 
 
 def _across_responses(design: Design, solution: Solution, name: str) -> np.ndarray:
-    out = np.empty((design.rows, design.n_responses))
+    out = paged((design.rows, design.n_responses))
     zeros = Block(np.broadcast_to(0.0, design.rows))
     shared = [zeros if isinstance(each, OwnColumn) else each for each in design.predictors]
     table = Design(design.rows, shared, design.responses, design.weights).table
@@ -119,7 +120,7 @@ def _evaluate(
     design: Design, groups: np.ndarray, solution: Solution, geometry: np.ndarray, wanted: Sequence[str]
 ) -> tuple[dict[str, np.ndarray], int]:
     responses = solution.n_responses
-    out = np.empty((len(wanted), responses, design.rows))
+    out = paged((len(wanted), responses, design.rows))
     values = {name: out[place] for place, name in enumerate(wanted)}
     if not len(geometry):
         out.fill(np.nan)

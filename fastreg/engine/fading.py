@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg import limits, thresholds
+from fastreg import thresholds
 from fastreg.engine.accumulate import accumulate_segments, empty_states
 from fastreg.engine.ageing import EARLIER_EPOCH, Ages, decay_sums, scale_in_place, weighted
+from fastreg.engine.allocation import paged
 from fastreg.engine.design import Block, Design
 from fastreg.engine.grouping import NO_ORDER, Grouping, Segments, fits_of, positions_in
 from fastreg.engine.pieces import (
@@ -16,16 +17,15 @@ from fastreg.engine.pieces import (
     chained,
     neighbours,
     state_adder,
-    traits_by_response,
 )
-from fastreg.engine.solution import Solution, estimates_width
+from fastreg.engine.solution import Solution
 from fastreg.engine.states import States
 from fastreg.engine.threads import scratch
 from fastreg.engine.window_layout import WindowLayout, lay_out, series_order
-from fastreg.engine.windows import states_of_windows
+from fastreg.engine.windows import room_for_estimates, solution_of_windows, states_of_windows, void_estimates
 from fastreg.kernels.series.fading import ANY_WIDTH, fader_for, fading_workspace
-from fastreg.kernels.solve.estimates import NOBS, STATUS
-from fastreg.kernels.solve.factor import EMPTY, NO_DF, NONFINITE, UNIT
+from fastreg.kernels.solve.estimates import STATUS
+from fastreg.kernels.solve.factor import EMPTY, NO_DF, UNIT
 from fastreg.kernels.sums.state import COUNT
 from fastreg.lazy import lazy
 
@@ -119,13 +119,13 @@ class FadingWindows:
         pieces = Pieces.of(series, np.arange(len(series.starts)), design)
         predictors = [*design.predictors, Block(self._ages.weights)]
         aged = Design(design.rows, predictors, design.responses, design.weights)
-        traits = traits_by_response(design)
+        traits = design.traits_by_response()
         is_narrow = design.columns <= thresholds.MOST_SCANNED_COLUMNS
         has_one_unit = (traits[:, -1, UNIT] == traits[:1, -1, UNIT]).all()
         fade = fader_for(design.columns if solves and is_narrow and has_one_unit else ANY_WIDTH)
         columns = aged.table, series.order
         model = *self._before(design, pieces), traits, traits.max(axis=0, initial=0), intercept, solves
-        counts = np.zeros(len(results), np.int64)
+        counts = paged(len(results), np.int64, np.zeros)
 
         def scan(table: np.ndarray, jobs: tuple[int, int]) -> int:
             memory = scratch(fading_workspace.size(design.columns))
@@ -140,32 +140,20 @@ class FadingWindows:
     ) -> tuple[Solution, np.ndarray, np.ndarray]:
         """As `solve_windows`, and with each fit's count of rows."""
         responses = design.n_responses
-        fits = self._targets.windows * responses
-        width = estimates_width(design.columns, intercept)
-        limits.check_state(fits, design.columns - 1, 8 * fits * width)
-        blank = np.full(width, np.nan)
-        blank[NOBS], blank[STATUS] = 0, EMPTY
-        estimates = np.empty((fits, width))
-        estimates[timeless := fits_of(self._timeless, responses)] = blank
+        timeless = fits_of(self._timeless, responses)
+        estimates = room_for_estimates(design, self._targets.windows, intercept, timeless)
         counts, flagged = self._scan(design, intercept, self._targets, estimates, True)
         flagged += len(timeless)
         if void is not None:
-            voided = np.flatnonzero(void & (counts > 0))
-            flagged += int(np.count_nonzero(estimates[voided, STATUS] == 0))
-            estimates[voided, NOBS + 1 :] = np.nan
-            estimates[voided, STATUS] = NONFINITE
+            flagged += void_estimates(estimates, np.flatnonzero(void & (counts > 0)))
         if least is None:  # the first rows weigh less than as many equal ones would
             excused = fits_of(self._opening(2 * (design.n_predictors + intercept)), responses)
             excused = excused[estimates[excused, STATUS].astype(np.int32) & (EMPTY | NO_DF) > 0]
+            emptied = excused[:0]
         else:
-            excused = np.setdiff1d(np.flatnonzero(counts < max(least, 1)), timeless, True)
-        flagged -= int(np.count_nonzero(estimates[excused, STATUS]))
-        if least is not None:
-            estimates[excused], counts[excused] = blank, 0
-        is_excused = np.zeros(fits, bool)
-        is_excused[excused] = True
-        solution = Solution(estimates, flagged, intercept, design.n_predictors, design.traits[1:, UNIT])
-        return solution, is_excused, counts
+            excused = emptied = np.setdiff1d(np.flatnonzero(counts < max(least, 1)), timeless, True)
+        counts[emptied] = 0
+        return *solution_of_windows(design, estimates, flagged, intercept, excused, emptied), counts
 
     def _opening(self, rows: int) -> np.ndarray:
         if len(self._targets.firsts):

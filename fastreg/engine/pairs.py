@@ -11,6 +11,7 @@ import numpy as np
 
 from fastreg import thresholds
 from fastreg.engine.accumulate import batches
+from fastreg.engine.allocation import paged
 from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import NO_ORDER, Segments
@@ -60,7 +61,7 @@ def correlations_in_groups(design: Design, segments: Segments) -> Correlations:
     """In one pass over the rows."""
     width = design.n_responses
     order, starts, ends = segments
-    matrices = np.empty((len(starts), width, width))
+    matrices = paged((len(starts), width, width))
     height = _rows_a_task(design.rows, width)
     sizes = ends - starts
     short = np.arange(len(starts))

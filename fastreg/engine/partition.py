@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from fastreg import thresholds
+from fastreg.engine.allocation import aligned
 from fastreg.engine.column_tables import address_of
 from fastreg.engine.design import Design
 from fastreg.engine.grouping import NO_ORDER, Grouping, Segments, plan_sort
@@ -36,13 +37,6 @@ class _Packed(Design):
         return self.table, 0
 
 
-def line_aligned(size: int) -> np.ndarray:
-    """An empty array that starts a cache line, so that fewer rows straddle two."""
-    values = np.empty(size + 7)
-    first = -address_of(values) % 64 // 8
-    return values[first : first + size]
-
-
 def partition(
     design: Design, grouping: Grouping, rows: slice, buffer: np.ndarray | None = None
 ) -> tuple[Design, Segments]:
@@ -50,7 +44,8 @@ def partition(
     codes = grouping.codes[rows]
     sources = design.table[1:] if design.weights is None else design.table
     size = len(codes) * len(sources)
-    packed = (line_aligned(size) if buffer is None else buffer[:size]).reshape(len(codes), len(sources))
+    flat = aligned(size) if buffer is None else buffer[:size]
+    packed = flat.reshape(len(codes), len(sources))
     tasks, starts, ends = plan_sort(codes, grouping.count)
 
     def move(task: tuple[slice, np.ndarray]) -> None:

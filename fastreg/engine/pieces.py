@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg import thresholds
 from fastreg.engine.accumulate import merge_distinct
-from fastreg.engine.design import Design, traits_by_fit
+from fastreg.engine.design import Design
 from fastreg.engine.grouping import Segments, fits_of, positions_in
 from fastreg.engine.threads import run
 from fastreg.kernels.simd import LANES
@@ -80,8 +80,3 @@ def chained(values: np.ndarray, links: np.ndarray, add: Adder) -> np.ndarray:
 
 def state_adder(columns: int) -> Adder:
     return lambda states, rows, more: merge_distinct(states, rows, more, np.arange(len(rows)), columns)
-
-
-def traits_by_response(design: Design) -> np.ndarray:
-    own = design.fit_traits(1)
-    return traits_by_fit(design.traits, 1, design.n_responses) if own is None else own

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastreg import limits, thresholds
 from fastreg.engine.accumulate import RESPONSES_APART, batches, cut_segments
+from fastreg.engine.allocation import paged
 from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Grouping, Segments, fits_of
@@ -111,7 +112,7 @@ def _sum_pieces(design: Design, pieces: Segments, height: int, width: int) -> Su
     table, step = design.brief_table()
     tails = new_tails(count * responses, columns)
     heads = empty_heads(count + 1, columns)
-    head_of = np.empty((count, responses), np.int64)
+    head_of = paged((count, responses), np.int64)
     head_size = heads.shape[1]
     room = -(-height // MAX_STEPS), packed_size(terms) if terms <= thresholds.MOST_TABULATED_TERMS else 0
     has_heads = False

@@ -16,9 +16,10 @@ from fastreg.engine.accumulate import (
     empty_states,
     merge,
 )
+from fastreg.engine.allocation import aligned
 from fastreg.engine.design import Design
 from fastreg.engine.grouping import Grouping, Segments
-from fastreg.engine.partition import line_aligned, partition, sum_in_partitions
+from fastreg.engine.partition import partition, sum_in_partitions
 from fastreg.engine.threads import run, slices, thread_count
 
 
@@ -80,7 +81,8 @@ def _accumulate_few_groups(design: Design, grouping: Grouping) -> Accumulated:
 
 
 def _buffer_for(design: Design, rows: slice) -> np.ndarray:
-    return line_aligned((rows.stop - rows.start) * (design.columns + design.n_responses))
+    """It starts a cache line, so that fewer rows straddle two."""
+    return aligned((rows.stop - rows.start) * (design.columns + design.n_responses))
 
 
 def _in_waves(

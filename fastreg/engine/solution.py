@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastreg import thresholds
+from fastreg.engine.allocation import paged
 from fastreg.engine.grouping import fits_of
 from fastreg.engine.threads import run_apart, scratch, slices
 from fastreg.kernels.jit import Entry
@@ -325,7 +326,7 @@ def _solve(kernel: Entry, states: "States", intercept: bool, width: int) -> tupl
     fits = states.n_groups * states.n_responses
     columns = states.n_predictors + 2
     traits = states.traits_for_kernels()
-    out = np.empty((fits, width))
+    out = paged((fits, width))
     vectors = solver_workspace.size(columns, width)
 
     def solve(part: slice) -> int:

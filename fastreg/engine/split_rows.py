@@ -5,21 +5,20 @@ from typing import TypeVar
 
 import numpy as np
 
+from fastreg.engine.allocation import aligned
 from fastreg.engine.threads import run
 from fastreg.kernels.resistant.layout import GRAM, OTHER_COLUMNS, VECTORS, Rows
 from fastreg.kernels.simd import LANES
 
 Outcome = TypeVar("Outcome")
 Triple = tuple[float, float, float]
-_CACHE_LINE = 64  # bytes
 
 
 def room_for(length: int, terms: int) -> tuple[Rows, np.ndarray]:
     """Rows of up to this length, and the array that must be kept for as long as they are in use."""
     stride = (length // LANES + 2) | 1  # odd, so that the columns do not compete for the same cache sets
-    memory = np.empty((terms + OTHER_COLUMNS) * stride * LANES + _CACHE_LINE // 8)
-    address = -(-memory.ctypes.data // _CACHE_LINE) * _CACHE_LINE
-    return Rows(address, stride, length, terms), memory
+    memory = aligned((terms + OTHER_COLUMNS) * stride * LANES)
+    return Rows(memory.ctypes.data, stride, length, terms), memory
 
 
 class SplitRows:

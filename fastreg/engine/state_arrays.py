@@ -10,6 +10,7 @@ import numpy as np
 
 from fastreg import limits, thresholds
 from fastreg.engine.accumulate import empty_states, holds_fill, merge
+from fastreg.engine.allocation import paged
 from fastreg.engine.fill_codes import is_fill_code
 from fastreg.engine.threads import run_apart, scratch, slices
 from fastreg.kernels.sums.shared_states import merge_shared
@@ -134,7 +135,7 @@ def empty_heads(count: int, columns: int) -> np.ndarray:
 
 def new_tails(fits: int, columns: int) -> np.ndarray:
     limits.check_state(fits, columns - 1, 8 * fits * tail_size(columns))
-    return np.empty((fits, tail_size(columns)))
+    return paged((fits, tail_size(columns)))
 
 
 @dataclass(eq=False, slots=True)

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastreg import limits, thresholds
 from fastreg.engine.accumulate import empty_states, holds_fill
+from fastreg.engine.allocation import paged
 from fastreg.engine.design import Design
 from fastreg.engine.grouping import Grouping, Segments, fits_of
 from fastreg.engine.solution import Solution, estimates_width
@@ -111,29 +112,56 @@ def solve_windows(
     The other fits that `void` marks are NONFINITE. The solution has no states until it is told where from.
     """
     responses = design.n_responses
-    fits = len(layout.rows) * responses
-    width = estimates_width(design.columns, intercept)
-    limits.check_state(fits, design.columns - 1, 8 * fits * width)
-    blank = np.full(width, np.nan)
-    blank[NOBS], blank[STATUS] = 0, EMPTY
-    estimates = np.empty((fits, width))
     timeless = fits_of(layout.timeless, responses)
-    estimates[timeless] = blank
+    estimates = room_for_estimates(design, len(layout.rows), intercept, timeless)
     flagged = _estimate(design, layout, estimates, intercept, full, least) + len(timeless)
     if void is not None:
-        voided = np.flatnonzero(void & (estimates[:, NOBS] > 0))
-        flagged += int(np.count_nonzero(estimates[voided, STATUS] == 0))
-        estimates[voided, NOBS + 1 :] = np.nan
-        estimates[voided, STATUS] = NONFINITE
+        flagged += void_estimates(estimates, np.flatnonzero(void & (estimates[:, NOBS] > 0)))
     if least is not None:
         excused = emptied = np.setdiff1d(np.flatnonzero(estimates[:, NOBS] < max(least, 1)), timeless, True)
     else:
         excused = emptied = fits_of(layout.opening(full - 1), responses)
         if full == 1:  # the first windows have too few rows for an error, but keep their estimates
             excused = fits_of(layout.opening(design.n_predictors + intercept), responses)
+    return solution_of_windows(design, estimates, flagged, intercept, excused, emptied)
+
+
+def room_for_estimates(design: Design, windows: int, intercept: bool, empty_fits: np.ndarray) -> np.ndarray:
+    fits = windows * design.n_responses
+    width = estimates_width(design.columns, intercept)
+    limits.check_state(fits, design.columns - 1, 8 * fits * width)
+    estimates = paged((fits, width))
+    _empty_out(estimates, empty_fits)
+    return estimates
+
+
+def _empty_out(estimates: np.ndarray, fits: np.ndarray) -> None:
+    if len(fits):
+        blank = np.full(estimates.shape[1], np.nan)
+        blank[NOBS], blank[STATUS] = 0, EMPTY
+        estimates[fits] = blank
+
+
+def void_estimates(estimates: np.ndarray, fits: np.ndarray) -> int:
+    """Make some fits NONFINITE. Returns how many of them had no flag before."""
+    unflagged = int(np.count_nonzero(estimates[fits, STATUS] == 0))
+    estimates[fits, NOBS + 1 :] = np.nan
+    estimates[fits, STATUS] = NONFINITE
+    return unflagged
+
+
+def solution_of_windows(
+    design: Design,
+    estimates: np.ndarray,
+    flagged: int,
+    intercept: bool,
+    excused: np.ndarray,
+    emptied: np.ndarray,
+) -> tuple[Solution, np.ndarray]:
+    """The solution, in whose count of flags the `excused` fits have no part, and a mask of those."""
     flagged -= int(np.count_nonzero(estimates[excused, STATUS]))
-    estimates[emptied] = blank
-    is_excused = np.zeros(fits, bool)
+    _empty_out(estimates, emptied)
+    is_excused = np.zeros(len(estimates), bool)
     is_excused[excused] = True
     return Solution(estimates, flagged, intercept, design.n_predictors, design.traits[1:, UNIT]), is_excused
 

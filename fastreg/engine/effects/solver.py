@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from fastreg import thresholds
+from fastreg.engine.allocation import aligned
 from fastreg.engine.effects.links import Links
 from fastreg.engine.effects.preconditioning import Operator, near_inverse
 from fastreg.engine.effects.tasks import aligned

@@ -1,21 +1,15 @@
 """Sharing out a pass that adds rows to their strata's totals."""
 
 import itertools
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from fastreg import thresholds
-from fastreg.engine.partition import line_aligned
+from fastreg.engine.allocation import aligned
 from fastreg.engine.threads import run, slices
 
 Range = tuple[int, int]
-
-
-def aligned(shape: tuple[int, ...]) -> np.ndarray:
-    """An empty array in which no vector straddles two cache lines."""
-    return line_aligned(math.prod(shape)).reshape(shape)
 
 
 def response_ranges(responses: int, rows: int) -> list[Range]:
