@@ -13,7 +13,6 @@ from fastreg import thresholds
 from fastreg.engine.allocation import aligned
 from fastreg.engine.effects.links import Links
 from fastreg.engine.effects.preconditioning import Operator, near_inverse
-from fastreg.engine.effects.tasks import aligned
 
 _DIVERGED = 1e10  # times the least squared residual so far; rounding has then left nothing to solve for
 _RIDGE = 1e-12  # of a stratum's weight, which lets a singular matrix be factored
