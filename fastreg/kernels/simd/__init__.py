@@ -12,6 +12,7 @@ from fastreg.kernels.simd.span import (
     bits,
     bytes_at,
     clear_flags,
+    disguised,
     doubles,
     floats,
     gather_lanes,
@@ -72,9 +73,9 @@ from fastreg.kernels.simd.wide import (
 
 __all__ = [
     "Bits", "Int", "LANES", "Mask", "Span", "Variable", "Vec", "Wide", "address", "any_lane", "as_bits",
-    "as_bytes", "bits", "bits_set", "bytes_at", "clear_flags", "doubles", "exponent", "floats", "fma",
-    "gather_lanes", "integers", "is_nan", "keep", "lane", "lane_bits", "lane_numbers", "larger", "largest",
-    "leading", "load_floats", "load_shared", "load_some", "load_square", "loose_sum", "lowest_bit",
+    "as_bytes", "bits", "bits_set", "bytes_at", "clear_flags", "disguised", "doubles", "exponent", "floats",
+    "fma", "gather_lanes", "integers", "is_nan", "keep", "lane", "lane_bits", "lane_numbers", "larger",
+    "largest", "leading", "load_floats", "load_shared", "load_some", "load_square", "loose_sum", "lowest_bit",
     "mantissa", "pair", "plus_product", "prefetch", "reciprocal", "repeat", "select", "smaller", "smallest",
     "span", "splat", "sqrt", "staged", "stir", "store_some", "tidied", "total", "trailing", "transpose",
     "vecs", "when", "whole_numbers", "wide", "wide_total", "widen_ticks", "wides",

@@ -157,6 +157,12 @@ def address(memory: Span) -> int:
     return Emitter.builder.ptrtoint(memory.position, I64)
 
 
+def disguised(memory: Span[Element]) -> Span[Element]:
+    """The same span, through an empty instruction, so that the compiler cannot merge their loads."""
+    position = Emitter.builder.asm(ir.FunctionType(_BYTES, [_BYTES]), "", "=r,0", [memory.position], False)
+    return type(memory)(Emitter.builder.insert_value(memory.ir, position, 0))
+
+
 @staged
 def as_bytes(memory: Span) -> Span:
     return Span.of(types.uint8)(memory.ir)

@@ -37,10 +37,14 @@ class RunningSum:
         self._rounded = Variable(bias)
         self._errors = Variable(splat(0.0))
 
-    def add(self, value: Vec, other: Vec, lost: Vec | None = None) -> None:
-        """Add `(value + lost) * other`, where `lost` is what rounding took from `value`."""
+    def add(self, value: Vec, other: Vec, lost: Vec | None = None, again: Vec | None = None) -> None:
+        """Add `(value + lost) * other`, where `lost` is what rounding took from `value`.
+
+        `again` is `other` from a second load, which may be cheaper than keeping it in a register.
+        """
         before = self._rounded.get()
         after = fma(value, other, before)
+        other = other if again is None else again
         error = fma(value, other, before - after)
         self._errors.set(self._errors.get() + (error if lost is None else fma(lost, other, error)))
         self._rounded.set(after)

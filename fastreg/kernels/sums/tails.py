@@ -19,6 +19,7 @@ from fastreg.kernels.simd import (
     Vec,
     Wide,
     any_lane,
+    disguised,
     doubles,
     fma,
     is_nan,
@@ -110,13 +111,15 @@ def _running_sums(others: Span[Vec], count: int, column: Span[Vec]) -> list[Runn
 
 
 def _add_row(
-    running: list[RunningSum], others: Span[Vec], count: int, step: Int, plain: Vec, weight: Vec | None
+    running: list[RunningSum], panels: list[Span[Vec]], count: int, step: Int, plain: Vec, weight: Vec | None
 ) -> None:
     value = plain if weight is None else plain * weight
     lost = None if weight is None else fma(plain, weight, -value)
-    factors = [splat(doubles(others + index * COLUMN)[step]) for index in range(count)]
-    for each, factor in zip(running, [*factors, plain], strict=False):
-        each.add(value, factor, lost)
+    for index, each in enumerate(running[:count]):
+        factor, again = (splat(doubles(panel + index * COLUMN)[step]) for panel in panels)
+        each.add(value, factor, lost, again)
+    for squares in running[count:]:
+        squares.add(value, plain, lost)
 
 
 @staged
@@ -132,12 +135,13 @@ def _add_block(
     steps: int,
 ) -> None:
     """Each width gets its own unrolled loop."""
+    panels = [others, disguised(others)]  # so that each factor is loaded twice
     for flag, count in itertools.product(range(2), range(BLOCK + 1)):
         with when(weighted, "==", flag), when(width, "==", count):
             running = _running_sums(others, count, column)
             with repeat(steps) as step:
                 prefetch(Int(offsets[step]) + ahead)
-                _add_row(running, others, count, step, column[step], splat(weights[step]) if flag else None)
+                _add_row(running, panels, count, step, column[step], splat(weights[step]) if flag else None)
             for index, each in enumerate(running):
                 sums[index] += each.total()
 
