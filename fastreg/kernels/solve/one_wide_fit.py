@@ -25,14 +25,11 @@ from fastreg.kernels.sums.state import products, state_size
 
 WIDE = 24  # columns; fewer do not repay the copying
 
-# A block has where each lane's sums lie in the state. Then for each earlier column it has these three.
-_REMAINDER, _RATIO, _MULTIPLE = range(3)
-_FIELDS = 3
-
 
 @staged
 def _block_size(columns: int) -> int:
-    return columns * (2 * _FIELDS) + 1
+    """Where each lane's sums lie in the state, and its remainders, ratios and multiples."""
+    return columns * 6 + 1
 
 
 @staged
@@ -53,10 +50,10 @@ def _keep_first_lane(kept: Span[float], values: Span[Wide]) -> None:
 
 
 @inner
-def _plus_ratios_times(running: Wide, block: Span[Wide], row: Span[float], first: int, end: int) -> Wide:
+def _plus_ratios_times(running: Wide, ratios: Span[Wide], row: Span[float], first: int, end: int) -> Wide:
     for index in range(first, end):
         kept = pair(splat(row[2 * index]), splat(row[2 * index + 1]))
-        running = plus_product(running, block[index * _FIELDS + _RATIO], kept)
+        running = plus_product(running, ratios[index], kept)
     return running
 
 
@@ -72,7 +69,9 @@ def eliminate_one_fit(
 ) -> None:
     """Remove the earlier columns from one, in the first lane. Their inverse pivots lie `spacing` apart."""
     offsets = integers(room)
-    block = wides(room + 1)
+    remainders = wides(room + 1)
+    ratios = remainders + columns
+    pending = ratios + columns  # the multiples, as loose sums
     square = doubles(room + _block_size(columns))
     width = 2 * columns
     # The response starts a block, since it may come again with the same predictors.
@@ -83,22 +82,20 @@ def eliminate_one_fit(
     for earlier in range(column - 1 if lane else 0, column):
         halves = doubles(state + 2 * earlier)
         start = pair(gather_lanes(halves, offsets), gather_lanes(halves + LANES, offsets))
-        remainder = tidied(_plus_ratios_times(start, block, square + earlier * width, 0, earlier))
-        own = block + earlier * _FIELDS
-        own[_REMAINDER] = remainder
-        own[_RATIO] = own[_MULTIPLE] = -(remainder * _in_all_lanes(wides(inverses + earlier * spacing), 0))
+        remainders[earlier] = tidied(_plus_ratios_times(start, ratios, square + earlier * width, 0, earlier))
+        inverse = _in_all_lanes(wides(inverses + earlier * spacing), 0)
+        ratios[earlier] = pending[earlier] = -(remainders[earlier] * inverse)
 
     sums = products(state, column)
     multiples = products(factor, column)
     squares = _in_all_lanes(sums + column, 0)
     for index in range(column):
-        own = block + index * _FIELDS
         row = square + index * width
         first = max(column - 1 if lane else 0, index + 1)
-        own[_MULTIPLE] = _plus_ratios_times(own[_MULTIPLE], block, row, first, column)
-        squares = plus_product(squares, own[_RATIO], own[_REMAINDER])
-        sums[index] = _in_all_lanes(own + _REMAINDER, lane)
-        multiples[index] = tidied(_in_all_lanes(own + _MULTIPLE, lane))
+        pending[index] = _plus_ratios_times(pending[index], ratios, row, first, column)
+        squares = plus_product(squares, ratios[index], remainders[index])
+        sums[index] = _in_all_lanes(remainders + index, lane)
+        multiples[index] = tidied(_in_all_lanes(pending + index, lane))
         _keep_first_lane(square + (column * width + 2 * index), sums + index)
         _keep_first_lane(row + 2 * column, multiples + index)
     sums[column] = tidied(squares)

@@ -109,7 +109,7 @@ def add_products(
             width = min(BLOCK, index + 1 - start)
             sums = products(state, index) + start
             for line in range(2 * width * LANES // 8 if columns > _MOST_CACHED_COLUMNS else 0):
-                prefetch(address(sums) + 64 * line)
+                prefetch(address(products(state, index + 2) + start) + 64 * line)
             bound = column[BOUND] * (4.0 * steps)
             is_turn = start == index % max((index + 1) // BLOCK, 1) * BLOCK  # spread over the full blocks
             upcoming = ahead(source + (index if is_turn else columns) * COLUMN)
