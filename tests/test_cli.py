@@ -378,3 +378,10 @@ def test_columns_from_parquet_keep_their_types(data):
     kept = [word for name in names for word in ("--keep", name)]
     assert main(["predict", "model", "in.parquet", *kept, "--out", "out.parquet"]) == 0
     assert pq.read_table("out.parquet", columns=names).equals(pq.read_table("in.parquet", columns=names))
+
+
+def test_alpha_needs_a_plot_with_intervals(folder, capsys):
+    words = ["fit", "y ~ a", "in.csv", "--plot", "a.png", "--alpha", "0.1"]
+    assert main(words) and "add --term" in capsys.readouterr().err
+    assert not (folder / "a.png").exists()
+    assert not main([*words, "--term", "a"]) and (folder / "a.png").exists()

@@ -254,8 +254,8 @@ class Accumulator:
         """Write the sums, for `fastreg.load` to resume from."""
         archive.write(path, self._pack())
 
-    def _pack(self) -> storage.Packed:
-        packed = storage.Packed.of_kind("accumulator")
+    def _pack(self) -> archive.Packed:
+        packed = archive.Packed.of_kind("accumulator")
         if snapshot := self._snapshot():
             (model, batch, used), totals = snapshot
             storage.pack_totals(packed, model, replace(batch, leading=Groups(totals.labels)), totals)
@@ -299,7 +299,7 @@ def _declared(name: str, values: Sequence[object]) -> Labels:
     return levels.take(firsts[~levels.missing()[firsts]])
 
 
-def _restore(packed: storage.Packed) -> Fit | Accumulator:
+def _restore(packed: archive.Packed) -> Fit | Accumulator:
     packed = migration.upgraded(packed)
     if packed.header["kind"] == "fit":
         return Fit(storage.unpack_fit(packed))

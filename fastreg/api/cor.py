@@ -9,6 +9,7 @@ from fastreg import limits, thresholds
 from fastreg.api.correlation import checked_method, chosen_columns, model_of_columns, warn_of_undefined
 from fastreg.data.adapters import UserData
 from fastreg.data.column import Column
+from fastreg.data.libraries import as_frame, is_eager
 from fastreg.data.opening import has_columns, open_source
 from fastreg.data.source import Outcome, Source
 from fastreg.engine.design import Design, columns_of
@@ -45,8 +46,8 @@ def cor(
     for each group. `method` may be "spearman", which holds the columns in memory.
     """
     ranked = checked_method(method) == "spearman"
-    if not ranked and columns is by is na_values is None and (matrix := _of_small_array(data)) is not None:
-        return matrix
+    if not ranked and columns is by is na_values is None and (small := _if_small(data)) is not None:
+        return small
     codes = NaValues.of(na_values)
     if has_columns(data):
         source = open_source(data, codes)
@@ -93,21 +94,33 @@ def cor(
     return matrices if model.by else matrices[0]
 
 
-def _of_small_array(data: UserData) -> np.ndarray | None:
-    """The short way, where binding takes longer than the sums. It declines whatever might need a warning."""
-    if (
-        type(data) is not np.ndarray
-        or data.ndim != 2
-        or data.dtype.kind not in "fi"
-        or not data.flags.aligned
-    ):
+def _if_small(data: UserData) -> tables.Table:
+    """The short way, where binding takes longer than the sums. None for whatever might need a warning."""
+    if type(data) is np.ndarray:
+        if data.ndim != 2 or data.dtype.kind not in "fi" or not _is_small(*data.shape):
+            return None
+        matrices = _of_numbers([Column("data", data)])
+        return None if matrices is None else matrices[0]
+    if not is_eager(data) or not _is_small(*data.shape):
         return None
-    rows, width = data.shape
-    if not 0 < max(rows, width) * width <= thresholds.MOST_SMALL_COPY:
+    frame = as_frame(data)
+    if not all(frame.numbers()) or len(frame.places) < len(frame.names):
         return None
-    design = Design(rows, [], [Column("data", data).block()])
-    found = correlations_in_groups(design, Grouping.whole(rows).segments)
-    return None if found.in_doubt or found.may_hold_fill or found.undefined else found.matrices[0]
+    matrices = _of_numbers(frame.take(frame.names))
+    return None if matrices is None else tables.matrices(frame.library, None, frame.names, matrices)
+
+
+def _is_small(rows: int, width: int) -> bool:
+    return rows > 0 and 0 < max(rows, width) * width <= thresholds.MOST_SMALL_COPY
+
+
+def _of_numbers(columns: Sequence[Column]) -> np.ndarray | None:
+    blocks = [column.block() for column in columns]
+    if not all(block.values.flags.aligned for block in blocks):
+        return None
+    design = Design(len(blocks[0].values), [], blocks)
+    found = correlations_in_groups(design, Grouping.whole(design.rows).segments)
+    return None if found.in_doubt or found.may_hold_fill or found.undefined else found.matrices
 
 
 def _void_fill_values(matrices: np.ndarray, model: Model, totals: Totals, chunk: Chunk) -> None:

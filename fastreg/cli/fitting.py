@@ -88,8 +88,12 @@ def _write_results(fit: fr.Fit, arguments: Namespace, places: dict[str, Any]) ->
         first_predictor = 1 if fit._result.model.intercept and len(fit.terms) > 1 else 0
         if fit.shape or arguments.term:
             figure = fit.plot_coef(arguments.term or first_predictor, arguments.alpha)
+        elif not has_rows:
+            figure = fit.plot_coef(alpha=arguments.alpha)
+        elif arguments.names_alpha and places.keys().isdisjoint(["out", "agreement"]):
+            raise ValueError("--alpha has no effect on one fit's residual plots; add --term for an interval")
         else:
-            figure = fit.plot() if has_rows else fit.plot_coef(alpha=arguments.alpha)
+            figure = fit.plot()
         figure.savefig(places["plot"], dpi=120)
     makers = {
         "out": lambda: fit.tidy(arguments.alpha, arguments.adjust),

@@ -31,7 +31,8 @@ def _check_options(arguments: Namespace) -> None:
     for option, outputs_shaped in _NEEDS.get(arguments.command, {}).items():
         if option in named and named.isdisjoint(outputs_shaped):
             raise ValueError(f"--{option} has no effect without --{' or --'.join(outputs_shaped)}")
-    if "alpha" not in named:
+    arguments.names_alpha = "alpha" in named
+    if not arguments.names_alpha:
         arguments.alpha = 0.05
     check_alpha(arguments.alpha)
 

@@ -222,8 +222,8 @@ def _from_polars(values: "pl.Series", name: str) -> Column:
     if is_plain_polars(type(dtype)):
         if values.n_chunks() == 1 and not values.null_count():
             return Column(name, values.to_numpy())
-        # Long columns are left to be converted on all threads.
-        if dtype.is_float() and len(values) <= thresholds.ROWS_FOR_THREADS:
+        # Arrow is quicker at filling the gaps of long columns.
+        if dtype.is_float() and len(values) <= thresholds.MOST_STACKED_ROWS:
             return Column(name, values.to_numpy())
     import polars as pl
 

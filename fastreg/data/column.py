@@ -116,6 +116,8 @@ class Column(NamedTuple):
             values = values.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
         elif values.type == pa.int64() and values.null_count:
             values = values.fill_null(MISSING_TICK)
+        elif values.null_count and values.type in (pa.float64(), pa.float32()):
+            values = values.fill_null(np.nan)  # several times as fast as leaving it to `to_numpy`
         elif pa.types.is_decimal(values.type):  # Arrow's direct cast can miss the nearest float
             values = values.cast(pa.large_string()).cast(pa.float64())
         elif values.type == pa.bool_() and values.null_count:

@@ -25,6 +25,7 @@ from fastreg.kernels.rows.checks import (
     LAGGED,
     LEVERAGE_SQUARES,
     OUTLIERS,
+    OUTLYING,
     POWERS,
     add_checks,
     checks_workspace,
@@ -34,7 +35,7 @@ from fastreg.kernels.rows.roots import fold_rows, fold_workspace
 from fastreg.kernels.rows.scores import TOTALS_ONLY, add_scores, scores_workspace
 
 __all__ = [
-    "FULL_LEVERAGE", "ClusteredRows", "ResidualSums", "Rows", "cluster_root", "lagged_sums",
+    "FULL_LEVERAGE", "OUTLYING", "ClusteredRows", "ResidualSums", "Rows", "cluster_root", "lagged_sums",
     "residual_sums", "score_root", "sums_with_regressions",
 ]  # fmt: skip
 

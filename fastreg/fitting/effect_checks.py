@@ -6,13 +6,13 @@ import numpy as np
 
 from fastreg.engine.design import Block, Design, OwnColumn
 from fastreg.engine.grouping import fits_of
+from fastreg.engine.residuals import OUTLYING
 from fastreg.engine.solution import Solution
 from fastreg.fitting.effects import Effects
 from fastreg.fitting.passes import Rows
 from fastreg.formula.chunk import Chunk
 from fastreg.inference.diagnostics import influence
 
-_OUTLYING = 3  # standardised residuals
 _ROUNDING = 2.0**-46  # of a column made from residuals or fitted values
 
 
@@ -63,5 +63,5 @@ def outliers(solution: Solution, effects: Effects, rows: Rows) -> np.ndarray:
         resid, leverage, weights = values.values()
         of_fits = (each[fits] for each in (solution.sigma, solution.df_resid, solution.rank))
         standardised = influence(resid * np.sqrt(weights), leverage * weights, *of_fits)["std_resid"]
-        counts += np.bincount(fits[np.abs(standardised) > _OUTLYING], minlength=len(counts))
+        counts += np.bincount(fits[np.abs(standardised) > OUTLYING], minlength=len(counts))
     return counts

@@ -1,5 +1,7 @@
 """Tail probabilities and quantiles from `scipy.special`, on all threads."""
 
+from numbers import Real
+
 import numpy as np
 
 from fastreg import thresholds
@@ -12,7 +14,7 @@ _LEAST_LEVEL = 0.8  # an alpha so large was meant as R's `level`
 
 
 def check_alpha(alpha: float) -> None:
-    if alpha is None or isinstance(alpha, str) or not 0 < alpha < 1:
+    if not isinstance(alpha, Real) or not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, as 0.05 does for 95% intervals; it is {alpha!r}")
 
 

@@ -61,7 +61,7 @@ def assumptions(result: Result) -> dict[str, np.ndarray]:
     result.need_least_squares("diagnose")
     order = _time_order(result)
     solution = result.solution
-    if result.effects is None:
+    if result.effects is None or not result.batch.n_responses:
         sums, variance, linearity = sums_with_regressions(solution, order)
     else:
         outliers = effect_checks.outliers(solution, result.effects, result.rows)

@@ -83,12 +83,14 @@ def _is_absorbed(keys: Sequence[str], large: Result) -> bool:
 
 
 def _has_intercepts(keys: Sequence[str], large: Result) -> bool:
-    """As `_is_absorbed`, but a factor's coefficients count too."""
+    """As `_is_absorbed`, but the coefficients of factors and their crossings count too."""
     model = large.model
-    factors = [
-        term[0].columns for term in model.expanded_terms if len(term) == 1 and term[0] in model.factors
-    ]
-    return list(keys) in factors or _is_absorbed(keys, large)
+    crossed = (
+        {factor.column for factor in term}
+        for term in model.expanded_terms
+        if all(factor in model.factors for factor in term)
+    )
+    return any(set(keys) <= columns for columns in crossed) or _is_absorbed(keys, large)
 
 
 def _check_nested(small: Result, large: Result) -> None:

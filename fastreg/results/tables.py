@@ -1,6 +1,7 @@
 """Tables of results, in the library of the input frame."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -159,21 +160,42 @@ def augment(result: Result) -> Table:
 
 def matrices(library: str, groups: Labels | None, names: Sequence[str], values: np.ndarray) -> Table:
     """Symmetric matrices, one below the other. pandas has the labels in its index."""
-    if groups is None and library == PANDAS:
-        import pandas as pd
-
-        index = pd.Index(list(names))
-        return pd.DataFrame(values[0], index, index.copy(), copy=False)
+    if groups is None:
+        return _one_matrix(library, names, values[0])
     owners, places = np.divmod(np.arange(len(values) * len(names)), len(names))
-    labels = list(Groups(groups).key_columns(owners).items())
-    if labels:
-        labels.append(("column", words(names, places)))
+    labels = [*Groups(groups).key_columns(owners).items(), ("column", words(names, places))]
     stacked = values.reshape(-1, len(names))
     if library != PANDAS:
-        columns = stacked if len(values) == 1 else np.asfortranarray(stacked).T  # one is its own transpose
-        return make_table(library, labels, dict(zip(names, columns, strict=True)))
+        return make_table(library, labels, dict(zip(names, np.asfortranarray(stacked).T, strict=True)))
     import pandas as pd
 
     keys = make_table(library, labels, {})
     index = keys.set_index(list(keys.columns)).index.set_names([*keys.columns[:-1], None])
     return pd.DataFrame(stacked, index, list(names), copy=False)
+
+
+def _one_matrix(library: str, names: Sequence[str], values: np.ndarray) -> Table:
+    """It is its own transpose, so each row in memory serves as a column."""
+    if library == PANDAS:
+        import pandas as pd
+
+        index = _index_of(tuple(names))
+        return pd.DataFrame(values, index.copy(deep=True), index.copy(deep=True), copy=False)
+    import pyarrow as pa
+
+    flat = pa.array(_with_nulls(values.ravel()))
+    columns = [flat.slice(start, len(names)) for start in range(0, len(flat), len(names))]
+    table = pa.Table.from_arrays(columns, list(names))
+    if library == POLARS:
+        import polars as pl
+
+        return pl.DataFrame(table.to_reader())  # a stream spares polars its Python work for each column
+    return table
+
+
+@lru_cache(16)
+def _index_of(names: tuple[str, ...]) -> "pd.Index":
+    """Making one takes longer than correlating a small frame."""
+    import pandas as pd
+
+    return pd.Index(list(names))

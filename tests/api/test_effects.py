@@ -344,10 +344,14 @@ def test_checks_are_those_with_dummies(effects, tmp_path):
         close(fit[["s3", "s1"]].diagnose()[want.columns], want.iloc[[6, 7, 2, 3]], 1e-7)
 
 
+def test_diagnosing_no_responses():
+    assert len(fr.ols("y + z ~ a | g", panel())[[]].diagnose()) == 0
+
+
 def test_comparing_models():
     data = panel()
     pairs = [("a", "a | g"), ("a | g", "a + b | g + c"), ("a + g", "a + b | g"), ("a | g", "a | g:h")]
-    for small, large in pairs:
+    for small, large in [*pairs, ("1 | g:h", "a + g*C(h)")]:
         got = fr.anova(fr.ols(f"y ~ {small}", data), fr.ols(f"y ~ {large}", data))
         dense = [
             each.replace("|", "+").replace("c", "C(c)").replace(":h", "*C(h)") for each in (small, large)

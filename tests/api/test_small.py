@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from support import close, same
 
@@ -157,3 +158,18 @@ def test_a_small_correlation_is_as_the_general_ways():
     values[5, 2] = -999
     with pytest.warns(fr.FitWarning, match="-999"):
         assert np.isnan(fr.cor(values)[0, 2])
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("width", [2, 20])
+def test_a_small_frames_correlations_are_as_the_general_ways(make, width):
+    values = np.random.default_rng(5).normal(size=(width, 30))
+    columns = {f"x{place}": each.tolist() for place, each in enumerate(values)}
+    columns["x1"][3] = None
+    columns["count"] = [None, *range(29)]
+    frame = make(columns)
+    assert fr.cor(frame).equals(fr.cor(frame, na_values=[]))
+    close(np.column_stack([fr.cor(frame)[name] for name in columns]), pd.DataFrame(columns).corr(), 0, 1e-13)
+    with pytest.warns(fr.FitWarning, match="constant"):
+        undefined = fr.cor(make(columns | {"stuck": [1.0] * 30}))["stuck"]
+    assert pa.chunked_array(pa.table({"stuck": undefined})["stuck"]).null_count == width + 2

@@ -27,7 +27,7 @@ from fastreg.kernels.workspace import Parts, Size, workspace
 # sums, of the powers of the residuals less the FIRST one.
 FREEDOM, SEEN, FIRST, PREVIOUS, DIFFERENCES, LAGGED, OUTLIERS, LEVERAGE_SQUARES, POWERS = range(9)
 CHECKS = POWERS + 4
-_OUTLYING = 3.0  # standardised residuals
+OUTLYING = 3.0  # standardised residuals
 
 
 @inner
@@ -52,7 +52,7 @@ def _add_sequence(sums: Span[float], used: Span[float], extra: Span[Vec], count:
             third += square * value
             fourth += square * square
             leverage_squares += leverages[row] * leverages[row]
-            is_large = residual * residual * freedom > _OUTLYING**2 * (1 - leverages[row])
+            is_large = residual * residual * freedom > OUTLYING**2 * (1 - leverages[row])
             if is_large and leverages[row] < FULL_LEVERAGE:
                 outliers += 1
     sums[SEEN], sums[FIRST], sums[PREVIOUS] = seen, origin, previous
