@@ -20,7 +20,7 @@ from benchmarks.case import WORKLOADS
 from benchmarks.processes import CHECKS
 from benchmarks.timing import measure
 
-_TUNING_SEED, _REPORTED_SEED, _SHAPES = 1, 4, 120
+_TUNING_SEED, _REPORTED_SEED, _SHAPES = 1, 5, 120
 
 
 def _parser() -> argparse.ArgumentParser:

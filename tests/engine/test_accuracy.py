@@ -301,3 +301,6 @@ def test_a_wide_fit_is_the_same_alone_and_in_a_batch(predictors):
     close(alone.params[1:][kept], np.linalg.lstsq(centred, y[:, 0] - y[:, 0].mean())[0], 0, 1e-11)
     close(alone.predict(x), y[:, 0] - alone.resid, 0, 1e-12)
     assert np.isnan(alone.params).nonzero()[0].tolist() == [18]
+    mostly_dead = np.full((400, 17), np.nan)  # so that a factored head meets a new response in one lane
+    mostly_dead[:, ::8] = y[:, [1, 0, 0]]
+    close(fr.ols(mostly_dead, x).params[8::8], [alone.params] * 2, 0)
