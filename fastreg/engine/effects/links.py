@@ -1,14 +1,16 @@
 """`Links`: the used rows of some fits, as links between the strata of their effects."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastreg.engine.effects.tasks import Range, over_rows, response_ranges
+from fastreg.engine.allocation import aligned
+from fastreg.engine.effects.tasks import Range, over_rows, split_responses
 from fastreg.engine.threads import run
 from fastreg.kernels.effects.links import join_strata, spread_values
+from fastreg.kernels.simd import LANES
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -19,7 +21,7 @@ class Links:
     """Values of the strata are shaped (response, stratum, value), with whole vectors along the last axis."""
 
     strata: np.ndarray  # (effect, row)
-    spans: Sequence[slice]  # of each effect's strata; the largest effect's come first
+    spans: Sequence[slice]  # of each effect's strata; the largest effect's span starts at 0
     fits: np.ndarray  # that each response and stratum belongs to
     n_fits: int
     row_weights: np.ndarray  # (response, row), or empty if every row counts once
@@ -36,6 +38,15 @@ class Links:
 
         return over_rows(work, self.strata.shape[1], (len(values), part.stop - part.start, values.shape[2]))
 
+    def unweighted(self) -> "Links":
+        """The same links, with a weight of one for each used row."""
+        links = replace(self, row_weights=(self.row_weights > 0).astype(float))
+        ones = aligned((*self.weights.shape, LANES))
+        ones.fill(1.0)
+        counts = links.spread(ones, [0], range(len(self.spans)), slice(0, self.weights.shape[1]))
+        links.weights = counts[:, :, 0].copy()
+        return links
+
     def connected(self, first: int, second: int) -> np.ndarray:
         """For each response and stratum, one that stands for all those connected to it by two effects."""
         responses, n_strata = self.weights.shape
@@ -44,7 +55,7 @@ class Links:
         most_joins = sum(used[:, self.spans[each]].sum(axis=1) for each in (first, second)) - has_rows.sum(0)
         roots = np.tile(np.arange(n_strata), (responses, 1))
         inputs = self.strata[first], self.strata[second], self.row_weights, most_joins
-        run(lambda some: join_strata(*inputs, some, roots), response_ranges(responses, self.strata.shape[1]))
+        run(lambda some: join_strata(*inputs, some, roots), split_responses(responses, self.strata.shape[1]))
         return roots
 
     def matrix(self, first: Sequence[int], second: Sequence[int], parts: Sequence[slice]) -> "csr_array":

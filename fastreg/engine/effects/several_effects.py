@@ -67,7 +67,10 @@ def sweep(
         if converged.all():
             break
 
-    levels, means.leeway = redundancy.count(solver)
+    if design.weights is not None and len(spans) > 2:
+        solver = Solver(links.unweighted(), redundancy.references)
+    levels, means.leeway, are_counted = redundancy.count(solver)
+    converged &= are_counted
     is_lost = ~(converged & is_sound)
     means.weights[is_lost[fits]] = 0.0
     means.values[:, :, :-1][means.weights == 0] = np.nan

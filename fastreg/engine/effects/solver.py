@@ -37,7 +37,7 @@ class Solver:
     """`references` marks the strata whose estimates can be zero without changing any fitted row."""
 
     def __init__(self, links: Links, references: np.ndarray) -> None:
-        self._links = links
+        self.links = links
         self._references = references
         self._largest = [min(range(len(links.spans)), key=lambda effect: links.spans[effect].start)]
         self._others = [effect for effect in range(len(links.spans)) if effect not in self._largest]
@@ -56,49 +56,56 @@ class Solver:
         means = np.multiply(totals, self._per_weight, out=aligned(totals.shape))
         if not self._others:
             return means
-        left_over = totals[:, self.rest] - self._links.spread(means, self._largest, self._others, self.rest)
-        estimates = self._completed(self._solve_rest(left_over, tolerance))
+        left_over = totals[:, self.rest] - self.links.spread(means, self._largest, self._others, self.rest)
+        estimates = self._completed(self._solve_rest(left_over, tolerance)[0])
         estimates[:, self._first] += means[:, self._first]
         return estimates
 
-    def unseen_part(self, rest: np.ndarray, tolerance: float) -> np.ndarray:
-        """The part of some estimates for the smaller effects that changes no fitted row, in all strata."""
-        return self._completed(rest - self._solve_rest(self._apply(rest), tolerance))
+    def unseen_part(self, rest: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+        """The part of some estimates for the smaller effects that changes no fitted row, in all strata.
+
+        Also returns which fits have settled. This has iterations of its own to spend.
+        """
+        self._iterations_left = thresholds.MOST_ITERATIONS
+        seen, has_settled = self._solve_rest(self._apply(rest), tolerance)
+        return self._completed(rest - seen), has_settled
 
     def _completed(self, rest: np.ndarray) -> np.ndarray:
         """Estimates for all strata, of which those of the largest effect undo the others' on average."""
         estimates = aligned((len(rest), self.rest.stop, rest.shape[2]))
         estimates[:, self.rest] = rest
-        totals = self._links.spread(estimates, self._others, self._largest, self._first)
+        totals = self.links.spread(estimates, self._others, self._largest, self._first)
         np.multiply(totals, -self._per_weight[:, self._first], out=estimates[:, self._first])
         return estimates
 
     def _over_rows(self, rest: np.ndarray) -> np.ndarray:
-        return self._links.spread(
+        return self.links.spread(
             self._completed(rest), [*self._largest, *self._others], self._others, self.rest
         )
 
-    def _solve_rest(self, right: np.ndarray, tolerance: float) -> np.ndarray:
+    def _solve_rest(self, right: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
         start = np.zeros_like(right)
         if not self._is_sparse:
-            start, is_done = self._iterate(right, tolerance, thresholds.QUICK_ITERATIONS)
-            if is_done:
-                return start
+            start, has_settled = self._iterate(right, tolerance, thresholds.QUICK_ITERATIONS)
+            if has_settled.all():
+                return start, has_settled
             self._merge_links()
             right = right - self._apply(start)
         used = np.flatnonzero(right.any(axis=(0, 1)))  # the sparse matrices need no padding
-        if len(used):
-            start[:, :, used] += self._iterate(right[:, :, used], tolerance, self._iterations_left)[0]
-        return start
+        if not len(used):
+            return start, np.ones(self.links.n_fits, bool)
+        change, has_settled = self._iterate(right[:, :, used], tolerance, self._iterations_left)
+        start[:, :, used] += change
+        return start, has_settled
 
     @np.errstate(all="ignore")
-    def _iterate(self, right: np.ndarray, tolerance: float, most: int) -> tuple[np.ndarray, bool]:
-        """The best solution found, and whether it is final. Each fit and variable has steps of its own."""
+    def _iterate(self, right: np.ndarray, tolerance: float, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """The best solution found, and which fits have settled. Each fit and variable has its own steps."""
         fits = self._fits
         per_weight = self._per_weight[:, self.rest]
         residual = right.copy()
         solution, best, direction = (np.zeros_like(right) for _ in range(3))
-        least = np.full((self._links.n_fits, right.shape[2]), np.inf)
+        least = np.full((self.links.n_fits, right.shape[2]), np.inf)
         previous = least.copy()
         active = np.ones(least.shape, bool)
         last = self._iterations_left - min(most, self._iterations_left)
@@ -108,7 +115,7 @@ class Solver:
             least = np.fmin(size, least)
             active &= (size > tolerance**2) & (size < _DIVERGED * least)
             if not active.any() or self._iterations_left == last:
-                return best, not active.any()
+                return best, np.asarray(~active.any(axis=1))
             self._iterations_left -= 1
             guess = self._precondition(residual)
             agreement = self._sum_by_fit(residual * guess)
@@ -124,7 +131,7 @@ class Solver:
     def _merge_links(self) -> None:
         from scipy.sparse import diags_array
 
-        links = self._links
+        links = self.links
         across = links.matrix(self._largest, self._others, (self._first, self.rest))
         among = links.matrix(self._others, self._others, (self.rest, self.rest))
         shares = (across.T @ diags_array(self._per_weight[:, self._first].ravel())).tocsr()

@@ -12,7 +12,7 @@ from fastreg.engine.threads import run, slices
 Range = tuple[int, int]
 
 
-def response_ranges(responses: int, rows: int) -> list[Range]:
+def split_responses(responses: int, rows: int) -> list[Range]:
     size = max(thresholds.FEWEST_LINKS_A_TASK // max(rows, 1), 1)
     return [(part.start, part.stop) for part in slices(responses, size)]
 
@@ -25,7 +25,7 @@ def over_rows(
     Each range of rows has totals of its own, so many strata mean few ranges.
     """
     responses, strata, width = shape
-    chosen = response_ranges(responses, rows)
+    chosen = split_responses(responses, rows)
     least = max(thresholds.FEWEST_LINKS_A_TASK, thresholds.LINKS_A_STRATUM_A_TASK * strata * (width > 0))
     count = min(rows // least, thresholds.TASKS_A_PASS // max(len(chosen), 1))
     count = max(count // 2 * 2, 2 if len(chosen) == 1 and rows > thresholds.FEWEST_LINKS_A_TASK else 1)
