@@ -28,6 +28,7 @@ from fastreg.formula import levels as factor_levels
 from fastreg.formula.binding import Options, Responses, bind, bind_again, formula_model
 from fastreg.formula.learning import check_time_unit, refuse_learning, with_kinds
 from fastreg.formula.model import Model
+from fastreg.formula.undefined import ALL_DEFINED
 from fastreg.na_values import NaValues, NaValuesLike
 from fastreg.results import archive, migration, solving, storage
 from fastreg.results.axes import Groups
@@ -247,7 +248,7 @@ class Accumulator:
         result, _ = solving.solved(model, batch, totals, states, filled)
         if self._halflife:
             result = with_effective_rows(result, effective, self._halflife)
-        solving.warn_of(result, 0, causes)
+        solving.warn_of(result, ALL_DEFINED, causes)
         return Fit(result)
 
     def save(self, path: str | os.PathLike[str]) -> None:

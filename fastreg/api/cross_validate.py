@@ -21,7 +21,8 @@ from fastreg.results.batch import Batch
 from fastreg.results.tables import Table, make_table, words
 from fastreg.results.validation import held_out_scores
 
-_PRECEDENCE = [Role.NUMBER, Role.TERM, Role.KEY, Role.LEVEL]  # of what one column is to several models
+# Of what one column is to several models.
+_PRECEDENCE = [Role.NUMBER, Role.TERM, Role.CLOCK, Role.KEY, Role.LEVEL]
 
 
 def cross_validate(

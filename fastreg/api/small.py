@@ -22,6 +22,7 @@ from fastreg.formula.binding import Options, bind, formula_model
 from fastreg.formula.chunk import Chunk
 from fastreg.formula.few_rows import takes_plain_numbers
 from fastreg.formula.model import Model
+from fastreg.formula.undefined import ALL_DEFINED
 from fastreg.results import solving
 from fastreg.results.batch import Batch
 from fastreg.results.fit import Fit
@@ -125,5 +126,5 @@ def _fit_of_frame(model: Model, frame: Frame) -> Fit | None:
 def _fit(model: Model, batch: Batch, solution: Solution, rows: int, read: passes.Rows) -> Fit:
     result = Result(model, batch, solution, lambda: np.array([rows]), read)
     if solution.flagged:
-        solving.warn_of(result, 0, [])
+        solving.warn_of(result, ALL_DEFINED, [])
     return Fit(result)

@@ -13,6 +13,7 @@ _WHOLE = r"^-?\d{1,18}$"
 _ZERO_PADDED = r"^0\d+$"
 _WITH_A_UNIT = r"^[<>]?[-+]?\d+[.,]\d+\D*$"
 _CLOCK = r"^\d\d?:\d\d(:00)?$"
+_BOOLEAN = r"(?i)^(true|false)$"
 _FEW_LABELS = 20
 _FEW_FRACTIONS = 4
 _HOURS_A_DAY = 24
@@ -71,8 +72,9 @@ def holds_labels(distinct: "pa.Array", rows: int, name: str, had_words: bool = F
 
 
 def parse_text(values: "pa.ChunkedArray", name: str) -> "pa.ChunkedArray":
-    """The numbers or timestamps that text spells."""
+    """The numbers or timestamps that text spells. True is 1, as in a file."""
     import pyarrow as pa
+    import pyarrow.compute as pc
 
     text = _cleaned(values)
     distinct = text.unique().drop_null()
@@ -83,6 +85,8 @@ def parse_text(values: "pa.ChunkedArray", name: str) -> "pa.ChunkedArray":
     others = _other_than(distinct, _NUMBER)
     if not len(others):
         return text.cast(pa.float64() if len(_other_than(distinct, _WHOLE)) else pa.int64())
+    if not len(_other_than(distinct, _BOOLEAN)):
+        return pc.equal(pc.utf8_lower(text), "true").cast(pa.float64())
     other = others[0].as_py()
     if not len(_matching(distinct, _LIKE_A_NUMBER)):
         raise TypeError(

@@ -167,13 +167,19 @@ def _days(text: pa.Array, fields: _Fields, dayfirst: Callable[[], bool | None]) 
 
 
 def parse_times(text: pa.Array) -> pa.Array:
-    """Durations since midnight, from text without nulls. Elapsed time may pass 24 hours if it has seconds."""
-    refuse(text, pc.invert(matching(text, f"{LOOSE_TIME}|{DOTTED_TIME}")), "is not a time of day")
-    fields = _Fields(text, TIME)
+    """Durations since midnight, from text without nulls."""
+    times = times_among(text)
+    refuse(text, times.is_null(), "is not a time of day")
+    return times
+
+
+def times_among(text: pa.Array) -> pa.Array:
+    """As `parse_times`, with null for other text. Elapsed time may pass 24 hours if it has seconds."""
+    fields = _Fields(pc.if_else(matching(text, f"{LOOSE_TIME}|{DOTTED_TIME}"), text, ""), TIME)
     clock, is_impossible = fields.clock()
     is_impossible |= (clock > DAY_SECONDS) & (fields.length("second") == 0)
-    refuse(text, is_impossible | np.asarray(fields.pieces.is_null()), "is not a time of day")
-    return pa.array(clock * 10**6 + fields.nanoseconds() // 1000, DURATION)
+    is_impossible |= np.asarray(fields.pieces.is_null())
+    return pa.array(clock * 10**6 + fields.nanoseconds() // 1000, DURATION, mask=is_impossible)
 
 
 def parse_formatted(text: pa.Array, date_format: str) -> pa.Array:

@@ -1,6 +1,9 @@
 """The spelling rules of files, applied to a text column of a frame."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from fastreg.files.spelling import MISSING_WORDS
 
@@ -15,6 +18,16 @@ def looks_like_dates(distinct: "pa.Array") -> bool:
 
     text = cleaned(distinct, MISSING_WORDS).drop_null()
     return are_dates(text) or are_digit_dates(text) or are_times(text)
+
+
+def times_of_day(texts: Sequence[str]) -> np.ndarray:
+    """The time that each text spells, or NaT."""
+    import pyarrow as pa
+
+    from fastreg.files.dates import times_among
+
+    times = times_among(pa.array([text.strip() for text in texts], pa.string()))
+    return np.asarray(times.to_numpy(zero_copy_only=False))
 
 
 def dates_from_text(text: "pa.Array", name: str) -> "pa.Array":

@@ -51,6 +51,9 @@ class Kind(NamedTuple):
 
 def decide(sample: pa.Array, role: Role, missing: Missing, options: Options) -> Kind:
     """The kind of a column, from cleaned values without nulls. A few stray words do not change it."""
+    if role is Role.CLOCK:
+        as_term = decide(sample, Role.TERM, missing, options)
+        return as_term if as_term.date_format else Kind(Role.LEVEL, missing, pa.string())
     if role.is_label:
         return Kind(role, missing, pa.string())
     if not len(sample):

@@ -13,6 +13,7 @@ class Role(enum.Enum):
 
     NUMBER = "number"  # numbers, dates or times of day; text is an error
     TERM = "term"  # those, booleans or text, decided once for the whole source
+    CLOCK = "clock"  # labels that may be times of day, and are read as times only by a `date_format`
     KEY = "key"  # labels, of which only blanks and the user's codes are missing
     LEVEL = "level"  # labels, of which words such as NA are missing too
 

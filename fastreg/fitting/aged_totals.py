@@ -29,6 +29,7 @@ from fastreg.fitting.strata import part_of
 from fastreg.fitting.totals import INFINITE, Totals
 from fastreg.formula.chunk import Chunk, fitting_chunk
 from fastreg.formula.model import Model
+from fastreg.formula.undefined import ALL_DEFINED
 
 _EPOCH_KEY = "(epoch)"
 
@@ -174,7 +175,7 @@ def gather(model: Model, source: Source, halflife: Halflife, earlier: Totals | N
     else:
         chunks = source.read(partial(fitting_chunk, model))
     totals: AgedTotals | None = None
-    undefined = 0
+    undefined = ALL_DEFINED
     for chunk in chunks:
         seen = np.zeros(chunk.grouping.count)
         for each in (earlier, totals):

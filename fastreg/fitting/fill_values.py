@@ -22,6 +22,7 @@ from fastreg.engine.grouping import NO_ORDER, Grouping, Segments
 from fastreg.engine.states import States
 from fastreg.formula.chunk import Chunk
 from fastreg.formula.model import Model
+from fastreg.formula.undefined import spelled
 
 Mark = tuple[str, float]  # a column's name, or RESPONSES for each fit's own response, and a value in it
 Ranges = Mapping[str, np.ndarray]  # the lowest and highest value of each hidden column
@@ -120,7 +121,8 @@ def _other_columns(model: Model, chunk: Chunk) -> Iterator[tuple[str, int | None
     blocks = columns_of(design.predictors, list(plain.values()))
     found = [(name, place, block) for (name, place), block in zip(plain.items(), blocks, strict=True)]
     hidden = [(name, None, block) for name, block in zip(model.hidden_columns, chunk.hidden, strict=False)]
-    return (each for each in (*found, *hidden) if not model.na_values.trusts(each[0]))
+    numbers = [each for each in hidden if each[2].blocks[0].unit == 1]  # the subset may bound times too
+    return (each for each in (*found, *numbers) if not model.na_values.trusts(each[0]))
 
 
 def _open_to_doubt(model: Model, chunk: Chunk) -> np.ndarray:
@@ -155,7 +157,7 @@ def sightings_in(
         (RESPONSES, code): Sighting(None, *counts) for code, *counts in _codes_in(responses, response_ends)
     }
     for name, place, column in _other_columns(model, chunk):
-        blocks = chunk.in_subset(column.blocks)
+        blocks = column.blocks if name in model.bounded_columns else chunk.in_subset(column.blocks)
         if place is None or place in states.own:
             ends = _extremes(name, place, states, ranges if place is None else {})
         else:
@@ -186,7 +188,7 @@ def _with_ends_of_stretches(blocks: Sequence[Block], ends: np.ndarray) -> np.nda
 
 
 def _responses_reading(model: Model, name: str, count: int) -> np.ndarray:
-    if name in model.numeric_columns or name == model.weights or len(model.responses) == 1:
+    if len(model.responses) == 1 or name in (*model.numeric_columns, model.weights, *model.bounded_columns):
         return np.ones(count, bool)
     reads = [not isinstance(each, str) and name in each.columns for each in model.responses]
     return np.repeat(reads, count // len(reads))
@@ -315,7 +317,7 @@ def advice(marks: Sequence[Mark]) -> str:
     """What a warning says of some fill values."""
     codes: dict[str, list[str]] = {}
     for name, code in sorted(marks, key=lambda mark: abs(mark[1])):
-        codes.setdefault(name, []).append(_spelled(code))
+        codes.setdefault(name, []).append(spelled(code))
     shown = list(codes.items())[:3]
     found = ", ".join(f"{name!r} holds {' and '.join(own[:4])}" for name, own in shown)
     more = f" (and {len(codes) - len(shown):,} more columns)" if len(codes) > len(shown) else ""
@@ -324,10 +326,3 @@ def advice(marks: Sequence[Mark]) -> str:
         f"{found}{more}, far from all other values, like a code for 'no reading'; "
         f"pass na_values=[{listed}] to drop it, or na_values=[] to keep it as a number"
     )
-
-
-def _spelled(code: float) -> str:
-    """As it was written, before any rounding to float32."""
-    if code.is_integer() and abs(code) < 2**63:
-        return str(int(code))
-    return str(np.float32(code)) if float(np.float32(code)) == code else repr(code)

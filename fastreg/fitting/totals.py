@@ -15,6 +15,7 @@ from fastreg.fitting import fill_values
 from fastreg.fitting.fill_values import Mark, Sighting
 from fastreg.formula.chunk import Chunk, check_lowest_weight
 from fastreg.formula.model import Model
+from fastreg.formula.undefined import ALL_DEFINED, Undefined
 
 INFINITE: Mark = ("", math.inf)  # an infinity in any column, in a row that the states leave out
 
@@ -31,7 +32,7 @@ class Totals:
     sightings: dict[Mark, Sighting] = field(default_factory=dict)
     ranges: dict[str, np.ndarray] = field(default_factory=dict)  # of the model's hidden columns
     digests: tuple[int, ...] = ()  # of each chunk
-    undefined: int = 0
+    undefined: Undefined = ALL_DEFINED
 
     @classmethod
     def of(cls, model: Model, chunk: Chunk, keep_finite: bool = False, has_windows: bool = False) -> "Totals":

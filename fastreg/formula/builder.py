@@ -18,6 +18,7 @@ from fastreg.formula.functions import are_truths
 from fastreg.formula.inputs import Inputs
 from fastreg.formula.intervals import intervals_of
 from fastreg.formula.operands import Operands, compute
+from fastreg.formula.undefined import ALL_DEFINED
 
 _HIDDEN_ROUNDING = 2.0**-33  # allows for a source some 500,000 times the size
 _MICROSECOND = 1000.0
@@ -34,7 +35,7 @@ class Builder:
         self._codes: dict[object, np.ndarray] = {}  # so that terms of the same factors share one array
         self._trusted: str | None = None  # a column whose own rounding is left out of account
         self.unseen = 0
-        self.undefined = 0
+        self.undefined = ALL_DEFINED
 
     def predictors(self) -> Sequence[Predictor]:
         model = self._model
@@ -226,7 +227,7 @@ class Builder:
         if left_out is not None and left_out.ndim > 1 and operands.cells is None:
             left_out = np.asarray(left_out.all(axis=1))
         values, undefined = compute(partial(_product, term), operands, width_of(term), left_out)
-        self.undefined = max(self.undefined, undefined)
+        self.undefined |= undefined
         sources = [name for coding in term if coding.levels is None for name in coding.variable.columns]
         rounding = max(map(self._rounding, sources), default=0.0)
         carried = rounding * term[0].variable.cancelled if len(term) == 1 else 0.0

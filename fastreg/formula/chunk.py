@@ -13,6 +13,7 @@ from fastreg.engine.grouping import Grouping
 from fastreg.formula.builder import Builder
 from fastreg.formula.inputs import Inputs, as_weights, groups_of
 from fastreg.formula.model import Model
+from fastreg.formula.undefined import ALL_DEFINED, Undefined
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,7 +35,7 @@ class Chunk(NamedTuple):
     # What each of the design's responses was read from, unless it was computed.
     responses: Sequence[Column | None] = ()
     unseen: int = 0  # rows with a factor level that the model does not have
-    undefined: int = 0  # complete rows that a function made missing
+    undefined: Undefined = ALL_DEFINED
     is_whole: bool = False  # it has all the rows, and is no part of a stream
     effects: Sequence[tuple[Labels, Grouping]] = ()  # the levels of each fixed effect
     offset: Predictor | None = None  # which the design's responses lack, and fitted values must get back
@@ -111,11 +112,7 @@ def fitting_chunk(model: Model, frame: Frame) -> Chunk:
         times = [
             columns_of(predictors, [model.plain_predictors[name]])[0].blocks[0] for name in model.time_columns
         ]
-    hidden = [inputs.column(name, checked=name != model.weights) for name in model.hidden_columns]
-    if left_out is not None:
-        for place, column in enumerate(hidden):
-            blocks = _in_subset(column.blocks, left_out)
-            hidden[place] = OwnColumn(blocks) if isinstance(column, OwnColumn) else blocks[0]
+    hidden = [_hidden_column(inputs, name, left_out) for name in model.hidden_columns]
     return Chunk(
         Design(frame.rows, predictors, responses, inputs.weights(left_out)),
         inputs.grouping,
@@ -133,6 +130,16 @@ def fitting_chunk(model: Model, frame: Frame) -> Chunk:
         given_weights=inputs.given_weights(model.weights) if model.weights and left_out is not None else None,
         clocks=[_column_named(frame, name) for name in model.time_columns],
     )
+
+
+def _hidden_column(inputs: Inputs, name: str, left_out: np.ndarray | None) -> Predictor:
+    # All rows of a bounded column count, or `rh >= 99` would leave a reading of 99 with no neighbours.
+    is_bounded = name in inputs.model.bounded_columns
+    column = inputs.column(name, checked=not is_bounded and name != inputs.model.weights)
+    if left_out is None or is_bounded:
+        return column
+    blocks = _in_subset(column.blocks, left_out)
+    return OwnColumn(blocks) if isinstance(column, OwnColumn) else blocks[0]
 
 
 def _in_subset(blocks: Sequence[Block], left_out: np.ndarray | None) -> Sequence[Block]:

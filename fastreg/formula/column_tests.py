@@ -12,10 +12,11 @@ from fastreg.data.labels import Labels
 from fastreg.data.time_units import NANOSECONDS
 from fastreg.engine.design import Block
 from fastreg.errors import unknown
-from fastreg.files import Role
+from fastreg.files import Role, times_of_day
 from fastreg.formula.functions import RELATIONS
 
 IS_MISSING, AMONG = "is.na", "%in%"
+_MATCHING = (AMONG, "==", "!=")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?")
 
@@ -28,13 +29,20 @@ class ColumnTest(NamedTuple):
     texts: tuple[str, ...] = ()
 
     @property
-    def is_timed(self) -> bool:
-        return bool(self.texts) and any(all(map(each.fullmatch, self.texts)) for each in (_DATE, _CLOCK))
+    def is_dated(self) -> bool:
+        return bool(self.texts) and all(map(_DATE.fullmatch, self.texts))
+
+    @property
+    def may_be_clocked(self) -> bool:
+        """A text such as "1:10" is a time of day, or else a label such as a dilution."""
+        return bool(self.texts) and all(map(_CLOCK.fullmatch, self.texts))
 
     @property
     def role(self) -> Role:
         """Labels are read as they are written, so that "007" is not 7."""
-        return Role.TERM if self.is_timed or self.relation == IS_MISSING else Role.LEVEL
+        if self.may_be_clocked:
+            return Role.CLOCK if self.relation in _MATCHING else Role.TERM
+        return Role.TERM if self.is_dated or self.relation == IS_MISSING else Role.LEVEL
 
     def outcomes(self, frame: Frame, name: str) -> np.ndarray:
         """For each row of the column of that name: 1, 0, or NaN if unknown."""
@@ -43,20 +51,32 @@ class ColumnTest(NamedTuple):
             return frame.decoded(name).block().missing().astype(np.float32)
         if column.is_blank:
             return self._marked(np.zeros(column.shape, bool), np.ones(column.shape, bool))
-        if self.is_timed or column.kind in (TIME, DURATION):
+        if self._is_of_times(column):
             return self._of_times(frame.decoded(name))
         labels, grouping = frame.labelled(name)
         gaps = labels.missing()
         by_label = self._marked(gaps if self.relation == IS_MISSING else self._of_labels(labels), gaps)
         return grouping.recoded(by_label.view(np.int32)).view(np.float32)
 
+    def _is_of_times(self, column: Column) -> bool:
+        if self.is_dated or column.kind in (TIME, DURATION):
+            return True
+        if not self.may_be_clocked or column.kind not in (TEXT, CATEGORY):
+            return self.may_be_clocked
+        if self.relation in _MATCHING:
+            return False
+        is_ordered = column.kind == CATEGORY and column.values.type.ordered
+        return not (is_ordered and self.texts[0] in column.values.chunk(0).dictionary.to_pylist())
+
     def _marked(self, truth: np.ndarray, gaps: np.ndarray) -> np.ndarray:
         of_gaps = {IS_MISSING: 1, AMONG: 0}.get(self.relation, np.nan)
         return np.where(gaps, np.float32(of_gaps), truth)
 
     def _of_labels(self, labels: Labels) -> np.ndarray:
-        if self.relation in (AMONG, "==", "!="):
+        if self.relation in _MATCHING:
             found = Labels.of_values(self.column, self.texts).find(labels) >= 0
+            if self.may_be_clocked:  # label by label, so that no row depends on the others in its chunk
+                found |= np.isin(times_of_day(labels.texts()), times_of_day(self.texts))
             return ~found if self.relation == "!=" else found
         stored = labels.table.column(0).combine_chunks()
         if not getattr(stored.type, "ordered", False):
@@ -102,7 +122,10 @@ def _moment(text: str, column: Column) -> np.datetime64 | np.timedelta64:
             return model_calendars.time_from_text(text, column.zone)
         moment = pd.Timestamp(text)
         if moment.tz is None:
-            return moment.tz_localize(column.zone).to_datetime64()
+            moment = moment.tz_localize(column.zone, ambiguous="NaT", nonexistent="NaT")
+            if moment is pd.NaT:
+                raise ValueError("the clocks change then; add a UTC offset, such as +01:00")
+            return moment.to_datetime64()
     except ValueError as error:
         raise ValueError(f"{text!r} is no single time of {column.name!r} ({error})") from None
     if column.zone is None:

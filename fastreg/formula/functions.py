@@ -154,5 +154,6 @@ RELATIONS = {
 }  # fmt: skip
 COMPARISONS = {symbol: _comparison(function) for symbol, function in RELATIONS.items()}
 FALSE_IF_UNKNOWN = {COMPARISONS[symbol]: function for symbol, function in RELATIONS.items() if symbol != "!="}
+ORDERINGS = {COMPARISONS[symbol] for symbol in ("<", "<=", ">", ">=")}
 COMPARING = {*COMPARISONS.values(), among, interval_of}
 LOGICAL = {*COMPARISONS.values(), among, both, either, negation, is_missing, _is_finite}

@@ -16,6 +16,7 @@ from fastreg.files import Role
 from fastreg.formula import roles
 from fastreg.formula.coding import Coding, code_terms, width_of
 from fastreg.formula.expressions import Expression
+from fastreg.formula.functions import COMPARISONS, ORDERINGS, among
 from fastreg.formula.parser import parse_formula
 from fastreg.formula.specification import Specification
 from fastreg.lazy import lazy
@@ -162,12 +163,29 @@ class Model(Specification):
     def hidden_columns(self) -> list[str]:
         """The columns of numbers that reach the design only through computed terms, responses or weights.
 
-        Those of the right side come first.
+        Those of the right side come first, and `bounded_columns` last.
         """
         names = [*self.numeric_columns, *(name for each in self.computed_responses for name in each.columns)]
         names += [self.weights] if self.weights else []
         hidden = (name for name in dict.fromkeys(names) if name not in self.plain_predictors)
-        return [name for name in hidden if self.kinds.get(name) not in (TIME, DURATION)]
+        numbers = [name for name in hidden if self.kinds.get(name) not in (TIME, DURATION)]
+        return numbers + self.bounded_columns
+
+    @lazy
+    def bounded_columns(self) -> list[str]:
+        """Those that only the subset reads, and holds to a bound as in `rh < 95`, which -999 would pass.
+
+        One that it also matches, as in `id == 999`, holds labels.
+        """
+        if self.condition is None:
+            return []
+        parts = self.condition.walk()
+        matching = (COMPARISONS["=="], among)
+        bounded = [name for each in parts if each.function in ORDERINGS for name in each.columns]
+        matched = [each.arguments for each in parts if each.function in matching]
+        others = {each.column for arguments in matched for each in arguments}
+        others |= {*self.parsed.columns, *self.numeric_columns, *self.response_columns, *self.option_columns}
+        return [name for name in dict.fromkeys(bounded) if name not in others]
 
     @property
     def right_side(self) -> str:

@@ -8,7 +8,9 @@ import numpy as np
 
 from fastreg import thresholds
 from fastreg.engine.design import FLOAT32_ROUNDING, Block
+from fastreg.engine.fill_codes import is_fill_code
 from fastreg.engine.threads import run, slices
+from fastreg.formula.undefined import ALL_DEFINED, Undefined
 
 NOT_LEARNED = np.empty((0, 0, 1))
 _ROWS_A_WIDE_PIECE = 64
@@ -96,8 +98,8 @@ def compute(
     width: int = 1,
     left_out: np.ndarray | None = None,
     dtype: type = np.float64,
-) -> tuple[np.ndarray, int]:
-    """`width` columns, and in how many complete rows they are undefined, as the log of a negative is.
+) -> tuple[np.ndarray, Undefined]:
+    """`width` columns, and the complete rows in which they are undefined, as the log of a negative is.
 
     The columns run along the last axis. Rows that are `left_out` are not counted.
     """
@@ -107,11 +109,11 @@ def compute(
     else:
         columns = np.moveaxis(np.empty((width, *whole.shape), dtype), 0, -1)
 
-    def fill(piece: Operands) -> int:
+    def fill(piece: Operands) -> Undefined:
         invalid = []
         with np.errstate(all="ignore", invalid="call", call=lambda *_: invalid.append(True)):
             values = np.reshape(function(piece), (-1, width))
-        undefined = 0
+        undefined = ALL_DEFINED
         if invalid and values.dtype.kind == "f":
             values = np.array(np.broadcast_to(values, (math.prod(piece.shape), width)))
             undefined = _count_undefined(values, piece, left_out)
@@ -122,17 +124,23 @@ def compute(
         return undefined
 
     pieces = [piece for strip in whole.strips(width) for piece in strip.pieces(width)]
-    return columns, sum(run(fill, pieces))
+    return columns, sum(run(fill, pieces), ALL_DEFINED)
 
 
-def _count_undefined(values: np.ndarray, piece: Operands, left_out: np.ndarray | None) -> int:
+def _count_undefined(values: np.ndarray, piece: Operands, left_out: np.ndarray | None) -> Undefined:
     """What came of an infinity is made infinite, so that it cannot pass for a gap by way of `inf * 0`."""
     gap = np.zeros(len(values), bool) if left_out is None else piece.spread(left_out).copy()
     infinite = np.zeros(len(values), bool)
-    for name in piece.blocks:
-        operand = piece.column(name).reshape(len(values), -1)[:, 0]
+    operands = {name: piece.column(name).reshape(len(values), -1)[:, 0] for name in piece.blocks}
+    for operand in operands.values():
         gap |= np.isnan(operand)
         infinite |= np.isinf(operand)
     undefined = np.isnan(values) & ~gap[:, None]
     values[undefined & infinite[:, None]] = np.inf
-    return int(np.count_nonzero(undefined.any(axis=1) & ~infinite))
+    dropped = undefined.any(axis=1) & ~infinite
+    codes: list[tuple[str, float]] = []
+    for name, operand in operands.items():
+        found = operand[dropped]
+        # A plain column's block goes by its key, which is in backticks.
+        codes += [(name.strip("`"), code) for code in np.unique(found[is_fill_code(found)]).tolist()]
+    return Undefined(int(np.count_nonzero(dropped)), tuple(codes))

@@ -122,6 +122,8 @@ class _Reader:
                 return Expression.of_number(float(str(value)))  # by text, so that a huge integer is infinite
             case ast.UnaryOp(op=operator, operand=operand) if type(operator) in _OPERATORS:
                 return Expression.of_call(_OPERATORS[type(operator)], self.read(operand))
+            case ast.UnaryOp(op=ast.Invert()):
+                raise FormulaError(f"write ! for 'not', in place of the ~ in {self._label!r:.100}")
             case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
                 return _combined(_OPERATORS[type(operator)], self.read(left), self.read(right))
             case ast.BoolOp(op=operator, values=values):

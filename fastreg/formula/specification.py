@@ -129,6 +129,6 @@ class Specification:
     def calendar_columns(self) -> list[str]:
         """The columns of times that it reads by their clock: for calendar parts, or to compare with text."""
         tests = [*self.parsed.tests, *(self.condition.tests.values() if self.condition else ())]
-        names = [*parts_among(self.named_columns), *(test.column for test in tests if test.is_timed)]
+        names = [*parts_among(self.named_columns), *(test.column for test in tests if test.is_dated)]
         members = [member for name in names for member in self.members(name)]
         return list(dict.fromkeys(map(parts_among(members).get, members, members)))

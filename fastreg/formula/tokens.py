@@ -15,6 +15,7 @@ _TOKEN = re.compile(
     r"|(?P<symbol>\*\*|%(?:in|/|)%|[<>=!]=|&&|\|\||[-+*/:^~(),.=|&<>!\[\]]))"
 )
 _BARE_DATE = re.compile(r"\d{4}-\d\d-\d\d(?![\d.])")
+_ASSIGNMENT = re.compile(r"^[^(]* = ")  # outside any call, where it cannot name an option
 _OPERATION = re.compile(r"[-+*/[(@%<>]|[=!]=|and|or|not|in")
 _MOST_OPERATIONS = 300
 
@@ -90,7 +91,8 @@ def parse_python(source: str, shown: str) -> ast.AST:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source, mode="eval").body
     except SyntaxError:
-        raise FormulaError(f"cannot read {shown!r:.100} in the formula") from None
+        hint = "; a test for equality is written ==" if _ASSIGNMENT.search(source) else ""
+        raise FormulaError(f"cannot read {shown!r:.100} in the formula{hint}") from None
     for node in reversed(list(ast.walk(tree))):
         _bind_tighter(node)
     return tree

@@ -16,6 +16,7 @@ from fastreg.fitting.fill_values import Mark
 from fastreg.fitting.passes import Rows, no_rows
 from fastreg.fitting.totals import Totals
 from fastreg.formula.model import Model
+from fastreg.formula.undefined import Undefined
 from fastreg.results.axes import Groups
 from fastreg.results.batch import Batch
 from fastreg.results.result import Result
@@ -114,7 +115,9 @@ def ranges_of_readings(totals: Totals) -> Mapping[str, np.ndarray]:
     return ranges
 
 
-def warn_of(result: Result, undefined: int, causes: list[str], expected: np.ndarray | None = None) -> None:
+def warn_of(
+    result: Result, undefined: Undefined, causes: list[str], expected: np.ndarray | None = None
+) -> None:
     """The `expected` fits are windows that are still filling."""
     if not (result.solution.flagged or result.robust or undefined or causes):
         return

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastreg.engine import resistant, solution
 from fastreg.errors import warn
+from fastreg.formula.undefined import ALL_DEFINED, Undefined
 
 
 class Status(enum.IntFlag):
@@ -47,8 +48,8 @@ def count_flags(status: np.ndarray) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts if count)
 
 
-def warn_of_flags(status: np.ndarray, undefined: int = 0, causes: Sequence[str] = ()) -> None:
-    """One warning for all that was wrong in a call. `undefined` counts rows that a function made missing."""
+def warn_of_flags(status: np.ndarray, undefined: Undefined = ALL_DEFINED, causes: Sequence[str] = ()) -> None:
+    """One warning for all that was wrong in a call."""
     notes = []
     if status.size == 1 and status.any():
         notes.append(f"the fit is flagged {word_for(status.item())}; see fr.Status")
@@ -59,8 +60,6 @@ def warn_of_flags(status: np.ndarray, undefined: int = 0, causes: Sequence[str] 
         )
     notes += causes
     if undefined:
-        notes.append(
-            f"{undefined:,} rows were dropped where the formula is undefined, as a negative's log is"
-        )
+        notes.append(str(undefined))
     if notes:
         warn(". Also, ".join(notes))

@@ -17,6 +17,7 @@ from fastreg.formula.expressions import Expression
 from fastreg.formula.learning import learn
 from fastreg.formula.model import Model
 from fastreg.formula.transforms import Orthogonal
+from fastreg.formula.undefined import Undefined
 from fastreg.inference.classical import directions
 from fastreg.inference.scores import Scores, error_states, scores_of_errors, scores_of_folds
 from fastreg.lazy import lazy
@@ -193,7 +194,7 @@ def _unless_broken(candidate: Candidate, scores: Scores) -> Scores:
     return {"nobs": np.where(broken, candidate.whole.counts, scores["nobs"])} | values
 
 
-def _warn(candidates: list[Candidate], scores: list[Scores], undefined: int, causes: list[str]) -> None:
+def _warn(candidates: list[Candidate], scores: list[Scores], undefined: Undefined, causes: list[str]) -> None:
     notes = []
     if lacking := sum(np.count_nonzero(np.isnan(each["rmse"])) for each in scores):
         notes.append(

@@ -262,3 +262,62 @@ def test_an_infinity_flags_an_accumulator_and_destroys_nothing(data, column):
     same(stream.fit(), fr.ols("y + z ~ a", broken, by="g", weights="w"))
     assert stream.fit().status[2, 0] == fr.Status.NONFINITE
     same(stream.fit(skip_nonfinite=True), fr.ols("y + z ~ a", gappy, by="g", weights="w"))
+
+
+def humid():
+    data = fleet()
+    return data.assign(rh=np.arange(len(data)) % 70 + 30.0, z=data.a * 2 + data.y)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize(("subset", "code"), [("rh < 95", -999), ("!(rh / 2 <= 20) & a > -1e9", 9999)])
+def test_a_code_that_passes_the_subset_flags_its_fits(source, subset, code, tmp_path):
+    coded, gappy = with_code(humid(), "rh", code)
+    coded = SOURCES[source](coded, tmp_path)
+    with pytest.warns(fr.FitWarning, match=f"'rh' holds {code}"):
+        assert filled(fr.ols("y + z ~ b", coded, by="g", subset=subset)) == [4, 5]
+    same(fr.ols("y ~ b", coded, subset=subset, na_values=[code]), fr.ols("y ~ b", gappy, subset=subset))
+    assert fr.ols("y ~ b", coded, subset=subset, na_values={"rh": []}).status == 0
+
+
+def test_a_code_in_the_subset_is_found_by_every_kind_of_fit():
+    coded, _ = with_code(humid(), "rh", -999)
+    options = {"by": "g", "subset": "rh < 95"}
+    assert filled(accumulated("y ~ b", coded, **options).fit()) == [2]
+    assert filled(fr.rlm("y ~ b", coded, **options)) == [2]
+    assert filled(fr.rolling("y ~ b", coded, window=5, **options).latest()) == [2]
+    assert np.isnan(fr.cross_validate("y ~ b", coded, **options).rmse).tolist().index(True) == 2
+    wide = coded.assign(x_1=coded.a, x_2=coded.b, rh_1=coded.rh.abs() % 90, rh_2=coded.rh)
+    assert filled(fr.ols("y ~ x_{s}", wide, subset="rh_{s} < 95")) == [1]
+
+
+def test_a_code_in_the_subset_outlasts_saving(tmp_path):
+    coded, gappy = with_code(humid(), "rh", -999)
+    options = {"by": "g", "subset": "rh < 95"}
+    accumulated("y ~ b", coded, **options).save(tmp_path / "state")
+    resumed = fr.load(tmp_path / "state")
+    resumed.update(gappy)
+    assert filled(resumed.fit()) == [2]
+    resumed.fit().save(tmp_path / "model")
+    loaded = fr.load(tmp_path / "model")
+    assert filled(loaded) == [2]
+    close(loaded.predict(gappy[["g", "b"]]), resumed.fit().predict(gappy))
+
+
+@pytest.mark.parametrize(
+    "subset", ["k == 999", "k %in% c(1, 999)", "k == 999 | k < 1", "k < 2", "rh >= 99", "age > 1"]
+)
+def test_a_subset_takes_no_reading_or_label_for_a_code(subset):
+    data = humid()
+    data["k"] = np.resize([0, 1, 999], len(data))
+    data["age"] = pd.to_timedelta(data.k, "D")
+    assert fr.ols("y ~ a", data, subset=subset).status == 0
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("formula", ["y ~ log(rh)", "y ~ rh + sqrt(rh):a", "log(rh) ~ y"])
+def test_the_code_that_makes_a_term_undefined_is_named(source, formula, tmp_path):
+    coded, gappy = with_code(humid(), "rh", -999)
+    with pytest.warns(fr.FitWarning, match=r"3 rows were dropped.*'rh' holds -999.*na_values=\[-999\]"):
+        fit = fr.ols(formula, SOURCES[source](coded, tmp_path))
+    same(fit, fr.ols(formula, gappy))

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from routes import SOURCES
 from scipy.interpolate import BSpline
 from support import close, same
 
@@ -323,13 +324,15 @@ def test_a_spline_keeps_faults_in_sight():
         ("__import__('os')", None, "cannot call"),
         ("a", "a + 1", "must be a condition"),
         ("a", "b", "no booleans"),
-        ("a", "b = 1", "cannot read"),
+        ("a", "b = 1", "cannot read.*written =="),
+        ("a", "~flag", "write ! for"),
+        ("a", "b == '08:00'", "holds numbers"),
         ("a", "scale(a) < 2", "other rows"),
         ("a", "falg", "did you mean 'flag'"),
         ("a", "s == 'u", "not closed"),
         ("a", "t >= 2024-10-15", "date in quotes"),
         ("a", "t > '03/04/2024'", "written like"),
-        ("a", "t > '2024-03-31 02:30'", "no single time"),
+        ("a", "t > '2024-03-31 02:30'", "no single time.*UTC offset"),
         ("a", "open('x') == 1", "cannot call"),
         ("a", DATA.flag, "as text"),
     ],
@@ -337,6 +340,49 @@ def test_a_spline_keeps_faults_in_sight():
 def test_mistakes_are_named(right, subset, words):
     with pytest.raises((ValueError, TypeError), match=words):
         fr.ols(f"y ~ {right}", TIMED, subset=subset)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ a", {"by": "flag"}),
+        ("y ~ a | flag", {}),
+        ("y ~ a + C(flag)", {}),
+        ("y ~ a:I(1 * flag)", {"by": "flag"}),
+    ],
+)
+def test_booleans_may_be_labels_and_truths_at_once(source, formula, options, tmp_path):
+    data = SOURCES[source](DATA, tmp_path)
+    got = fr.ols(formula, data, subset="flag | b > 3", **options)
+    close(got.params, fr.ols(formula, DATA[DATA.flag | (DATA.b > 3)], **options).params)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize(
+    ("labels", "subset", "kept"),
+    [
+        (["1:10", "1:100", "1:80", "neat"], "k == '1:10'", [0]),
+        (["1:10", "1:100", "1", "10"], "k != '1:10'", [1, 2, 3]),
+        (["1:10", "1:20", "1:80", "50:50"], "k %in% c('1:80', '50:50')", [2, 3]),
+        (["08:00:00", "8:00 AM", "08.00.00", "8:00 PM"], "k == '8:00'", [0, 1, 2]),
+        (["08:00:00", "9:30", "10:00", "23:00"], "k < '9:45'", [0, 1]),
+    ],
+)
+def test_labels_that_look_like_times(source, labels, subset, kept, tmp_path):
+    places = np.arange(120) // 30
+    data = SOURCES[source](DATA.assign(k=np.array(labels)[places]), tmp_path)
+    same(fr.ols("y ~ a", data, subset=subset), fr.ols("y ~ a", DATA[np.isin(places, kept)]))
+
+
+def test_labels_like_times_follow_a_declared_order_or_format(tmp_path):
+    dilutions = ["1:10", "1:20", "1:100"]
+    data = DATA.assign(k=pd.Categorical(dilutions * 40, dilutions, ordered=True), at=["08h00", "09h30"] * 60)
+    assert fr.ols("y ~ a", data, subset="k >= '1:20'").nobs == 80
+    data.to_csv(tmp_path / "log.csv", index=False)
+    assert (
+        fr.ols("y ~ a", fr.scan(tmp_path / "log.csv", date_format="%Hh%M"), subset="at == '9:30'").nobs == 60
+    )
 
 
 def test_timestamps_are_no_weights():

@@ -1,0 +1,48 @@
+"""`Undefined`: the complete rows that a function made missing, as `log(-999)` does."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True, order=True)
+class Undefined:
+    """How many there are, and the fill codes in them, each with its column."""
+
+    rows: int = 0
+    codes: tuple[tuple[str, float], ...] = ()
+
+    def __bool__(self) -> bool:
+        return self.rows > 0
+
+    def __add__(self, other: "Undefined") -> "Undefined":
+        """For other rows."""
+        return self._with(other, self.rows + other.rows) if other else self
+
+    def __or__(self, other: "Undefined") -> "Undefined":
+        """For another term of the same rows, which may well be undefined in the same ones."""
+        return self._with(other, max(self.rows, other.rows)) if other else self
+
+    def _with(self, other: "Undefined", rows: int) -> "Undefined":
+        return Undefined(rows, tuple(sorted({*self.codes, *other.codes})))
+
+    def __str__(self) -> str:
+        note = f"{self.rows:,} rows were dropped where the formula is undefined, as a negative's log is"
+        if not self.codes:
+            return note
+        named = [(name, spelled(code)) for name, code in self.codes[:_MOST_NAMED]]
+        found = " and ".join(f"{name!r} holds {code}" for name, code in named)
+        listed = ", ".join(dict.fromkeys(code for _, code in named))
+        return f"{note}; there {found}, so pass na_values=[{listed}] if that means 'no reading'"
+
+
+ALL_DEFINED = Undefined()
+
+
+def spelled(code: float) -> str:
+    """A code as it was written, before any rounding to float32."""
+    if code.is_integer() and abs(code) < 2**63:
+        return str(int(code))
+    return str(np.float32(code)) if float(np.float32(code)) == code else repr(code)
