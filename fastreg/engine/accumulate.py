@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg import limits, thresholds
-from fastreg.engine.allocation import paged
+from fastreg.engine.allocation import Maker, paged
 from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Segments, fits_of
@@ -54,7 +54,9 @@ def accumulate_segments(
         states = empty_states(count * responses, design.columns)
         return Accumulated(states, *add_rows(design, slice(0, responses), segments, states))
     pieces, owners = cut_segments(segments, limit)
-    states = empty_states(len(pieces.starts) * responses, design.columns)
+    # The tasks write all states but those without rows, and clearing the rest first would take one thread.
+    states = empty_states(len(pieces.starts) * responses, design.columns, np.empty)
+    states[fits_of(np.flatnonzero(pieces.ends <= pieces.starts), responses)] = 0.0
 
     def add(task: tuple[slice, slice]) -> Seen:
         chosen, part = task
@@ -136,9 +138,9 @@ def batches(sizes: np.ndarray, rows: int) -> list[slice]:
     return [slice(start, end) for start, end in zip(bounds, bounds[1:], strict=False)]
 
 
-def empty_states(fits: int, columns: int) -> np.ndarray:
+def empty_states(fits: int, columns: int, make: Maker = np.zeros) -> np.ndarray:
     limits.check_state(fits, columns - 1, 8 * fits * state_size(columns))
-    return paged((fits, state_size(columns)), make=np.zeros)
+    return paged((fits, state_size(columns)), make=make)
 
 
 def holds_fill(states: np.ndarray, columns: int) -> bool:

@@ -12,11 +12,11 @@ _CACHE_LINE, _HUGE_PAGE = 64, 2 << 20  # bytes
 _FEWEST_PAGED_VALUES = _HUGE_PAGE // 8
 
 Shape = int | tuple[int, ...]
-_Maker = Callable[[Shape, DTypeLike], np.ndarray]
+Maker = Callable[[Shape, DTypeLike], np.ndarray]
 
 
 def aligned(
-    shape: Shape, boundary: int = _CACHE_LINE, dtype: DTypeLike = float, make: _Maker = np.empty
+    shape: Shape, boundary: int = _CACHE_LINE, dtype: DTypeLike = float, make: Maker = np.empty
 ) -> np.ndarray:
     """An array that shares no block of `boundary` bytes with another, so that vectors straddle none."""
     size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
@@ -25,7 +25,7 @@ def aligned(
     return memory[first : first + size].view(dtype).reshape(shape)
 
 
-def paged(shape: Shape, dtype: DTypeLike = float, make: _Maker = np.empty) -> np.ndarray:
+def paged(shape: Shape, dtype: DTypeLike = float, make: Maker = np.empty) -> np.ndarray:
     """An array that, if it is large, has whole huge pages.
 
     Otherwise its two ends take hundreds of small ones, whose faults cost as much as clearing 20 MB.

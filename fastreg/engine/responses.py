@@ -59,7 +59,7 @@ def _task_shape(design: Design) -> tuple[int, int]:
         return rows, responses
     tasks = 2 * thresholds.TASKS_A_PASS
     fewest = thresholds.FEWEST_SHARING_A_TASK
-    width = max(responses // tasks, thresholds.PRODUCTS_A_TASK // (rows * cost), 2 * fewest)
+    width = max(responses // thresholds.TASKS_A_PASS, thresholds.PRODUCTS_A_TASK // (rows * cost), 2 * fewest)
     width = min(width, thresholds.MOST_SHARING_A_TASK) // fewest * fewest
     ranges = -(-responses // width)
     if 1 < ranges < 8:  # an even number of equal size, so that threads end together

@@ -275,6 +275,7 @@ SURPRISES = {
     "a gap": lambda values: np.where(np.arange(len(values)) % 4001 == 4000, np.nan, values),
     "growth": lambda values: values * np.geomspace(1e-8, 1e8, len(values)),
     "a fall towards zero": lambda values: values + np.linspace(900, 0, len(values)),
+    "nearly doubling": lambda values: values + np.linspace(100, 190, len(values)),
     "waking up": lambda values: np.where(np.arange(len(values)) < 3000, 0.3, values),
     "waking from zero": lambda values: np.where(np.arange(len(values)) < 3000, 0, values * 1e-200),
 }
@@ -287,7 +288,9 @@ def test_guesses_from_earlier_rows_never_cost_digits(surprise):
     for y, x_used in ((SURPRISES[surprise](x + noise), x), (x + noise, SURPRISES[surprise](x))):
         want, line = exact(y, x_used), fr.ols(y, x_used)
         strip = fr.ols(np.column_stack([y] * 16), x_used)
-        close([[line.params, line.bse], [strip.params[9], strip.bse[9]]], [want, want], 1e-14)
+        cells = fr.ols(np.column_stack([y] * 16), {"x": np.column_stack([x_used] * 16)}, axis=0)
+        for fit in (line, strip[9], cells[1]):
+            close([fit.params, fit.bse], want, 1e-14)
 
 
 @pytest.mark.parametrize("predictors", [22, 39, 300])

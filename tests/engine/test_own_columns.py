@@ -173,6 +173,31 @@ def test_the_digest_and_the_extremes_follow_each_column(any_thresholds, response
         assert states.extremes_of(1).shape[1] == 1
 
 
+@pytest.mark.parametrize("types", ["ff", "dd", "fd"])
+@pytest.mark.parametrize("step", [1, -1, 2])
+@pytest.mark.parametrize("groups", [1, 2])
+def test_complete_lines_past_their_first_tile(types, step, groups):
+    """Their later rows are read in one pass, which must still see each extreme, gap and change."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(ROWS * abs(step), 43)) + 20 * (np.arange(43) % 3 - 1)
+    y = (x + random.normal(size=x.shape)).astype(types[0])[::step]
+    x = x.astype(types[1])[::step]
+    design = Design(ROWS, [OwnColumn([block_of(x)])], [block_of(y)])
+    grouping = grouping_of(np.arange(ROWS) * groups // ROWS)
+    before = States.of(design, grouping)
+    y[-1, 3] += 0.125
+    assert States.of(design, grouping).digest != before.digest and not before.may_hold_fill
+    x[-2, 9], y[-3, 17], x[-4, 25] = -99.0, np.nan, np.inf
+    states = States.of(design, grouping)
+    solution = states.solve(True)
+    last_group, first_fit = slice(ROWS - ROWS // groups, None), (groups - 1) * 43
+    assert states.may_hold_fill and np.flatnonzero(solution.status).tolist() == [first_fit + 25]
+    assert states.extremes_of(0)[groups - 1, 9] == -99
+    for cell in (0, 3, 9, 17, 24, 34, 35, 42):
+        want = exact(y[last_group, cell], x[last_group, cell])
+        close([solution.params[first_fit + cell], solution.errors[first_fit + cell]], want, 1e-14)
+
+
 def test_narrowing_and_copying():
     y, x, shared, weights = sample(6)
     design = own_design(y, x, shared, weights, "mixed columns")

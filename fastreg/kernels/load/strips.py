@@ -50,7 +50,7 @@ Strip = tuple[Span, Span[int], int, int, int]
 # Rows of a row-major matrix are fetched ahead for so many strips at once, as memory is faster in long runs.
 _BAND = 4
 _STRIPS_AHEAD = 2  # of responses that do not lie side by side
-_LOADS = (8, load_some), (4, load_floats)  # for each size of item
+LOADS = (8, load_some), (4, load_floats)  # for each size of item
 
 # A reader holds a copy of a strip, the size of its bands, the numbers of the steps, and offsets to fetch.
 _OWN_BAND = MAX_STEPS
@@ -171,7 +171,7 @@ def _transpose_runs(copy: Span[Vec], source: Span[int], width: int, start: int, 
         first = square * LANES
         loaded = [Variable(splat(0.0)) for _ in runs]
         for values, run, size in zip(loaded, runs, sizes, strict=True):
-            for own_size, load in _LOADS:
+            for own_size, load in LOADS:
                 with when(size, "==", own_size):
                     values.set(load(run + first * own_size, first * -1 + count))
         for index, row in enumerate(transposed([values.get().ir for values in loaded])):
@@ -211,6 +211,6 @@ def strip_steps(
     memory: Span, rows: Span[int], stride: int, size: int, width: int, steps: int
 ) -> Iterator[tuple[Int, Vec]]:
     """A staged loop over a `Strip`'s steps and vectors. Its body is emitted once for each size of item."""
-    for own_size, load in _LOADS:
+    for own_size, load in LOADS:
         with when(size, "==", own_size), repeat(steps) as step:
             yield step, load(memory + Int(rows[step]) * stride, width)

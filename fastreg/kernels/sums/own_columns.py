@@ -27,6 +27,7 @@ from fastreg.kernels.simd import (
     LANES,
     Span,
     Vec,
+    any_lane,
     bits,
     integers,
     lane_numbers,
@@ -37,7 +38,8 @@ from fastreg.kernels.simd import (
 )
 from fastreg.kernels.sums.extremes import has_listed_extreme
 from fastreg.kernels.sums.narrow import MOST_NARROW_COLUMNS, try_narrow_tile
-from fastreg.kernels.sums.state import clear, padded_size, state_size, store_lanes
+from fastreg.kernels.sums.single_pass import try_lines_in_one_pass
+from fastreg.kernels.sums.state import COUNT, clear, padded_size, state_size, store_lanes
 from fastreg.kernels.sums.update import add_tile
 from fastreg.kernels.workspace import Parts, Size, workspace
 
@@ -60,6 +62,36 @@ def own_workspace(columns: int, fits: int) -> dict[str, Size]:
 
 
 @inner
+def _sources_of(work: Parts, job: _Job, index: int, strip: int) -> Span[int]:
+    """A strip's columns, for one of the table's OWN columns."""
+    _, _, fits = job
+    return column_of(integers(work.members), index * fits + strip * LANES)
+
+
+@inner
+def _are_plain_lines(work: Parts, job: _Job) -> bool:
+    """Whether there is one predictor and no weights, and x and y are row-major matrices of one type."""
+    table, columns, _ = job
+    if columns != 3 or table[KIND] != ABSENT:
+        return False
+    for index in range(1, 3):
+        if column_of(table, index)[KIND] != OWN or not integers(work.by_rows)[index]:
+            return False
+    return _sources_of(work, job, 1, 0)[KIND] == _sources_of(work, job, 2, 0)[KIND]
+
+
+@inner
+def _try_one_pass(
+    work: Parts, state: Span[Vec], job: _Job, strip: int, first: int, done: int, steps: int
+) -> bool:
+    """The `done` rows give the guesses. A strip that had gaps in them is likely to have more."""
+    if not done or any_lane(state[COUNT] < float(done)):
+        return False
+    x, y = _sources_of(work, job, 1, strip), _sources_of(work, job, 2, strip)
+    return try_lines_in_one_pass(state, work.tile, x, y, first, steps)
+
+
+@inner
 def _load(work: Parts, job: _Job, strip: int, first: int, start: int, steps: int) -> bool:
     """Fill the tile with the listed rows of a strip, and its spare column with any weights. True if gappy."""
     table, columns, fits = job
@@ -68,14 +100,14 @@ def _load(work: Parts, job: _Job, strip: int, first: int, start: int, steps: int
     for index in range(1 if table[KIND] == ABSENT else 0, columns):
         column = work.tile + (index or columns) * COLUMN
         if column_of(table, index)[KIND] == OWN:
-            members = column_of(integers(work.members), index * fits)
+            members = _sources_of(work, job, index, 0)
             by_rows = integers(work.by_rows)[index] != 0
             reader = work.readers + index * READER_SIZE
             origin, offsets = expect_strips(reader, members, fits, by_rows, strip, first, steps)
             for step in range(steps):
                 ahead(column)[step] = origin + offsets[step]
             width = min(LANES, fits - strip * LANES)
-            sources = column_of(members, strip * LANES)
+            sources = _sources_of(work, job, index, strip)
             has_gaps[index] = load_strip(
                 column, sources, width, by_rows, start, listed_rows(work.shared), steps
             )
@@ -130,15 +162,17 @@ def add_own_columns(
     start_tile(work.shared, columns)
     for index in range(columns):
         if table[index, KIND] == OWN:
-            members = column_of(integers(work.members), index * fits)
+            members = _sources_of(work, job, index, 0)
             step = table[index, STRIDE]
             list_columns(members, column_for(column_of(span(table), index), 0), step, responses[0], fits)
             reader = work.readers + index * READER_SIZE
             integers(work.by_rows)[index] = start_reader(reader, members, fits, MAX_STEPS, step != 0)
+    plain_strips = fits // LANES if not len(order) and _are_plain_lines(work, job) else 0
     found = False
     for segment in range(len(starts)):
         for first in range(starts[segment], ends[segment], MAX_STEPS):
             steps = min(MAX_STEPS, ends[segment] - first)
+            done = first - starts[segment]
             start = SCATTERED if len(order) else first
             list_run(work.shared, order_in(order), first, steps)
             for index in range(columns):
@@ -148,9 +182,10 @@ def add_own_columns(
                     integers(work.has_gaps)[index] = load_for_all(shared, source, start, rows, steps)
             for strip in range(steps_for(fits)):
                 state = work.states + strip * padded_size(columns)
-                if first == starts[segment]:
+                if not done:
                     clear(state, columns)
-                _add_loaded(work, state, job, steps, _load(work, job, strip, first, start, steps))
+                if not (strip < plain_strips and _try_one_pass(work, state, job, strip, first, done, steps)):
+                    _add_loaded(work, state, job, steps, _load(work, job, strip, first, start, steps))
                 if first + steps == ends[segment]:
                     found |= has_listed_extreme(state, columns, span(listed))
                     fit = segment * n_responses + responses[0] + strip * LANES

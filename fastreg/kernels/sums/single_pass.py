@@ -1,10 +1,15 @@
-"""Products in one pass straight from memory, for work so light that the memory's speed is the limit.
+"""Products in one pass straight from memory, for work so light that a copy would cost as much.
 
-The usual way looks a tile over first, to learn its shift and a bound on its values. This way assumes those
-of the tile before, and keeps the sums only if that turns out to have been safe.
+The usual way looks a tile over first, to learn its shift and a bound on its values. This way guesses them
+from the rows before, and keeps the sums only if that turns out to have been safe.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 from fastreg.kernels.jit import inner, linked
+from fastreg.kernels.load.columns import STRIDE, item_size, memory_of
+from fastreg.kernels.load.strips import LOADS
 from fastreg.kernels.load.tile import (
     BLOCK_SUMS,
     BOUND,
@@ -15,33 +20,50 @@ from fastreg.kernels.load.tile import (
     Watch,
 )
 from fastreg.kernels.simd import (
+    LANES,
     Int,
     Span,
     Vec,
     Wide,
     address,
     any_lane,
+    disguised,
+    fma,
     leading,
     prefetch,
     repeat,
     splat,
     staged,
+    when,
     wides,
 )
 from fastreg.kernels.sums.products import RunningSum
-from fastreg.kernels.sums.state import COUNT, extent_of, products, reach_of, scale_of, shift_of, widen
+from fastreg.kernels.sums.state import (
+    COUNT,
+    HIGH,
+    LOW,
+    extent_of,
+    products,
+    reach_of,
+    scale_of,
+    shift_of,
+    shifts_exactly,
+    widen,
+)
 
 _STEPS_AHEAD = 64
+_BYTES_AHEAD = 256  # along a row, for the lines that come next
 
 
 @inner
 def _guessed_well(state: Span[Vec], index: int, column: Span[Vec], squares: Wide, guess: Vec) -> bool:
     extent = extent_of(state, index)
     shift = shift_of(extent)
-    reach = reach_of(shift, column[LOWEST], column[HIGHEST])
-    exact = (shift == 0.0) | (reach <= 0.5 * abs(shift))
+    low, high = column[LOWEST], column[HIGHEST]
+    exact = (shift == 0.0) | shifts_exactly(shift, low, high)
     # By Cauchy-Schwarz, no running sum strayed far from its bias if the sum of squares did not.
-    bounded = (leading(squares) <= guess * guess * MAX_STEPS) & ((guess > 0.0) | (reach <= 0.0))
+    is_small = leading(squares) <= guess * guess * MAX_STEPS
+    bounded = is_small & ((guess > 0.0) | (reach_of(shift, low, high) <= 0.0))
     return not any_lane(~(exact & bounded & (scale_of(extent) == 1.0)))
 
 
@@ -52,26 +74,58 @@ def _take_range(state: Span[Vec], columns: int, index: int, column: Span[Vec]) -
     return reach_of(shift_of(extent_of(state, index)), column[LOWEST], column[HIGHEST])
 
 
-@staged
-def _multiply_line(sums: Span[Wide], state: Span[Vec], tile: Span[Vec], x: Span[Vec], y: Span[Vec]) -> None:
+@inner
+def _keep_if_safe(state: Span[Vec], tile: Span[Vec], steps: int) -> bool:
+    sums = wides(tile + BLOCK_SUMS)
+    first, second = tile + COLUMN, tile + 2 * COLUMN
+    if not (
+        _guessed_well(state, 1, first, sums[1], first[BOUND])
+        and _guessed_well(state, 2, second, sums[4], second[BOUND])
+    ):
+        return False
+    state[COUNT] += steps
+    products(state, 0)[0] += splat(steps)
+    for column in range(1, 3):
+        for other in range(column + 1):
+            products(state, column)[other] += sums[2 * (column - 1) + other]
+    first[BOUND], second[BOUND] = _take_range(state, 3, 1, first), _take_range(state, 3, 2, second)
+    return True
+
+
+def _emit_line(state: Span[Vec], tile: Span[Vec], steps: int, read: Callable[[Int, int], Vec]) -> None:
+    """`read(step, 0)` gives x, and `read(step, 1)` gives y.
+
+    The tile's BLOCK_SUMS get x with the ones and x, then y with the ones, x and y.
+    """
     columns = [tile + COLUMN, tile + 2 * COLUMN]
     watches = [Watch(column) for column in columns]
-    bounds = [splat(1.0), *(column[BOUND] for column in columns)]
+    tile[BOUND] = splat(1.0)
+    ones = disguised(tile)[BOUND]  # hidden from the compiler, so that the multipliers share the adders' work
+    bounds = [ones, *(column[BOUND] for column in columns)]
     shifts = [shift_of(extent_of(state, index)) for index in (1, 2)]
     running = {
         (a, b): RunningSum(bounds[a] * bounds[b] * (4.0 * MAX_STEPS)) for a in (1, 2) for b in range(a + 1)
     }
-    with repeat(MAX_STEPS) as step:
-        values = [splat(1.0)]
-        for watch, source, shift in zip(watches, (x, y), shifts, strict=True):
-            prefetch(Int(address(source + (step + _STEPS_AHEAD))))
-            values.append(watch.see(source[step]) - shift)
+    with repeat(steps) as step:
+        values = [ones]
+        for place, (watch, shift) in enumerate(zip(watches, shifts, strict=True)):
+            values.append(fma(watch.see(read(step, place)), ones, -shift))
         for (a, b), each in running.items():
             each.add(values[a], values[b])
     for watch in watches:
         watch.note()
     for place, each in enumerate(running.values()):
-        sums[place] = each.total()
+        wides(tile + BLOCK_SUMS)[place] = each.total()
+
+
+@staged
+def _multiply_line(state: Span[Vec], tile: Span[Vec], x: Span[Vec], y: Span[Vec]) -> None:
+    def read(step: Int, place: int) -> Vec:
+        source = (x, y)[place]
+        prefetch(Int(address(source + (step + _STEPS_AHEAD))))
+        return source[step]
+
+    _emit_line(state, tile, MAX_STEPS, read)
 
 
 @linked
@@ -80,18 +134,36 @@ def try_line_in_one_pass(state: Span[Vec], tile: Span[Vec], x: Span[Vec], y: Spa
 
     The guesses are the bounds that the last tile left.
     """
-    sums = wides(tile + BLOCK_SUMS)  # x with the ones and x, then y with the ones, x and y
-    first, second = tile + COLUMN, tile + 2 * COLUMN
-    _multiply_line(sums, state, tile, x, y)
-    if not (
-        _guessed_well(state, 1, first, sums[1], first[BOUND])
-        and _guessed_well(state, 2, second, sums[4], second[BOUND])
-    ):
-        return False
-    state[COUNT] += MAX_STEPS
-    products(state, 0)[0] += splat(MAX_STEPS)
-    for column in range(1, 3):
-        for other in range(column + 1):
-            products(state, column)[other] += sums[2 * (column - 1) + other]
-    first[BOUND], second[BOUND] = _take_range(state, 3, 1, first), _take_range(state, 3, 2, second)
-    return True
+    _multiply_line(state, tile, x, y)
+    return _keep_if_safe(state, tile, MAX_STEPS)
+
+
+@staged
+def _multiply_lines(
+    state: Span[Vec], tile: Span[Vec], x: Span, y: Span, x_stride: int, y_stride: int, size: int, steps: int
+) -> None:
+    def read(load: Callable[[Span, int], Vec], step: Int, place: int) -> Vec:
+        memory, stride = ((x, x_stride), (y, y_stride))[place]
+        row = memory + step * stride
+        prefetch(Int(address(row)) + _BYTES_AHEAD)
+        return load(row, LANES)
+
+    for own_size, load in LOADS:
+        with when(size, "==", own_size):
+            _emit_line(state, tile, steps, partial(read, load))
+
+
+@linked
+def try_lines_in_one_pass(
+    state: Span[Vec], tile: Span[Vec], x: Span[int], y: Span[int], start: int, steps: int
+) -> bool:
+    """As `try_line_in_one_pass`, with a line in each lane. The guesses come from each line's range so far.
+
+    `x` and `y` describe the first of `LANES` columns that lie side by side, and have one size of item.
+    """
+    for index in range(1, 3):
+        extent = extent_of(state, index)
+        tile[index * COLUMN + BOUND] = reach_of(shift_of(extent), extent[LOW], extent[HIGH]) * 2.0
+    x_values, y_values = memory_of(x, LANES) + start * x[STRIDE], memory_of(y, LANES) + start * y[STRIDE]
+    _multiply_lines(state, tile, x_values, y_values, x[STRIDE], y[STRIDE], item_size(x), steps)
+    return _keep_if_safe(state, tile, steps)

@@ -20,6 +20,7 @@ import numpy as np
 from fastreg.kernels.jit import INT, entry, inner, linked, reads, writes
 from fastreg.kernels.simd import (
     LANES,
+    Mask,
     Span,
     Vec,
     Wide,
@@ -82,6 +83,13 @@ def shift_of(extent: Span[Vec]) -> Vec:
     positive = (high <= low * 2.0) & (low <= high)
     negative = (low >= high * 2.0) & (low <= high)
     return select(positive, low, select(negative, high, 0.0))
+
+
+@staged
+def shifts_exactly(shift: Vec, low: Vec, high: Vec) -> Mask:
+    """Whether a range is within a factor of two of the shift."""
+    half, double = shift * 0.5, shift * 2.0
+    return (low >= smaller(half, double)) & (high <= larger(half, double))
 
 
 @staged

@@ -37,7 +37,7 @@ from fastreg.kernels.simd import (
     wides,
 )
 from fastreg.kernels.sums.products import BLOCK, RunningSum
-from fastreg.kernels.sums.state import HIGH, LOW, reach_of, scale_of, shift_of, tail_size
+from fastreg.kernels.sums.state import HIGH, LOW, reach_of, scale_of, shift_of, shifts_exactly, tail_size
 
 # Notes lie before a tail. The sums are at SHIFT and SCALE, and lack the positions before SUMMED_FROM.
 # HAS_GAPS is 1 for a response that is missing some of the usable rows.
@@ -91,8 +91,7 @@ def _take_range(tail: Span[Vec], columns: int, column: Span[Vec], position: int)
     low = tail[LOW] = smaller(column[LOWEST], tail[LOW])
     high = tail[HIGH] = larger(column[HIGHEST], tail[HIGH])
     held = tail[SHIFT]
-    half, double = held * 0.5, held * 2.0
-    is_exact = (low >= smaller(half, double)) & (high <= larger(half, double))
+    is_exact = shifts_exactly(held, low, high)
     scale = scale_of(tail)
     shift = select(had_rows & is_exact & (scale == tail[SCALE]), held, shift_of(tail))
     changed = (shift != held) | (scale != tail[SCALE])
