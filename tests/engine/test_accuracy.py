@@ -281,16 +281,30 @@ SURPRISES = {
 }
 
 
-@pytest.mark.parametrize("surprise", SURPRISES)
-def test_guesses_from_earlier_rows_never_cost_digits(surprise):
-    """Long, light fits assume that each tile is like the last."""
+def check_routes_that_guess(y, x):
+    """Long, light fits assume that each tile is like the rows before it."""
+    want = exact(y, x)
+    strip = fr.ols(np.column_stack([y] * 16), x)
+    cells = fr.ols(np.column_stack([y] * 16), {"x": np.column_stack([x] * 16)}, axis=0)
+    for fit in (fr.ols(y, x, by=np.zeros(len(y), int))[0], fr.ols(y, x), strip[9], cells[1]):
+        close([fit.params, fit.bse], want, 1e-14)
+
+
+@pytest.mark.parametrize(
+    ("surprise", "dtype"),
+    [*((each, "f8") for each in SURPRISES), ("none", "f4"), ("a spike", "f4"), ("a gap", "f4")],
+)
+def test_guesses_from_earlier_rows_never_cost_digits(surprise, dtype):
     x, noise = np.random.default_rng(0).normal(size=(2, 7000))
     for y, x_used in ((SURPRISES[surprise](x + noise), x), (x + noise, SURPRISES[surprise](x))):
-        want, line = exact(y, x_used), fr.ols(y, x_used)
-        strip = fr.ols(np.column_stack([y] * 16), x_used)
-        cells = fr.ols(np.column_stack([y] * 16), {"x": np.column_stack([x_used] * 16)}, axis=0)
-        for fit in (line, strip[9], cells[1]):
-            close([fit.params, fit.bse], want, 1e-14)
+        check_routes_that_guess(y.astype(dtype), x_used.astype(dtype))
+
+
+def test_a_guessed_shift_that_would_round_is_dropped():
+    """The later rows are within the guessed bound, and the residuals are small enough to show rounding."""
+    random = np.random.default_rng(0)
+    x = np.r_[random.uniform(1, 1.99, 2000), random.uniform(0.3, 0.45, 5000)]
+    check_routes_that_guess(x + 1e-7 * random.normal(size=7000), x)
 
 
 @pytest.mark.parametrize("predictors", [22, 39, 300])

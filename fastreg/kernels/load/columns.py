@@ -57,8 +57,8 @@ def item_size(column: Span[int]) -> int:
 
 @inner
 def is_plain(column: Span[int]) -> bool:
-    """Contiguous float64."""
-    return column[KIND] == FLOAT64 and column[STRIDE] == 8
+    """Contiguous floats."""
+    return (column[KIND] == FLOAT64 or column[KIND] == FLOAT32) and column[STRIDE] == item_size(column)
 
 
 @inner

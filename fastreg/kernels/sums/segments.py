@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastreg.kernels.jit import BOOL, INT, entry, linked, reads, writes
-from fastreg.kernels.load.columns import ABSENT, KIND, column_of, is_plain, memory_of
+from fastreg.kernels.load.columns import ABSENT, KIND, column_of, is_plain
 from fastreg.kernels.load.reading import SCATTERED, follow_order, load_run, load_tile, order_in
 from fastreg.kernels.load.tile import (
     MAX_STEPS,
@@ -30,7 +30,6 @@ from fastreg.kernels.simd import (
     select,
     span,
     splat,
-    vecs,
     whole_numbers,
 )
 from fastreg.kernels.sums.extremes import has_listed_extreme
@@ -57,7 +56,8 @@ def add_long(
     """Add one segment, spread across the lanes."""
     x, y = column_of(table, 1), column_of(table, predictors + 1 + response)
     weighted = table[KIND] != ABSENT
-    plain_line = predictors == 1 and not (weighted or address(order)) and is_plain(x) and is_plain(y)
+    plain_line = predictors == 1 and not (weighted or address(order))
+    plain_line = plain_line and is_plain(x) and is_plain(y) and x[KIND] == y[KIND]
     tiles = max((end - start + TILE_ROWS - 1) // TILE_ROWS, 1)
     height = ((end - start) // tiles + LANES) & -LANES  # equal, so that each can prefetch all of the next
     while start < end:
@@ -66,8 +66,7 @@ def add_long(
         add_tile(state, tile, tile, predictors + 2, steps_for(count), masked, weighted)
         start += count
         while plain_line and not masked and end - start >= MAX_STEPS * LANES:
-            x_values, y_values = vecs(memory_of(x, 1) + 8 * start), vecs(memory_of(y, 1) + 8 * start)
-            if not try_line_in_one_pass(state, tile, x_values, y_values):
+            if not try_line_in_one_pass(state, tile, x, y, start):
                 break
             start += MAX_STEPS * LANES
 

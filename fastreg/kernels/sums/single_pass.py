@@ -51,8 +51,8 @@ from fastreg.kernels.sums.state import (
     widen,
 )
 
-_STEPS_AHEAD = 64
-_BYTES_AHEAD = 256  # along a row, for the lines that come next
+_LINE_BYTES_AHEAD = 4096  # along a column
+_LINES_BYTES_AHEAD = 256  # along a row, for the lines that come next
 
 
 @inner
@@ -119,22 +119,25 @@ def _emit_line(state: Span[Vec], tile: Span[Vec], steps: int, read: Callable[[In
 
 
 @staged
-def _multiply_line(state: Span[Vec], tile: Span[Vec], x: Span[Vec], y: Span[Vec]) -> None:
-    def read(step: Int, place: int) -> Vec:
-        source = (x, y)[place]
-        prefetch(Int(address(source + (step + _STEPS_AHEAD))))
-        return source[step]
+def _multiply_line(state: Span[Vec], tile: Span[Vec], x: Span, y: Span, size: int) -> None:
+    def read(load: Callable[[Span, int], Vec], stride: int, step: Int, place: int) -> Vec:
+        values = (x, y)[place] + step * stride
+        prefetch(Int(address(values)) + _LINE_BYTES_AHEAD)
+        return load(values, LANES)
 
-    _emit_line(state, tile, MAX_STEPS, read)
+    for own_size, load in LOADS:
+        with when(size, "==", own_size):
+            _emit_line(state, tile, MAX_STEPS, partial(read, load, own_size * LANES))
 
 
 @linked
-def try_line_in_one_pass(state: Span[Vec], tile: Span[Vec], x: Span[Vec], y: Span[Vec]) -> bool:
+def try_line_in_one_pass(state: Span[Vec], tile: Span[Vec], x: Span[int], y: Span[int], start: int) -> bool:
     """Add `MAX_STEPS` steps of one predictor and its response, unless a value is missing or surprising.
 
-    The guesses are the bounds that the last tile left.
+    `x` and `y` describe contiguous floats of one size. The guesses are the bounds that the last tile left.
     """
-    _multiply_line(state, tile, x, y)
+    size = item_size(x)
+    _multiply_line(state, tile, memory_of(x, 1) + start * size, memory_of(y, 1) + start * size, size)
     return _keep_if_safe(state, tile, MAX_STEPS)
 
 
@@ -145,7 +148,7 @@ def _multiply_lines(
     def read(load: Callable[[Span, int], Vec], step: Int, place: int) -> Vec:
         memory, stride = ((x, x_stride), (y, y_stride))[place]
         row = memory + step * stride
-        prefetch(Int(address(row)) + _BYTES_AHEAD)
+        prefetch(Int(address(row)) + _LINES_BYTES_AHEAD)
         return load(row, LANES)
 
     for own_size, load in LOADS:

@@ -27,6 +27,7 @@ from fastreg.kernels.simd import (
     address,
     any_lane,
     doubles,
+    lane,
     larger,
     largest,
     load_some,
@@ -228,12 +229,13 @@ def merge_lanes(state: Span[Vec], columns: int, merged: Span[float]) -> None:
         extent = extent_of(state, column)
         widen(state, columns, column, smallest(extent[LOW]), largest(extent[HIGH]))
     state[COUNT], state[LOG_WEIGHTS] = total(state[COUNT]), total(state[LOG_WEIGHTS])
-    for column in range(columns):
+    merged[COUNT], merged[LOG_WEIGHTS] = lane(state[COUNT], 0), lane(state[LOG_WEIGHTS], 0)
+    for column in range(columns):  # each is copied while it is in the cache
         sums = products(state, column)
         for index in range(column + 1):
             sums[index] = wide_total(sums[index])
-    for slot in range(state_size(columns)):
-        merged[slot] = doubles(state + slot)[0]
+        for slot in range(state_size(column), state_size(column + 1)):
+            merged[slot] = doubles(state + slot)[0]
 
 
 @staged
