@@ -15,6 +15,7 @@ from fastreg.lazy import lazy
 FLOAT64_ROUNDING, FLOAT32_ROUNDING = 2.0**-52, 2.0**-23
 TICK_ROUNDING = 2.0**-80  # ticks are exact; this only covers arithmetic on their last digits
 MISSING_TICK = np.iinfo(np.int64).min
+_LARGEST_ORIGIN = 2.0**63 - 1024  # the largest float64 that int64 holds
 _MOST_KEPT_TRAITS = 1000
 _WIDTH = attrgetter("width")
 _TRAITS_AND_WIDTH = attrgetter("rounding", "unit", "carried", "width")
@@ -76,7 +77,7 @@ class Block:
         if less is None:
             result = self._in_units(values)
         else:  # in halves, so that the difference cannot overflow
-            nearby = np.clip(np.nan_to_num(less * self.unit / self.tick), -(2.0**62), 2.0**62)
+            nearby = np.clip(np.nan_to_num(less * self.unit / self.tick), -_LARGEST_ORIGIN, _LARGEST_ORIGIN)
             origin = np.asarray(nearby, np.int64)
             result = self._in_units(((values >> 1) - (origin >> 1)) * 2.0 + ((values & 1) - (origin & 1)))
             result += self._in_units(origin) - less

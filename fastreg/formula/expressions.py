@@ -8,6 +8,7 @@ import numpy as np
 from fastreg.formula.column_tests import ColumnTest
 from fastreg.formula.functions import (
     COMPARING,
+    COMPARISONS,
     COS,
     FALSE_IF_UNKNOWN,
     LOGICAL,
@@ -20,6 +21,8 @@ from fastreg.formula.functions import (
 from fastreg.formula.operands import Operands
 from fastreg.formula.transforms import Argument, Transform
 from fastreg.lazy import lazy
+
+_OF_DIFFERENCE = {np.subtract, *COMPARISONS.values()}
 
 
 @dataclass(frozen=True)
@@ -124,11 +127,20 @@ class Expression:
             return self.transform.evaluate(argument, operands.state(self.key))
         if self.function is None:
             return np.asarray(self.number)
-        if self.function is np.subtract and not self.arguments[1].arguments:
+        if self.function is np.subtract and not (
+            self.arguments[1].arguments or self._pairs_integers(operands)
+        ):
             return self.arguments[0].evaluate(operands, self.arguments[1].evaluate(operands))
         return self.function(*self._argument_values(operands))
 
+    def _pairs_integers(self, operands: Operands) -> bool:
+        """Whether only the difference of two int64 columns matters, which float64 might round away."""
+        return self.function in _OF_DIFFERENCE and all(operands.is_integer(a.column) for a in self.arguments)
+
     def _argument_values(self, operands: Operands) -> list[np.ndarray]:
+        if self._pairs_integers(operands):
+            nearby = self.arguments[1].evaluate(operands)
+            return [argument.evaluate(operands, nearby) for argument in self.arguments]
         values = [argument.evaluate(operands) for argument in self.arguments]
         if self.function in COMPARING and any(map(operands.is_float32, (a.column for a in self.arguments))):
             # As in NumPy, a reading of 0.1 in float32 equals the 0.1 of the formula.

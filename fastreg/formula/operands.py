@@ -52,6 +52,11 @@ class Operands(NamedTuple):
         block = self.blocks.get(name or "")
         return block is not None and block.rounding == FLOAT32_ROUNDING and block.values.dtype == np.float32
 
+    def is_integer(self, name: str | None) -> bool:
+        """Whether it is a column of int64 that are neither times nor durations."""
+        block = self.blocks.get(name or "")
+        return block is not None and block.values.dtype == np.int64 and block.unit == block.tick == 1
+
     def is_by_cell(self, key: str) -> bool:
         return self.learned.get(key, NOT_LEARNED).ndim > NOT_LEARNED.ndim
 

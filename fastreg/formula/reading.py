@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial, reduce
+from typing import TypeGuard
 
 import numpy as np
 
@@ -144,14 +145,21 @@ class _Reader:
         )
 
     def _compared(self, left: ast.AST, relation: str, right: ast.AST) -> Expression:
-        if self._text(left) is not None:
+        if self._text(left) is not None or _is_long(self._literal(left)):
             left, right = right, left
             relation = relation.translate(str.maketrans("<>", "><"))
         if (text := self._text(right)) is not None:
             return self._tested(left, relation, (text,))
-        if relation in ("==", "!=") and _is_long(number := self._literal(right)):
+        if not _is_long(number := self._literal(right)):
+            return Expression.of_call(COMPARISONS[relation], self.read(left), self.read(right))
+        if relation in ("==", "!="):
             return self._tested(left, relation, (str(number),))
-        return Expression.of_call(COMPARISONS[relation], self.read(left), self.read(right))
+        # An int64 column keeps its digits in a subtraction, and what is left of the number is small.
+        nearby = float(number)
+        difference = Expression.of_call(np.subtract, self.read(left), Expression.of_number(nearby))
+        return Expression.of_call(
+            COMPARISONS[relation], difference, Expression.of_number(float(number - int(nearby)))
+        )
 
     def _among(self, left: ast.AST, right: ast.AST) -> Expression:
         option = self._literal(right)
@@ -278,8 +286,8 @@ class _Reader:
         return None
 
 
-def _is_long(option: Option) -> bool:
-    """A whole number that float64 would round, as it would some serial numbers, is compared as a label."""
+def _is_long(option: Option) -> TypeGuard[int]:
+    """Whether it is a whole number that float64 may round, as it would some serial numbers."""
     return isinstance(option, int) and abs(option) >= 2**53
 
 

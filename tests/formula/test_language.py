@@ -1,5 +1,6 @@
 """Baselines, conditions, offsets, nesting, splines and subsets."""
 
+import itertools
 import json
 import operator
 import random
@@ -206,6 +207,25 @@ def test_conditions_on_other_kinds(subset, count):
         tenth=(DATA.b / 10).astype("f4"),
     )
     assert fr.ols("y ~ a", data, subset=subset).nobs == count
+
+
+@pytest.mark.parametrize(
+    ("source", "origin"),
+    [*itertools.product(SOURCES, [2**53, -(2**60), 8_944_500_102_198_304_826]), ("pandas", 2**63 - 20)],
+)
+def test_long_whole_numbers_are_compared_and_subtracted_exactly(source, origin, tmp_path):
+    first, second = np.arange(120) % 11, np.arange(120) % 7
+    data = SOURCES[source](DATA[["y", "a"]].assign(p=first + origin, q=second + origin), tmp_path)
+    relations = {"<": operator.lt, "<=": operator.le, ">=": operator.ge, "==": operator.eq, "!=": operator.ne}
+    for symbol, holds in relations.items():
+        conditions = {
+            f"p {symbol} {origin + 5}": holds(first, 5),
+            f"{origin + 5} {symbol} p": holds(5, first),
+            f"p {symbol} q": holds(first, second),
+        }
+        for subset, kept in conditions.items():
+            close(fr.ols("y ~ a", data, subset=subset).params, fr.ols("y ~ a", DATA[kept]).params)
+    close(fr.ols("y ~ I(p - q)", data).params, fr.ols(DATA.y.to_numpy(), first - second).params)
 
 
 @pytest.mark.parametrize("seed", range(20))
