@@ -39,6 +39,14 @@ def is_fill_code(values: np.ndarray) -> np.ndarray:
     return FILL_CODES.take(FILL_CODES.searchsorted(magnitudes), mode="clip") == magnitudes
 
 
+def neighboured(values: np.ndarray, code: float) -> np.ndarray:
+    """Whether each column has a value within half a code's size of it, other than a code."""
+    low, high = sorted([np.float64(code / 2), np.float64(code * 1.5)])
+    near = (values >= low) & (values <= high) & (values != code)
+    near[near] = ~is_fill_code(values[near])
+    return np.asarray(near.any(axis=0))
+
+
 def is_one_fill_code(value: float) -> bool:
     """As `is_fill_code`, without the cost of arrays."""
     return abs(value) in _FILL_SET

@@ -17,7 +17,7 @@ from fastreg import thresholds
 from fastreg.data.column import NUMBER
 from fastreg.data.frame import RESPONSES
 from fastreg.engine.design import Block, Design, OwnColumn, Predictor, columns_of, side_by_side, width_of
-from fastreg.engine.fill_codes import is_fill_code
+from fastreg.engine.fill_codes import is_fill_code, neighboured
 from fastreg.engine.grouping import NO_ORDER, Grouping, Segments
 from fastreg.engine.states import States
 from fastreg.formula.chunk import Chunk
@@ -42,7 +42,7 @@ class Sighting(NamedTuple):
         """With the neighbours that the extremes of other rows show."""
         if self.has_neighbours.all():
             return self
-        near = _has_neighbours(_extremes(mark[0], self.place, states, ranges), mark[1])
+        near = neighboured(_extremes(mark[0], self.place, states, ranges), mark[1])
         return self._replace(has_neighbours=self.has_neighbours | near)
 
     def merged(self, other: "Sighting") -> "Sighting":
@@ -68,14 +68,6 @@ def _isolated(code: float, occurrences: np.ndarray, has_neighbours: np.ndarray) 
 def _suspicious(ends: np.ndarray) -> np.ndarray:
     """An infinity may hide a code."""
     return is_fill_code(ends) | np.isinf(ends)
-
-
-def _has_neighbours(values: np.ndarray, code: float) -> np.ndarray:
-    """For each column. Another code is no neighbour."""
-    low, high = sorted([np.float64(code / 2), np.float64(code * 1.5)])
-    near = (values >= low) & (values <= high) & (values != code)
-    near[near] = ~is_fill_code(values[near])
-    return np.asarray(near.any(axis=0))
 
 
 def _extremes(name: str, place: int | None, states: States, ranges: Ranges) -> np.ndarray:
@@ -162,11 +154,16 @@ def sightings_in(
             ends = _extremes(name, place, states, ranges if place is None else {})
         else:
             ends = predictor_ends[:, place, None]
+        is_map = place is None and chunk.design.rows > 1 and not (ends[0] < ends[1]).any()
         if has_windows or (place is None and chunk.grouping.count > 1):
             ends = _with_ends_of_stretches(blocks, ends)
         reads_it = _responses_reading(model, name, states.n_responses)
         reads_it &= _doubted_members(model, name, states.n_responses)
         for code, occurrences, near in _codes_in(blocks, ends):
+            if (
+                is_map
+            ):  # a cell has one value in all rows, as a longitude does, so its neighbours are other cells
+                near = near | neighboured(ends[0], code)
             found[name, code] = Sighting(place, occurrences * reads_it, near | ~reads_it)
     return found
 
@@ -208,15 +205,13 @@ def _codes_in(blocks: Sequence[Block], ends: np.ndarray) -> Iterator[tuple[float
     for code in np.unique(ends[is_code]).tolist():
         # Where the code is a reading, as a humidity of 99 is, the first rows nearly always show that.
         suspects = np.flatnonzero((ends == code).any(axis=0))
-        near = _has_neighbours(ends, code)
-        near[suspects] |= _has_neighbours(
-            _values(blocks, suspects, slice(thresholds.ROWS_FOR_NEIGHBOURS)), code
-        )
+        near = neighboured(ends, code)
+        near[suspects] |= neighboured(_values(blocks, suspects, slice(thresholds.ROWS_FOR_NEIGHBOURS)), code)
         occurrences = np.zeros(len(near), np.int64)
         if len(suspects := suspects[~near[suspects]]):
             values = _values(blocks, suspects, slice(None))
             occurrences[suspects] = np.count_nonzero(values == code, axis=0)
-            near[suspects] = _has_neighbours(values, code)
+            near[suspects] = neighboured(values, code)
         settled.add(code)
         is_code &= (ends != code) | ~near
         yield code, occurrences, near
@@ -224,7 +219,7 @@ def _codes_in(blocks: Sequence[Block], ends: np.ndarray) -> Iterator[tuple[float
     if ends.shape[1] == 1 and (is_code | np.isinf(ends)).any():
         values = _values(blocks, np.zeros(1, np.int64), slice(None))
         for code in set(np.unique(values[is_fill_code(values)]).tolist()) - settled:
-            yield code, np.count_nonzero(values == code, axis=0), _has_neighbours(values, code)
+            yield code, np.count_nonzero(values == code, axis=0), neighboured(values, code)
 
 
 def _values(blocks: Sequence[Block], wanted: np.ndarray, rows: slice) -> np.ndarray:

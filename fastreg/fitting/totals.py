@@ -103,7 +103,7 @@ class Totals:
             if self.labels is not None and more.labels is not None:
                 self.labels, places = self.labels.extended(more.labels)
             self.sightings = self._merged_sightings(more)
-            self.ranges = {
+            self.ranges = self.ranges | {
                 name: _spanning(self.ranges.get(name, ends), ends) for name, ends in more.ranges.items()
             }
             self._make_room(1 if self.labels is None else len(self.labels), more.marked)

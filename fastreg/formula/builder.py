@@ -227,7 +227,7 @@ class Builder:
         if left_out is not None and left_out.ndim > 1 and operands.cells is None:
             left_out = np.asarray(left_out.all(axis=1))
         values, undefined = compute(partial(_product, term), operands, width_of(term), left_out)
-        self.undefined |= undefined
+        self.undefined |= undefined.without_codes_of(self._model.na_values.trusts)
         sources = [name for coding in term if coding.levels is None for name in coding.variable.columns]
         rounding = max(map(self._rounding, sources), default=0.0)
         carried = rounding * term[0].variable.cancelled if len(term) == 1 else 0.0

@@ -18,6 +18,7 @@ from fastreg.formula.functions import RELATIONS
 IS_MISSING, AMONG = "is.na", "%in%"
 _MATCHING = (AMONG, "==", "!=")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
+_DIGIT, _RATIO = re.compile(r"\d"), re.compile(r"\d+(:\d+)+")
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d)?")
 
 
@@ -76,7 +77,7 @@ class ColumnTest(NamedTuple):
         if self.relation in _MATCHING:
             found = Labels.of_values(self.column, self.texts).find(labels) >= 0
             if self.may_be_clocked:  # label by label, so that no row depends on the others in its chunk
-                found |= np.isin(times_of_day(labels.texts()), times_of_day(self.texts))
+                found |= self._are_same_times(labels.texts())
             return ~found if self.relation == "!=" else found
         stored = labels.table.column(0).combine_chunks()
         if not getattr(stored.type, "ordered", False):
@@ -88,6 +89,17 @@ class ColumnTest(NamedTuple):
         if self.texts[0] not in order:
             raise ValueError(unknown(f"level of {self.column!r}:", self.texts[0], order))
         return RELATIONS[self.relation](stored.indices.fill_null(0).to_numpy(), order.index(self.texts[0]))
+
+    def _are_same_times(self, labels: list[str]) -> np.ndarray:
+        """Labels with digits, none of them a time or a ratio, may be times in a spelling that is not read."""
+        times = times_of_day(labels)
+        with_digits = list(filter(_DIGIT.search, labels))
+        if with_digits and np.isnat(times).all() and not any(map(_RATIO.fullmatch, labels)):
+            raise TypeError(
+                f"{self.column!r} holds values such as {with_digits[0]!r}, which cannot be compared with "
+                f"{self.texts[0]!r}; for timestamps use hour(), and for numbers drop the quotes"
+            )
+        return np.isin(times, times_of_day(self.texts))
 
     def _of_times(self, column: Column) -> np.ndarray:
         spelling = {TIME: _DATE, DURATION: _CLOCK}.get(column.kind)

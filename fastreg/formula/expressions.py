@@ -39,6 +39,7 @@ class Expression:
     column: str | None = field(default=None, compare=False)
     as_factor: bool = field(default=False, compare=False)
     number: float | None = field(default=None, compare=False)
+    remainder: int = field(default=0, compare=False)  # what rounding took from the number
     function: Function | None = field(default=None, compare=False)
     transform: Transform | None = field(default=None, compare=False)
     arguments: tuple["Expression", ...] = field(default=(), compare=False)
@@ -56,6 +57,11 @@ class Expression:
     @classmethod
     def of_number(cls, number: float) -> "Expression":
         return cls(repr(number), number=number)
+
+    @classmethod
+    def of_integer(cls, number: int) -> "Expression":
+        """A number to compare with, whose every digit counts against an int64 column."""
+        return cls(str(number), number=float(number), remainder=number - int(float(number)))
 
     @classmethod
     def of_test(cls, test: ColumnTest) -> "Expression":
@@ -121,7 +127,7 @@ class Expression:
         if self.column is not None or self.test:
             return operands.column(self.column or self.key, less)
         if less is not None:
-            return self.evaluate(operands) - less
+            return self.evaluate(operands) - less + self.remainder
         if self.transform:
             argument = self.argument_in(operands, operands.is_by_cell(self.key))
             return self.transform.evaluate(argument, operands.state(self.key))
@@ -134,8 +140,11 @@ class Expression:
         return self.function(*self._argument_values(operands))
 
     def _pairs_integers(self, operands: Operands) -> bool:
-        """Whether only the difference of two int64 columns matters, which float64 might round away."""
-        return self.function in _OF_DIFFERENCE and all(operands.is_integer(a.column) for a in self.arguments)
+        """Whether all that matters is how an int64 column differs from another, or from a long number."""
+        if self.function not in _OF_DIFFERENCE:
+            return False
+        others = [each for each in self.arguments if each.all_columns or abs(each.evaluate(operands)) < 2**53]
+        return bool(others) and all(operands.is_integer(each.column) for each in others)
 
     def _argument_values(self, operands: Operands) -> list[np.ndarray]:
         if self._pairs_integers(operands):

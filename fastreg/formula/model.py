@@ -169,13 +169,13 @@ class Model(Specification):
         names += [self.weights] if self.weights else []
         hidden = (name for name in dict.fromkeys(names) if name not in self.plain_predictors)
         numbers = [name for name in hidden if self.kinds.get(name) not in (TIME, DURATION)]
-        return numbers + self.bounded_columns
+        return list(dict.fromkeys([*numbers, *self.bounded_columns]))
 
     @lazy
     def bounded_columns(self) -> list[str]:
-        """Those that only the subset reads, and holds to a bound as in `rh < 95`, which -999 would pass.
+        """Those that the subset holds to a bound as in `rh < 95`, which -999 would pass.
 
-        One that it also matches, as in `id == 999`, holds labels.
+        Those that every fit reads anyway are left out. So are labels, which `id == 999` shows a column to be.
         """
         if self.condition is None:
             return []
@@ -184,7 +184,9 @@ class Model(Specification):
         bounded = [name for each in parts if each.function in ORDERINGS for name in each.columns]
         matched = [each.arguments for each in parts if each.function in matching]
         others = {each.column for arguments in matched for each in arguments}
-        others |= {*self.parsed.columns, *self.numeric_columns, *self.response_columns, *self.option_columns}
+        others |= {*(each.column for each in self.factors), *self.by, *self.clusters, *self.effect_keys}
+        others |= {*self.numeric_columns, self.weights}
+        others |= {*self.response_columns} if len(self.responses) == 1 else set()
         return [name for name in dict.fromkeys(bounded) if name not in others]
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastreg import thresholds
 from fastreg.engine.design import FLOAT32_ROUNDING, Block
-from fastreg.engine.fill_codes import is_fill_code
+from fastreg.engine.fill_codes import is_fill_code, neighboured
 from fastreg.engine.threads import run, slices
 from fastreg.formula.undefined import ALL_DEFINED, Undefined
 
@@ -145,7 +145,8 @@ def _count_undefined(values: np.ndarray, piece: Operands, left_out: np.ndarray |
     dropped = undefined.any(axis=1) & ~infinite
     codes: list[tuple[str, float]] = []
     for name, operand in operands.items():
-        found = operand[dropped]
-        # A plain column's block goes by its key, which is in backticks.
-        codes += [(name.strip("`"), code) for code in np.unique(found[is_fill_code(found)]).tolist()]
+        found = operand[dropped] if piece.blocks[name].unit == 1 else np.empty(0)  # times hold no codes
+        suspects = np.unique(found[is_fill_code(found)]).tolist()
+        column = name.strip("`")  # a plain column's block goes by its key, which is in backticks
+        codes += [(column, code) for code in suspects if not neighboured(operand, code)]
     return Undefined(int(np.count_nonzero(dropped)), tuple(codes))

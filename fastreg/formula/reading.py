@@ -154,12 +154,7 @@ class _Reader:
             return Expression.of_call(COMPARISONS[relation], self.read(left), self.read(right))
         if relation in ("==", "!="):
             return self._tested(left, relation, (str(number),))
-        # An int64 column keeps its digits in a subtraction, and what is left of the number is small.
-        nearby = float(number)
-        difference = Expression.of_call(np.subtract, self.read(left), Expression.of_number(nearby))
-        return Expression.of_call(
-            COMPARISONS[relation], difference, Expression.of_number(float(number - int(nearby)))
-        )
+        return Expression.of_call(COMPARISONS[relation], self.read(left), Expression.of_integer(number))
 
     def _among(self, left: ast.AST, right: ast.AST) -> Expression:
         option = self._literal(right)

@@ -1,5 +1,6 @@
 """`Undefined`: the complete rows that a function made missing, as `log(-999)` does."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,10 @@ class Undefined:
     def __or__(self, other: "Undefined") -> "Undefined":
         """For another term of the same rows, which may well be undefined in the same ones."""
         return self._with(other, max(self.rows, other.rows)) if other else self
+
+    def without_codes_of(self, is_trusted: Callable[[str], bool]) -> "Undefined":
+        """With no word of the columns that the user vouches for."""
+        return Undefined(self.rows, tuple((name, code) for name, code in self.codes if not is_trusted(name)))
 
     def _with(self, other: "Undefined", rows: int) -> "Undefined":
         return Undefined(rows, tuple(sorted({*self.codes, *other.codes})))

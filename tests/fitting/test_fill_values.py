@@ -321,3 +321,50 @@ def test_the_code_that_makes_a_term_undefined_is_named(source, formula, tmp_path
     with pytest.warns(fr.FitWarning, match=r"3 rows were dropped.*'rh' holds -999.*na_values=\[-999\]"):
         fit = fr.ols(formula, SOURCES[source](coded, tmp_path))
     same(fit, fr.ols(formula, gappy))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ log(a - 50):rh", {}),
+        ("y ~ log(age - 100)", {}),
+        ("y ~ log(depth)", {"na_values": []}),
+        ("y ~ log(depth)", {"na_values": {"depth": []}}),
+    ],
+)
+def test_no_reading_is_blamed_for_an_undefined_term(formula, options):
+    rows = np.arange(600)
+    data = fleet().assign(rh=rows % 6 + 95, age=pd.to_timedelta(rows, "D"), depth=np.where(rows, rows, -999))
+    with pytest.warns(fr.FitWarning, match="were dropped") as caught:
+        fr.ols(formula, data, **options)
+    assert "na_values" not in str(caught[0].message)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("rh + y ~ b", {}),
+        ("abs(rh) + y ~ b", {}),
+        ("y ~ . - rh", {}),
+        ("y ~ b + is.na(rh)", {}),
+        ("y ~ b", {"on": "rh"}),
+    ],
+)
+def test_a_code_in_the_subset_is_found_wherever_else_its_column_is_named(formula, options):
+    coded, _ = with_code(humid(), "rh", -999)
+    assert np.all(fr.ols(formula, coded[["y", "b", "rh"]], subset="rh < 95", **options).status == FILL)
+
+
+@pytest.mark.parametrize("chunks", [None, {"t": 7, "lon": 20}])
+@pytest.mark.parametrize(
+    ("formula", "subset"), [("y ~ x", "lon > 80"), ("y ~ x", "height < 1500"), ("y ~ I(x * height)", None)]
+)
+def test_a_map_is_judged_across_its_cells(formula, subset, chunks):
+    random = np.random.default_rng(0)
+    cubes = {name: (("t", "lat", "lon"), random.normal(size=(20, 3, 60))) for name in "xy"}
+    height = np.arange(910.0, 1090).reshape(3, 60)
+    for code, flagged in ((900, []), (-999, [11])):
+        height[0, 11] = code
+        grid = xr.Dataset(cubes | {"height": (("lat", "lon"), height)}, {"lon": np.arange(70.0, 130)})
+        fit = fr.ols(formula, grid.chunk(chunks) if chunks else grid, axis="t", subset=subset)
+        assert filled(fit) == (flagged if "height" in f"{formula} {subset}" else [])

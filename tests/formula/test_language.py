@@ -225,7 +225,18 @@ def test_long_whole_numbers_are_compared_and_subtracted_exactly(source, origin, 
         }
         for subset, kept in conditions.items():
             close(fr.ols("y ~ a", data, subset=subset).params, fr.ols("y ~ a", DATA[kept]).params)
-    close(fr.ols("y ~ I(p - q)", data).params, fr.ols(DATA.y.to_numpy(), first - second).params)
+    nearby = float(origin)
+    above = first + (origin - int(nearby))
+    assert fr.ols("y ~ a", data, subset=f"p > {nearby}").nobs == np.count_nonzero(above > 0)
+    for term, values in {"p - q": first - second, f"{nearby} - p": -above}.items():
+        close(fr.ols(f"y ~ I({term})", data).params, fr.ols(DATA.y.to_numpy(), values).params, 1e-9)
+
+
+@pytest.mark.parametrize(("dtype", "number"), [("f4", 10**17), ("f8", 10**23)])
+def test_floats_meet_a_long_number_in_their_own_precision(dtype, number):
+    data = DATA.assign(q=(np.resize([0.5, 1, 2], 120) * float(number)).astype(dtype))
+    for relation, count in {">=": 80, ">": 40, "<=": 80, "<": 40}.items():
+        assert fr.ols("y ~ a", data, subset=f"q {relation} {number}").nobs == count
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -390,9 +401,19 @@ def test_booleans_may_be_labels_and_truths_at_once(source, formula, options, tmp
     ],
 )
 def test_labels_that_look_like_times(source, labels, subset, kept, tmp_path):
-    places = np.arange(120) // 30
+    places = np.arange(120) % 4
     data = SOURCES[source](DATA.assign(k=np.array(labels)[places]), tmp_path)
     same(fr.ols("y ~ a", data, subset=subset), fr.ols("y ~ a", DATA[np.isin(places, kept)]))
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize(
+    "spelling", ["2024-01-01 0{}:00:00", "{}00", "0{}00", "0{}.00", "0{}:00:00+01:00", "0 days 0{}:00:00"]
+)
+def test_a_time_of_day_is_not_matched_with_what_cannot_be_read_as_one(source, spelling, tmp_path):
+    data = SOURCES[source](DATA.assign(k=[spelling.format(hour) for hour in (8, 9)] * 60), tmp_path)
+    with pytest.raises(TypeError, match="cannot be compared with '08:00'"):
+        fr.ols("y ~ a", data, subset="k != '08:00'")
 
 
 def test_labels_like_times_follow_a_declared_order_or_format(tmp_path):

@@ -53,6 +53,13 @@ def test_version_1_files_open():
     assert accumulator.update({"g": ["r"], "x": [1], "f": ["a"], "y": [1]}).fit().nobs.tolist() == [8, 8, 1]
 
 
+def test_merging_with_version_1_keeps_a_fill_value_in_sight():
+    """Saved from `y ~ I(a^2)` on clean rows. That version kept no range of `a`."""
+    old = fr.load(FIXTURES / "version_1/squares.fastreg")
+    new = fr.Accumulator("y ~ I(a^2)").update({"a": np.r_[-999.0, 1:30], "y": np.arange(30.0)})
+    assert (new + old).fit().status == (old + new).fit().status == fr.Status.FILL_VALUE
+
+
 @pytest.mark.parametrize(
     "version, name", [(number, name) for number in VERSIONS for name in VERSIONS[number][0]]
 )
