@@ -8,7 +8,7 @@ import numpy as np
 
 from fastreg import thresholds
 from fastreg.engine.design import Block, Design, OwnColumn, Predictor
-from fastreg.engine.grouping import Grouping
+from fastreg.engine.grouping import Grouping, survey
 from fastreg.engine.state_arrays import WholeStates
 from fastreg.engine.states import States
 from fastreg.engine.threads import run, scratch, slices
@@ -16,9 +16,11 @@ from fastreg.kernels.series.ages import (
     EPOCH,
     MOST_EPOCHS,
     ages_workspace,
+    find_last_epochs,
     number_rows,
     place_in_epochs,
     scale_states,
+    split_by_epoch,
 )
 from fastreg.kernels.sums.state import COUNT
 
@@ -66,6 +68,23 @@ class Ages(NamedTuple):
         numbers = np.empty(grouping.rows)
         number_rows(grouping.codes, np.append(seen, 0).astype(np.int64), numbers)
         return cls.of_times(Block(numbers), halflife)
+
+
+def last_two_epochs(ages: Ages, grouping: Grouping) -> tuple[Grouping, np.ndarray]:
+    """Each group as two, for its last epoch and all before, and that epoch. Older weights become NaN."""
+    weights, epochs = ages
+    assert isinstance(epochs, np.ndarray)
+    codes = np.ascontiguousarray(grouping.codes, np.int32)
+    lasts = np.full(grouping.count, NO_EPOCH)
+    find_last_epochs(codes, epochs, lasts)
+    halves = np.empty_like(codes)
+    parts = slices(grouping.rows, thresholds.CODES_A_TASK)
+    run(lambda part: split_by_epoch(codes[part], epochs[part], lasts, weights[part], halves[part]), parts)
+    count = 2 * grouping.count
+    starts = None if grouping.scattered else survey(halves).run_starts
+    if starts is None or np.bincount(halves[starts]).max() > 1:
+        return Grouping(grouping.rows, count, codes=halves), lasts
+    return Grouping.from_runs(grouping.rows, count, starts, halves[starts]), lasts
 
 
 def weighted(design: Design, factors: np.ndarray) -> Design:

@@ -54,13 +54,13 @@ class Grouping:
 
     @classmethod
     def from_runs(cls, rows: int, count: int, starts: np.ndarray, codes: np.ndarray) -> "Grouping":
-        """From runs of rows with one code each."""
+        """From runs of rows with one code each. A code may repeat only if runs outnumber groups."""
         ends = np.concatenate([starts[1:], [rows]])
         if len(starts) > count:
             return cls(rows, count, codes=codes.repeat(ends - starts))
-        by_code = np.empty(count, np.int64)
-        by_code[codes] = np.arange(count)
-        return cls(rows, count, segments=Segments(NO_ORDER, starts[by_code], ends[by_code]))
+        segments = Segments(NO_ORDER, np.zeros(count, np.int64), np.zeros(count, np.int64))
+        segments.starts[codes], segments.ends[codes] = starts, ends
+        return cls(rows, count, segments=segments)
 
     @lazy
     def codes(self) -> np.ndarray:

@@ -19,6 +19,7 @@ from fastreg.engine.ageing import (
     Ages,
     decay_sums,
     effective_rows,
+    last_two_epochs,
     reweighted,
     weighted,
 )
@@ -150,11 +151,7 @@ def _by_epoch(chunk: Chunk, ages: Ages) -> tuple[Labels, Grouping, np.ndarray]:
     grouping = chunk.grouping
     owners = np.arange(grouping.count)
     if isinstance(epochs, np.ndarray):
-        lasts = np.full(grouping.count, NO_EPOCH)
-        np.maximum.at(lasts, grouping.codes, np.fmax(epochs, NO_EPOCH))
-        behind = lasts[grouping.codes] - epochs
-        decays = np.where(behind > 1, np.nan, decays)
-        grouping = Grouping(grouping.rows, 2 * grouping.count, codes=2 * grouping.codes + (behind > 0))
+        grouping, lasts = last_two_epochs(ages, grouping)
         owners, epochs = owners.repeat(2), (lasts[:, None] - [0, 1]).ravel()
     else:
         epochs = np.full(grouping.count, epochs)

@@ -71,6 +71,18 @@ def test_any_order_of_chunks_merges_and_saves(data, halflife, weights, tmp_path,
     alike(fr.rolling("y + z ~ a + b", mixed, **options).latest(), fit)
 
 
+@pytest.mark.parametrize("is_ordered", [True, False])
+def test_sorted_groups_that_span_one_epoch_or_several(data, is_ordered, any_thresholds):
+    """An epoch is 640 here. The groups end in their first, just after it, and in their third."""
+    data["g"] = np.repeat(["c", "a", "b"], [60, 140, 400])
+    data["n"] = np.r_[0:60, 510:650, 0:1300:13, 1000:1300].astype(float)
+    if not is_ordered:
+        data.loc[[70, 300], "n"] = 645.0, np.nan
+    fit = fr.Accumulator("y ~ a + b", by="g", halflife=5, on="n").update(data).fit()
+    for place, (_, rows) in enumerate(data.dropna(subset="n").groupby("g")):
+        close(found(fit, place), by_weights(rows, (rows.n.max() - rows.n) / 5), 1e-9)
+
+
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("halflife", [1.5, 25])
 def test_every_row(data, halflife, intercept, any_thresholds):

@@ -112,6 +112,24 @@ def number_rows(codes: np.ndarray, seen: np.ndarray, numbers: np.ndarray) -> Non
         count += 1
 
 
+@entry(reads("int32"), reads("float64"), writes("float64"))
+def find_last_epochs(codes: np.ndarray, epochs: np.ndarray, lasts: np.ndarray) -> None:
+    for row in range(len(codes)):
+        if epochs[row] > lasts[codes[row]]:
+            lasts[codes[row]] = epochs[row]
+
+
+@entry(reads("int32"), reads("float64"), reads("float64"), writes("float64"), writes("int32"))
+def split_by_epoch(
+    codes: np.ndarray, epochs: np.ndarray, lasts: np.ndarray, weights: np.ndarray, halves: np.ndarray
+) -> None:
+    """A row's half is twice its group, plus one before the last epoch. Two epochs back, it has no weight."""
+    for row in range(len(codes)):
+        behind = lasts[codes[row]] - epochs[row]
+        halves[row] = 2 * codes[row] + (behind > 0)
+        weights[row] = np.nan if behind > 1 else weights[row]
+
+
 @linked
 def scale_weights(state: Span[Vec], columns: int, factor: Vec) -> None:
     """Multiply the weights of weighted states. The sum of their logarithms is left as it is."""
