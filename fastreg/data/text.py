@@ -13,7 +13,6 @@ _WHOLE = r"^-?\d{1,18}$"
 _ZERO_PADDED = r"^0\d+$"
 _WITH_A_UNIT = r"^[<>]?[-+]?\d+[.,]\d+\D*$"
 _CLOCK = r"^\d\d?:\d\d(:00)?$"
-_BOOLEAN = r"(?i)^(true|false)$"
 _FEW_LABELS = 20
 _FEW_FRACTIONS = 4
 _HOURS_A_DAY = 24
@@ -85,7 +84,7 @@ def parse_text(values: "pa.ChunkedArray", name: str) -> "pa.ChunkedArray":
     others = _other_than(distinct, _NUMBER)
     if not len(others):
         return text.cast(pa.float64() if len(_other_than(distinct, _WHOLE)) else pa.int64())
-    if not len(_other_than(distinct, _BOOLEAN)):
+    if not len(_other_than(distinct, files.BOOLEAN)):
         return pc.equal(pc.utf8_lower(text), "true").cast(pa.float64())
     other = others[0].as_py()
     if not len(_matching(distinct, _LIKE_A_NUMBER)):

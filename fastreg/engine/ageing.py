@@ -70,10 +70,13 @@ class Ages(NamedTuple):
         return cls.of_times(Block(numbers), halflife)
 
 
-def last_two_epochs(ages: Ages, grouping: Grouping) -> tuple[Grouping, np.ndarray]:
-    """Each group as two, for its last epoch and all before, and that epoch. Older weights become NaN."""
-    weights, epochs = ages
-    assert isinstance(epochs, np.ndarray)
+def last_two_epochs(
+    weights: np.ndarray, epochs: np.ndarray, grouping: Grouping
+) -> tuple[Grouping, np.ndarray]:
+    """Each group as two, for its last epoch and all before, and that epoch.
+
+    The `weights` of rows that are older than both become NaN, in place.
+    """
     codes = np.ascontiguousarray(grouping.codes, np.int32)
     lasts = np.full(grouping.count, NO_EPOCH)
     find_last_epochs(codes, epochs, lasts)
@@ -82,7 +85,7 @@ def last_two_epochs(ages: Ages, grouping: Grouping) -> tuple[Grouping, np.ndarra
     run(lambda part: split_by_epoch(codes[part], epochs[part], lasts, weights[part], halves[part]), parts)
     count = 2 * grouping.count
     starts = None if grouping.scattered else survey(halves).run_starts
-    if starts is None or np.bincount(halves[starts]).max() > 1:
+    if starts is None:
         return Grouping(grouping.rows, count, codes=halves), lasts
     return Grouping.from_runs(grouping.rows, count, starts, halves[starts]), lasts
 

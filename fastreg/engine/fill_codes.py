@@ -50,3 +50,10 @@ def neighboured(values: np.ndarray, code: float) -> np.ndarray:
 def is_one_fill_code(value: float) -> bool:
     """As `is_fill_code`, without the cost of arrays."""
     return abs(value) in _FILL_SET
+
+
+def spelled(code: float) -> str:
+    """A code as it was written, before any rounding to float32."""
+    if code.is_integer() and abs(code) < 2**63:
+        return str(int(code))
+    return str(np.float32(code)) if float(np.float32(code)) == code else repr(code)

@@ -54,9 +54,9 @@ class Grouping:
 
     @classmethod
     def from_runs(cls, rows: int, count: int, starts: np.ndarray, codes: np.ndarray) -> "Grouping":
-        """From runs of rows with one code each. A code may repeat only if runs outnumber groups."""
+        """From runs of rows with one code each. A group may have any number of them."""
         ends = np.concatenate([starts[1:], [rows]])
-        if len(starts) > count:
+        if len(starts) > count or np.bincount(codes).max() > 1:
             return cls(rows, count, codes=codes.repeat(ends - starts))
         segments = Segments(NO_ORDER, np.zeros(count, np.int64), np.zeros(count, np.int64))
         segments.starts[codes], segments.ends[codes] = starts, ends

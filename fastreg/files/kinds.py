@@ -13,10 +13,8 @@ from fastreg.files.codes import without_numbers
 from fastreg.files.numbers import needs_int64, parse_numbers
 from fastreg.files.options import Options
 from fastreg.files.parts import Role
-from fastreg.files.spelling import LOOSE_NUMBER, MISSING_WORDS
+from fastreg.files.spelling import BOOLEAN, LOOSE_NUMBER, MISSING_WORDS
 from fastreg.na_values import NaValues
-
-BOOLEAN = "^(?:true|false)$"
 
 
 class Missing(NamedTuple):

@@ -77,3 +77,5 @@ _BASE_UNIT = (
 )
 _COMPOUND_UNIT = rf"%?{_BASE_UNIT}(?:[ /*·.]{_BASE_UNIT}){{0,2}}"
 UNIT = rf"\[.*\]|\(.*\)|{_COMPOUND_UNIT}|[#1]/\w+|Vx10\S+|\d+[sdn]|(?i:yyyy.*|hh:mm.*)"
+
+BOOLEAN = "(?i)^(?:true|false)$"

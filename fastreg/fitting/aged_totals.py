@@ -151,7 +151,7 @@ def _by_epoch(chunk: Chunk, ages: Ages) -> tuple[Labels, Grouping, np.ndarray]:
     grouping = chunk.grouping
     owners = np.arange(grouping.count)
     if isinstance(epochs, np.ndarray):
-        grouping, lasts = last_two_epochs(ages, grouping)
+        grouping, lasts = last_two_epochs(decays, epochs, grouping)
         owners, epochs = owners.repeat(2), (lasts[:, None] - [0, 1]).ravel()
     else:
         epochs = np.full(grouping.count, epochs)

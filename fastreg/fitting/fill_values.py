@@ -17,12 +17,11 @@ from fastreg import thresholds
 from fastreg.data.column import NUMBER
 from fastreg.data.frame import RESPONSES
 from fastreg.engine.design import Block, Design, OwnColumn, Predictor, columns_of, side_by_side, width_of
-from fastreg.engine.fill_codes import is_fill_code, neighboured
+from fastreg.engine.fill_codes import is_fill_code, neighboured, spelled
 from fastreg.engine.grouping import NO_ORDER, Grouping, Segments
 from fastreg.engine.states import States
 from fastreg.formula.chunk import Chunk
 from fastreg.formula.model import Model
-from fastreg.formula.undefined import spelled
 
 Mark = tuple[str, float]  # a column's name, or RESPONSES for each fit's own response, and a value in it
 Ranges = Mapping[str, np.ndarray]  # the lowest and highest value of each hidden column
@@ -154,15 +153,14 @@ def sightings_in(
             ends = _extremes(name, place, states, ranges if place is None else {})
         else:
             ends = predictor_ends[:, place, None]
+        # A cell of a map has one value in all rows, as a longitude does, so its neighbours are other cells.
         is_map = place is None and chunk.design.rows > 1 and not (ends[0] < ends[1]).any()
         if has_windows or (place is None and chunk.grouping.count > 1):
             ends = _with_ends_of_stretches(blocks, ends)
         reads_it = _responses_reading(model, name, states.n_responses)
         reads_it &= _doubted_members(model, name, states.n_responses)
         for code, occurrences, near in _codes_in(blocks, ends):
-            if (
-                is_map
-            ):  # a cell has one value in all rows, as a longitude does, so its neighbours are other cells
+            if is_map:
                 near = near | neighboured(ends[0], code)
             found[name, code] = Sighting(place, occurrences * reads_it, near | ~reads_it)
     return found

@@ -62,8 +62,10 @@ class ColumnTest(NamedTuple):
     def _is_of_times(self, column: Column) -> bool:
         if self.is_dated or column.kind in (TIME, DURATION):
             return True
-        if not self.may_be_clocked or column.kind not in (TEXT, CATEGORY):
-            return self.may_be_clocked
+        if not self.may_be_clocked:
+            return False
+        if column.kind not in (TEXT, CATEGORY):
+            return True
         if self.relation in _MATCHING:
             return False
         is_ordered = column.kind == CATEGORY and column.values.type.ordered
@@ -76,7 +78,7 @@ class ColumnTest(NamedTuple):
     def _of_labels(self, labels: Labels) -> np.ndarray:
         if self.relation in _MATCHING:
             found = Labels.of_values(self.column, self.texts).find(labels) >= 0
-            if self.may_be_clocked:  # label by label, so that no row depends on the others in its chunk
+            if self.may_be_clocked:
                 found |= self._are_same_times(labels.texts())
             return ~found if self.relation == "!=" else found
         stored = labels.table.column(0).combine_chunks()

@@ -133,9 +133,8 @@ class Expression:
             return self.transform.evaluate(argument, operands.state(self.key))
         if self.function is None:
             return np.asarray(self.number)
-        if self.function is np.subtract and not (
-            self.arguments[1].arguments or self._pairs_integers(operands)
-        ):
+        subtracts_plainly = self.function is np.subtract and not self.arguments[1].arguments
+        if subtracts_plainly and not self._pairs_integers(operands):
             return self.arguments[0].evaluate(operands, self.arguments[1].evaluate(operands))
         return self.function(*self._argument_values(operands))
 

@@ -143,10 +143,16 @@ def _count_undefined(values: np.ndarray, piece: Operands, left_out: np.ndarray |
     undefined = np.isnan(values) & ~gap[:, None]
     values[undefined & infinite[:, None]] = np.inf
     dropped = undefined.any(axis=1) & ~infinite
+    numbers = {name: operand for name, operand in operands.items() if piece.blocks[name].unit == 1}
+    return Undefined(int(np.count_nonzero(dropped)), _isolated_codes(numbers, dropped))
+
+
+def _isolated_codes(operands: Mapping[str, np.ndarray], rows: np.ndarray) -> tuple[tuple[str, float], ...]:
+    """The fill codes in some rows, each with its column."""
     codes: list[tuple[str, float]] = []
     for name, operand in operands.items():
-        found = operand[dropped] if piece.blocks[name].unit == 1 else np.empty(0)  # times hold no codes
+        found = operand[rows]
         suspects = np.unique(found[is_fill_code(found)]).tolist()
         column = name.strip("`")  # a plain column's block goes by its key, which is in backticks
         codes += [(column, code) for code in suspects if not neighboured(operand, code)]
-    return Undefined(int(np.count_nonzero(dropped)), tuple(codes))
+    return tuple(codes)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
+from fastreg.engine.fill_codes import spelled
 
 _MOST_NAMED = 3
 
@@ -44,10 +44,3 @@ class Undefined:
 
 
 ALL_DEFINED = Undefined()
-
-
-def spelled(code: float) -> str:
-    """A code as it was written, before any rounding to float32."""
-    if code.is_integer() and abs(code) < 2**63:
-        return str(int(code))
-    return str(np.float32(code)) if float(np.float32(code)) == code else repr(code)

@@ -400,10 +400,15 @@ def test_booleans_may_be_labels_and_truths_at_once(source, formula, options, tmp
         (["08:00:00", "9:30", "10:00", "23:00"], "k < '9:45'", [0, 1]),
     ],
 )
-def test_labels_that_look_like_times(source, labels, subset, kept, tmp_path):
-    places = np.arange(120) % 4
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_labels_that_look_like_times(source, labels, subset, kept, is_sorted, tmp_path):
+    places = np.arange(120) // 30 if is_sorted else np.arange(120) % 4
     data = SOURCES[source](DATA.assign(k=np.array(labels)[places]), tmp_path)
-    same(fr.ols("y ~ a", data, subset=subset), fr.ols("y ~ a", DATA[np.isin(places, kept)]))
+    if is_sorted and source == "dask" and "1" in labels:  # a partition of plain numbers might hold hours
+        with pytest.raises(TypeError, match="such as '(1|10)', which cannot be compared with '1:10'"):
+            fr.ols("y ~ a", data, subset=subset)
+    else:
+        same(fr.ols("y ~ a", data, subset=subset), fr.ols("y ~ a", DATA[np.isin(places, kept)]))
 
 
 @pytest.mark.parametrize("source", SOURCES)

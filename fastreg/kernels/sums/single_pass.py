@@ -5,7 +5,6 @@ from the rows before, and keeps the sums only if that turns out to have been saf
 """
 
 from collections.abc import Callable
-from functools import partial
 
 from fastreg.kernels.jit import inner, linked
 from fastreg.kernels.load.columns import STRIDE, item_size, memory_of
@@ -51,8 +50,8 @@ from fastreg.kernels.sums.state import (
     widen,
 )
 
-_LINE_BYTES_AHEAD = 4096  # along a column
-_LINES_BYTES_AHEAD = 256  # along a row, for the lines that come next
+# The bytes to fetch ahead: of one line's later rows, and of the next lines in a matrix.
+_ALONG_COLUMN, _ALONG_ROW = 4096, 256
 
 
 @inner
@@ -92,11 +91,11 @@ def _keep_if_safe(state: Span[Vec], tile: Span[Vec], steps: int) -> bool:
     return True
 
 
-def _emit_line(state: Span[Vec], tile: Span[Vec], steps: int, read: Callable[[Int, int], Vec]) -> None:
-    """`read(step, 0)` gives x, and `read(step, 1)` gives y.
-
-    The tile's BLOCK_SUMS get x with the ones and x, then y with the ones, x and y.
-    """
+def _emit_line(
+    state: Span[Vec], tile: Span[Vec], sources: list[tuple[Span, int]], load: Callable[[Span, int], Vec],
+    ahead: int, steps: int,
+) -> None:  # fmt: skip
+    """The tile's BLOCK_SUMS get x with the ones and x, then y with the ones, x and y."""
     columns = [tile + COLUMN, tile + 2 * COLUMN]
     watches = [Watch(column) for column in columns]
     tile[BOUND] = splat(1.0)
@@ -108,8 +107,10 @@ def _emit_line(state: Span[Vec], tile: Span[Vec], steps: int, read: Callable[[In
     }
     with repeat(steps) as step:
         values = [ones]
-        for place, (watch, shift) in enumerate(zip(watches, shifts, strict=True)):
-            values.append(fma(watch.see(read(step, place)), ones, -shift))
+        for (memory, stride), watch, shift in zip(sources, watches, shifts, strict=True):
+            row = memory + step * stride
+            prefetch(Int(address(row)) + ahead)
+            values.append(fma(watch.see(load(row, LANES)), ones, -shift))
         for (a, b), each in running.items():
             each.add(values[a], values[b])
     for watch in watches:
@@ -119,15 +120,14 @@ def _emit_line(state: Span[Vec], tile: Span[Vec], steps: int, read: Callable[[In
 
 
 @staged
-def _multiply_line(state: Span[Vec], tile: Span[Vec], x: Span, y: Span, size: int) -> None:
-    def read(load: Callable[[Span, int], Vec], stride: int, step: Int, place: int) -> Vec:
-        values = (x, y)[place] + step * stride
-        prefetch(Int(address(values)) + _LINE_BYTES_AHEAD)
-        return load(values, LANES)
-
+def _multiply_line(
+    state: Span[Vec], tile: Span[Vec], x: Span, y: Span, x_stride: int, y_stride: int, size: int, ahead: int,
+    steps: int,
+) -> None:  # fmt: skip
+    """The strides, the size of an item and how far `ahead` to fetch are all in bytes."""
     for own_size, load in LOADS:
         with when(size, "==", own_size):
-            _emit_line(state, tile, MAX_STEPS, partial(read, load, own_size * LANES))
+            _emit_line(state, tile, [(x, x_stride), (y, y_stride)], load, ahead, steps)
 
 
 @linked
@@ -137,23 +137,10 @@ def try_line_in_one_pass(state: Span[Vec], tile: Span[Vec], x: Span[int], y: Spa
     `x` and `y` describe contiguous floats of one size. The guesses are the bounds that the last tile left.
     """
     size = item_size(x)
-    _multiply_line(state, tile, memory_of(x, 1) + start * size, memory_of(y, 1) + start * size, size)
+    x_values, y_values = memory_of(x, 1) + start * size, memory_of(y, 1) + start * size
+    stride = size * LANES
+    _multiply_line(state, tile, x_values, y_values, stride, stride, size, _ALONG_COLUMN, MAX_STEPS)
     return _keep_if_safe(state, tile, MAX_STEPS)
-
-
-@staged
-def _multiply_lines(
-    state: Span[Vec], tile: Span[Vec], x: Span, y: Span, x_stride: int, y_stride: int, size: int, steps: int
-) -> None:
-    def read(load: Callable[[Span, int], Vec], step: Int, place: int) -> Vec:
-        memory, stride = ((x, x_stride), (y, y_stride))[place]
-        row = memory + step * stride
-        prefetch(Int(address(row)) + _LINES_BYTES_AHEAD)
-        return load(row, LANES)
-
-    for own_size, load in LOADS:
-        with when(size, "==", own_size):
-            _emit_line(state, tile, steps, partial(read, load))
 
 
 @linked
@@ -168,5 +155,5 @@ def try_lines_in_one_pass(
         extent = extent_of(state, index)
         tile[index * COLUMN + BOUND] = reach_of(shift_of(extent), extent[LOW], extent[HIGH]) * 2.0
     x_values, y_values = memory_of(x, LANES) + start * x[STRIDE], memory_of(y, LANES) + start * y[STRIDE]
-    _multiply_lines(state, tile, x_values, y_values, x[STRIDE], y[STRIDE], item_size(x), steps)
+    _multiply_line(state, tile, x_values, y_values, x[STRIDE], y[STRIDE], item_size(x), _ALONG_ROW, steps)
     return _keep_if_safe(state, tile, steps)
