@@ -208,3 +208,21 @@ def test_long_runs_of_fits_are_solved_to_the_same_bits(predictors, weighted, mon
     in_runs = states.solve(True)
     np.testing.assert_array_equal(in_runs.estimates, usual.estimates)
     assert in_runs.flagged == usual.flagged > 0
+
+
+@pytest.mark.usefixtures("tiny_thresholds")
+@pytest.mark.parametrize("layout", ["C", "F"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
+@pytest.mark.parametrize("rows", [13, 150])
+def test_a_last_task_or_strip_of_any_width_is_read_as_its_type(layout, dtype, rows):
+    random = np.random.default_rng(1)
+    x = random.normal(size=rows)
+    all_y, all_own = random.integers(0, 50, (2, rows, 50))
+    lines = np.polyfit(x, all_y, 1)[::-1].T
+    own_lines = [np.polyfit(own, y, 1)[::-1] for own, y in zip(all_own.T, all_y.T, strict=True)]
+    for count in range(2, 51):
+        y, own = (values[:, :count].astype(dtype, order=layout) for values in (all_y, all_own))
+        fit = fr.ols(y, x)
+        close(fit.params, lines[:count], atol=1e-12)
+        close(fit.resid, y - lines[:count, 0] - np.outer(x, lines[:count, 1]), atol=1e-12)
+        close(fr.ols(y, {"own": own}).params, own_lines[:count], atol=1e-12)

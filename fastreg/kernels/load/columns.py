@@ -56,16 +56,23 @@ def item_size(column: Span[int]) -> int:
 
 
 @inner
+def holds_floats(column: Span[int]) -> bool:
+    return column[KIND] == FLOAT64 or column[KIND] == FLOAT32
+
+
+@inner
 def is_plain(column: Span[int]) -> bool:
     """Contiguous floats."""
-    return (column[KIND] == FLOAT64 or column[KIND] == FLOAT32) and column[STRIDE] == item_size(column)
+    return holds_floats(column) and column[STRIDE] == item_size(column)
 
 
 @inner
 def adjacent_columns(column: Span[int], most: int) -> int:
-    """How many float columns, from this one on, lie side by side within each row."""
+    """How many float columns, from this one on, lie side by side within each row. Other kinds give 0."""
+    if not holds_floats(column):
+        return 0
     count = 1
-    while count < most and (column[KIND] == FLOAT64 or column[KIND] == FLOAT32):
+    while count < most:
         other = column_of(column, count)
         beside = other[ADDRESS] == column[ADDRESS] + count * item_size(column)
         if not beside or other[STRIDE] != column[STRIDE] or other[KIND] != column[KIND]:

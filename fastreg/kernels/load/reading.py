@@ -175,7 +175,7 @@ def load_tile(
     while index < end:
         source = column_of(table, index if index <= predictors else index + response)
         column = tile + index * COLUMN
-        width = adjacent_columns(source, end_of_adjacent - index) if index else 1
+        width = max(adjacent_columns(source, end_of_adjacent - index), 1) if index else 1
         source = column_for(source, max(response, ~response))
         if not is_listed and (width > 1 or source[STRIDE] != item_size(source)):
             list_run(tile, no_order(), start, count)
