@@ -10,7 +10,7 @@ from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Grouping, Segments, fits_of
 from fastreg.engine.partition import sum_in_partitions
 from fastreg.engine.state_arrays import SharedStates, empty_heads, new_tails
-from fastreg.engine.threads import run, run_apart, scratch, slices
+from fastreg.engine.threads import run, run_apart, scratch_with_table, slices
 from fastreg.kernels.load.tile import MAX_STEPS
 from fastreg.kernels.sums.own_heads import packed_size
 from fastreg.kernels.sums.responses import add_responses, responses_workspace
@@ -121,10 +121,10 @@ def _sum_pieces(design: Design, pieces: Segments, height: int, width: int) -> Su
     def add(task: tuple[slice, slice]) -> tuple[int, bool, np.ndarray]:
         part, chosen = task
         some = chosen.stop - chosen.start
-        memory = scratch(responses_workspace.size(terms, some, *room))
+        vectors = responses_workspace.size(terms, some, *room)
         expected = min((part.stop - part.start) * some, thresholds.OWN_HEAD_VALUES_A_TASK // head_size)
         while True:
-            own_heads = np.empty((expected + 1, head_size))
+            memory, own_heads = scratch_with_table(vectors, expected + 1, head_size)
             digest, fill, owned = add_responses(
                 table, step, terms, (chosen.start, chosen.stop), (part.start, part.stop), *pieces, has_heads,
                 room, SUSPECT_TABLE, heads, tails, head_of, own_heads, memory,
@@ -135,7 +135,7 @@ def _sum_pieces(design: Design, pieces: Segments, height: int, width: int) -> Su
             limits.check_state(len(tails), terms, 8 * in_all * head_size + tails.nbytes)
             if owned <= expected:
                 owned_so_far.append(owned)
-                return digest, fill, own_heads if owned == expected else own_heads[: owned + 1].copy()
+                return digest, fill, own_heads[:owned].copy()
             expected = owned
 
     parts = [slice(0, count)] if height >= design.rows else batches(pieces.ends - pieces.starts, height)
@@ -152,6 +152,6 @@ def _sum_pieces(design: Design, pieces: Segments, height: int, width: int) -> Su
             if len(own):
                 numbers = head_of[task]
                 np.subtract(first - 1, numbers, out=numbers, where=numbers < 0)
-                first += len(own) - 1
-        heads = np.concatenate([heads, *(own[:-1] for own in own_heads)])
+                first += len(own)
+        heads = np.concatenate([heads, *own_heads])
     return SharedStates(heads, tails, head_of.ravel(), columns, len(heads)), hash(digests), any(fills)

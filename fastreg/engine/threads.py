@@ -127,13 +127,30 @@ def run(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
 
 
 def run_apart(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """As `run`, with the items in hand far apart, since threads that meet on a fresh page each clear it."""
-    if len(items) <= 2:
+    """As `run`, with the items in hand far apart, since threads that meet on a fresh page each clear it.
+
+    Each thread has a share of neighbouring items. When that is done, it takes others' from their far ends.
+    """
+    threads = thread_count() if len(items) > 2 else 1
+    if threads == 1:
         return run(work, items)
-    apart = -(-len(items) // thread_count())
-    order = sorted(range(len(items)), key=lambda place: place % apart)
-    by_place = dict(zip(order, run(lambda place: work(items[place]), order), strict=True))
-    return [by_place[place] for place in range(len(items))]
+    results = cast("list[Result]", [None] * len(items))
+    shares = [deque(range(part.start, part.stop)) for part in slices(len(items), -(-len(items) // threads))]
+
+    def take_from(own: int) -> None:
+        others = shares[own + 1 :] + shares[:own]
+        for take in (shares[own].popleft, *(share.pop for share in others)):
+            for index in _until_empty(take):
+                results[index] = _unless_cancelled(work, items[index])
+
+    run(take_from, range(len(shares)))
+    return results
+
+
+def _until_empty(take: Callable[[], int]) -> Iterator[int]:
+    with suppress(IndexError):
+        while True:
+            yield take()
 
 
 def stream(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -176,3 +193,10 @@ def scratch(vectors: int) -> np.ndarray:
     if size <= _KEPT_SCRATCH:
         _local.scratch = fresh
     return fresh
+
+
+def scratch_with_table(vectors: int, rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Also a table for results that are seldom all needed, and so not worth an array for each task."""
+    memory = scratch(vectors + rows * width // LANES + 1)
+    first = len(memory) - rows * width
+    return memory[:first], memory[first:].reshape(rows, width)

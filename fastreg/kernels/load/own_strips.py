@@ -13,35 +13,19 @@ from fastreg.kernels.load.columns import (
     memory_of,
 )
 from fastreg.kernels.load.reading import load_column
-from fastreg.kernels.load.strips import copy_separate, strip_steps
-from fastreg.kernels.load.tile import FINE_DIGITS, HAS_FINE, HIGHEST, LOWEST, Watch, rescan, steps_for
+from fastreg.kernels.load.strips import copy_separate, scan_strip
+from fastreg.kernels.load.tile import FINE_DIGITS, HAS_FINE, HIGHEST, LOWEST, rescan, steps_for
 from fastreg.kernels.simd import (
     LANES,
     Span,
-    Variable,
     Vec,
     any_lane,
     doubles,
-    is_nan,
     lane,
     largest,
     smallest,
     splat,
-    staged,
 )
-
-
-@staged
-def _scan_strip(
-    column: Span[Vec], memory: Span, rows: Span[int], stride: int, size: int, width: int, steps: int
-) -> bool:
-    watch = Watch(column)
-    gaps = Variable(is_nan(splat(0.0)))
-    for step, values in strip_steps(memory, rows, stride, size, width, steps):
-        column[step] = watch.see(values)
-        gaps.set(gaps.get() | is_nan(values))
-    watch.note()
-    return any_lane(gaps.get())
 
 
 @linked
@@ -52,7 +36,7 @@ def load_strip(
     column[HAS_FINE] = splat(0.0)
     if by_rows or adjacent_columns(sources, width) == LANES:
         memory = memory_of(sources, width)
-        return _scan_strip(column, memory, rows, sources[STRIDE], item_size(sources), width, steps)
+        return scan_strip(column, memory, rows, sources[STRIDE], item_size(sources), width, steps)
     copy_separate(column, sources, width, start, rows, steps)
     for index in range(LANES):
         source = column_of(sources, min(index, width - 1))

@@ -1,7 +1,5 @@
 """Reading a strip: some rows of `LANES` responses, one response in each lane."""
 
-from collections.abc import Iterator
-
 from fastreg.kernels.jit import inner, linked
 from fastreg.kernels.load.columns import (
     ADDRESS,
@@ -13,11 +11,12 @@ from fastreg.kernels.load.columns import (
     adjacent_columns,
     column_of,
     gather,
+    holds_floats,
     item_size,
     memory_of,
 )
 from fastreg.kernels.load.reading import SCATTERED
-from fastreg.kernels.load.tile import MAX_STEPS, steps_for
+from fastreg.kernels.load.tile import HAS_NAN, MAX_STEPS, Watch, steps_for
 from fastreg.kernels.simd import (
     LANES,
     Int,
@@ -29,6 +28,7 @@ from fastreg.kernels.simd import (
     bytes_at,
     doubles,
     integers,
+    is_nan,
     lane_numbers,
     leading,
     load_floats,
@@ -37,7 +37,6 @@ from fastreg.kernels.simd import (
     select,
     splat,
     staged,
-    store_some,
     when,
     widen_ticks,
 )
@@ -52,22 +51,24 @@ _BAND = 4
 _STRIPS_AHEAD = 2  # of responses that do not lie side by side
 LOADS = (8, load_some), (4, load_floats)  # for each size of item
 
-# A reader holds a copy of a strip, the size of its bands, the numbers of the steps, and offsets to fetch.
-_OWN_BAND = MAX_STEPS
-_NUMBERS = _OWN_BAND + 1
+# A reader holds a copy of a strip, two notes, a table of one strip's columns, the numbers of the steps, and
+# offsets to fetch.
+_OWN_BAND, _SPACING = MAX_STEPS, MAX_STEPS + 1
+_LISTED = _SPACING + 1
+_NUMBERS = _LISTED + FIELDS
 _OFFSETS = _NUMBERS + MAX_STEPS // LANES
 READER_SIZE = _OFFSETS + _BAND * MAX_STEPS // LANES
 
 
 @inner
-def list_columns(target: Span[int], table: Span[int], step: int, first: int, count: int) -> None:
-    """Copy some rows of a table, or with a `step` describe columns that follow its first so far apart."""
+def list_columns(target: Span[int], table: Span[int], spacing: int, first: int, count: int) -> None:
+    """Copy some rows of a table, or describe columns that follow its first with a `spacing` in bytes."""
     for index in range(count):
-        source = column_of(table, 0 if step else first + index)
+        source = column_of(table, 0 if spacing else first + index)
         own = column_of(target, index)
-        for field in range(0, FIELDS, LANES):
-            store_some(own + field, load_some(source + field, FIELDS - field), FIELDS - field)
-        own[ADDRESS] = source[ADDRESS] + (first + index) * step
+        for field in range(FIELDS):
+            own[field] = source[field]
+        own[ADDRESS] += (first + index) * spacing
 
 
 @inner
@@ -79,21 +80,42 @@ def _band_of(count: int) -> int:
 
 
 @linked
-def start_reader(reader: Span[Vec], sources: Span[int], count: int, most_rows: int, is_even: bool) -> bool:
-    """Prepare to read `count` responses, perhaps evenly spaced. Returns whether they all lie side by side."""
-    checked = min(count, 2) if is_even else count
-    by_rows = adjacent_columns(sources, checked) == checked
-    steps = min(most_rows, MAX_STEPS)
-    for step in range(steps):
-        integers(reader + _NUMBERS)[step] = step
+def start_reader(reader: Span[Vec], sources: Span[int], count: int, most_rows: int, spacing: int) -> bool:
+    """Prepare to read `count` responses. Returns whether they all lie side by side.
+
+    If they follow each other with a `spacing`, the table need have only the first.
+    """
+    size = item_size(sources)
+    by_rows = holds_floats(sources) and spacing == size
+    if spacing:
+        list_columns(integers(reader + _LISTED), sources, spacing, 0, LANES)
+    else:
+        by_rows = adjacent_columns(sources, count) == count
     band = _band_of(count)
     integers(reader + _OWN_BAND)[0] = band
+    integers(reader + _SPACING)[0] = spacing
     stride = sources[STRIDE]
-    spacing = LANES * item_size(sources)
-    for row in range(steps):
-        for strip in range(band):
-            integers(reader + _OFFSETS)[row * band + strip] = row * stride + strip * spacing
+    offsets = integers(reader + _OFFSETS)
+    for step in range(min(most_rows, MAX_STEPS)):
+        integers(reader + _NUMBERS)[step] = step
+        if by_rows:
+            for strip in range(band):
+                offsets[step * band + strip] = step * stride + strip * LANES * size
+        else:
+            offsets[step] = step % LANES * spacing + (step | (LANES - 1)) * stride
     return by_rows
+
+
+@inner
+def columns_of_strip(reader: Span[Vec], sources: Span[int], strip: int) -> Span[int]:
+    """A table of one strip's responses. It lasts until the next is asked for."""
+    spacing = integers(reader + _SPACING)[0]
+    if not spacing:
+        return column_of(sources, strip * LANES)
+    listed = integers(reader + _LISTED)
+    for index in range(LANES):
+        column_of(listed, index)[ADDRESS] = sources[ADDRESS] + (strip * LANES + index) * spacing
+    return listed
 
 
 @staged
@@ -113,7 +135,7 @@ def expect_strips(
     offsets = integers(reader + _OFFSETS)
     strips = steps_for(count)
     band = integers(reader + _OWN_BAND)[0]
-    place = strip % band
+    place = strip % _BAND if band == _BAND else strip % band  # the first needs no division
     later = strip - place + band if by_rows else strip + _STRIPS_AHEAD
     if later >= strips:
         later = 0 if by_rows else later % strips
@@ -121,6 +143,9 @@ def expect_strips(
     if by_rows:
         start = sources[ADDRESS] + row * sources[STRIDE] + ((later + 1) * LANES - 1) * item_size(sources)
         return start, offsets + place * steps
+    spacing = integers(reader + _SPACING)[0]
+    if spacing:
+        return sources[ADDRESS] + later * LANES * spacing + row * sources[STRIDE], offsets
     lines = steps_for(steps)
     for index in range(LANES):
         source = column_of(sources, min(later * LANES + index, count - 1))
@@ -134,17 +159,23 @@ def expect_strips(
 
 @inner
 def locate_strip(
-    reader: Span[Vec], source: Span[int], width: int, by_rows: bool, start: int, rows: Span[int], steps: int
-) -> Strip:
-    """Find the listed rows of some responses: in the input if possible, else in the reader's copy.
+    reader: Span[Vec], sources: Span[int], count: int, by_rows: bool, strip: int, start: int, rows: Span[int],
+    steps: int,
+) -> Strip:  # fmt: skip
+    """Find the listed rows of a strip of responses: in the input if possible, else in the reader's copy.
 
     Unless `start` is SCATTERED, the rows ascend and lie within `MAX_STEPS` of it.
     """
-    if by_rows or adjacent_columns(source, width) == LANES:
+    width = min(LANES, count - strip * LANES)
+    if by_rows:
+        size = item_size(sources)
+        return memory_of(sources, count) + strip * LANES * size, rows, sources[STRIDE], size, width
+    source = columns_of_strip(reader, sources, strip)
+    if adjacent_columns(source, width) == LANES:
         return memory_of(source, width), rows, source[STRIDE], item_size(source), width
     if _copy_as_floats(reader, source, width, start, rows, steps):
-        return as_bytes(reader + -start), rows, 8 * LANES, 8, width
-    return as_bytes(reader), integers(reader + _NUMBERS), 8 * LANES, 8, width
+        return as_bytes(reader + -start), rows, 8 * LANES, 8, LANES
+    return as_bytes(reader), integers(reader + _NUMBERS), 8 * LANES, 8, LANES
 
 
 @inner
@@ -167,15 +198,25 @@ def _transpose_runs(copy: Span[Vec], source: Span[int], width: int, start: int, 
         Span(bytes_at(Int(column[ADDRESS]), 0, Int(column[ROWS]) * size)) + size * start
         for column, size in zip(columns, sizes, strict=True)
     ]
-    with repeat(steps_for(count)) as square:
-        first = square * LANES
+
+    def store(first: Int, loaded: list[Vec]) -> None:
+        for index, row in enumerate(transposed([values.ir for values in loaded])):
+            copy[first + index] = row
+
+    done = Variable(Int(Int.of(0)))
+    for own_size, load in LOADS:  # whole squares of one type need no masks, which are slow
+        with when(sum(sizes[1:], sizes[0]), "==", own_size * LANES):
+            done.set(Int(Int.of(count & -LANES)))
+            with repeat(steps_for(count & -LANES)) as square:
+                store(square * LANES, [load(run + square * (LANES * own_size), LANES) for run in runs])
+    with repeat(steps_for(done.get() * -1 + count)) as square:
+        first = square * LANES + done.get()
         loaded = [Variable(splat(0.0)) for _ in runs]
         for values, run, size in zip(loaded, runs, sizes, strict=True):
             for own_size, load in LOADS:
                 with when(size, "==", own_size):
                     values.set(load(run + first * own_size, first * -1 + count))
-        for index, row in enumerate(transposed([values.get().ir for values in loaded])):
-            copy[first + index] = row
+        store(first, [values.get() for values in loaded])
 
 
 @inner
@@ -207,10 +248,45 @@ def _copy_as_floats(
     return is_run
 
 
-def strip_steps(
-    memory: Span, rows: Span[int], stride: int, size: int, width: int, steps: int
-) -> Iterator[tuple[Int, Vec]]:
-    """A staged loop over a `Strip`'s steps and vectors. Its body is emitted once for each size of item."""
-    for own_size, load in LOADS:
-        with when(size, "==", own_size), repeat(steps) as step:
-            yield step, load(memory + Int(rows[step]) * stride, width)
+class StripScan:
+    """Copies a `Strip` into a column inside a staged loop, and notes its range and whether it HAS_NAN."""
+
+    def __init__(self, column: Span[Vec], memory: Span, rows: Span[int], stride: int, size: int) -> None:
+        self._column, self._memory, self._rows, self._stride, self._size = column, memory, rows, stride, size
+        self._watch = Watch(column)
+        self._is_complete = Variable(splat(0.0) == 0.0)
+
+    def copy(self, step: Int, width: int = LANES) -> None:
+        row = self._memory + Int(self._rows[step]) * self._stride
+        loaded = Variable(splat(0.0))
+        with when(self._size, "==", 8):
+            loaded.set(load_some(row, width))
+        with when(self._size, "!=", 8):
+            loaded.set(load_floats(row, width))
+        values = self._column[step] = self._watch.see(loaded.get())
+        self._is_complete.set(self._is_complete.get() & ~is_nan(values))
+
+    def note(self) -> None:
+        self._watch.note()
+        self._column[HAS_NAN] = select(self._is_complete.get(), 0.0, 1.0)
+
+
+@staged
+def _scan_strip(
+    column: Span[Vec], memory: Span, rows: Span[int], stride: int, size: int, width: int, steps: int
+) -> None:
+    for relation, lanes in (("==", LANES), ("!=", width)):  # a whole strip needs no mask
+        with when(width, relation, LANES):
+            scan = StripScan(column, memory, rows, stride, size)
+            with repeat(steps) as step:
+                scan.copy(step, lanes)
+            scan.note()
+
+
+@linked
+def scan_strip(
+    column: Span[Vec], memory: Span, rows: Span[int], stride: int, size: int, width: int, steps: int
+) -> bool:
+    """Copy a `Strip` into a column and note its range. True if any value is NaN."""
+    _scan_strip(column, memory, rows, stride, size, width, steps)
+    return any_lane(column[HAS_NAN] > 0.0)

@@ -39,7 +39,8 @@ TILE_ROWS = STEPS * LANES
 
 # The notes on a column. BOUND is no less than any centred value's magnitude times the root of its weight.
 # DIGEST is a hash of all that has passed through the column. HAS_FINE is positive if FINE_DIGITS is in use.
-LOWEST, HIGHEST, BOUND, DIGEST, HAS_FINE = range(MAX_STEPS, MAX_STEPS + 5)
+# HAS_NAN is positive in the lanes of a strip that have a gap.
+LOWEST, HIGHEST, BOUND, DIGEST, HAS_FINE, HAS_NAN = range(MAX_STEPS, MAX_STEPS + 6)
 
 # After its notes, a column has room for `MAX_STEPS` more vectors. No column has two of these uses at once.
 _ANNEX = MAX_STEPS + 9

@@ -138,7 +138,7 @@ def evaluate_across(
     tile = work.tile
     sources = column_of(span(table), last + responses[0])
     start_tile(tile, columns)
-    by_rows = start_reader(work.reader, sources, count, _ROWS_AT_ONCE, False)
+    by_rows = start_reader(work.reader, sources, count, _ROWS_AT_ONCE, 0)
     _load_fits(work.fits, columns, span(geometry) + responses[0] * geometry_rows * columns, count)
     for strip in range(steps_for(count)):
         multiples = _fits_of(work, columns, strip) + columns
@@ -152,9 +152,8 @@ def evaluate_across(
         for strip in range(steps_for(count)):
             fits = _fits_of(work, columns, strip)
             width = min(LANES, count - strip * LANES)
-            source = column_of(sources, strip * LANES)
             memory, places, stride, size, _ = locate_strip(
-                work.reader, source, width, by_rows, first, listed_rows(tile), steps
+                work.reader, sources, count, by_rows, strip, first, listed_rows(tile), steps
             )
             _subtract_fitted(work.less_fitted, tile, fits, columns, steps)
             for number, index in enumerate(own_columns):
@@ -204,7 +203,7 @@ def add_lagged(
     tile = work.tile
     sources = column_of(span(table), last + responses[0])
     start_tile(tile, columns)
-    by_rows = start_reader(work.reader, sources, count, MAX_STEPS, False)
+    by_rows = start_reader(work.reader, sources, count, MAX_STEPS, 0)
     height = _ROWS_AT_ONCE if by_rows else MAX_STEPS
     for piece in range(len(pieces)):
         first_fit = pieces[piece, PIECE_GROUP] * len(units) + responses[0]
@@ -227,15 +226,9 @@ def add_lagged(
                 fits = _fits_of(work, columns, strip)
                 notes = fits + 2 * columns
                 width = min(LANES, count - strip * LANES)
-                source = column_of(sources, strip * LANES)
+                start = SCATTERED if len(order) else first
                 memory, places, stride, size, _ = locate_strip(
-                    work.reader,
-                    source,
-                    width,
-                    by_rows,
-                    SCATTERED if len(order) else first,
-                    listed_rows(tile),
-                    steps,
+                    work.reader, sources, count, by_rows, strip, start, listed_rows(tile), steps
                 )
                 _subtract_fitted(work.less_fitted, tile, fits, columns, steps)
                 seen, previous, lagged = notes[_SEEN], notes[_PREVIOUS], splat(0.0)

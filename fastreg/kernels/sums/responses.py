@@ -9,7 +9,15 @@ import numpy as np
 from fastreg.kernels.jit import BOOL, INT, entry, inner, reads, writes
 from fastreg.kernels.load.columns import ABSENT, FIELDS, KIND, PARAMETER, RANGE, TICKS, column_of
 from fastreg.kernels.load.reading import SCATTERED, order_in
-from fastreg.kernels.load.strips import READER_SIZE, expect_strips, list_columns, locate_strip, start_reader
+from fastreg.kernels.load.strips import (
+    READER_SIZE,
+    columns_of_strip,
+    expect_strips,
+    list_columns,
+    locate_strip,
+    scan_strip,
+    start_reader,
+)
 from fastreg.kernels.load.tile import (
     BOUND,
     COLUMN,
@@ -78,9 +86,12 @@ from fastreg.kernels.sums.tails import (
 from fastreg.kernels.workspace import Parts, Size, workspace
 
 _STRIPS_A_TABLE = 16  # that take their own heads from one table of products
+_FEWEST_SHORT_STRIPS = 2  # for `_add_short`, whose panel is loaded again for any that it leaves
 
 # A job is the table of columns, the number of terms, the order, and the segment's start and end.
 _Job = tuple[Span[int], int, Span[int], int, int]
+# A run is the responses' table as `start_reader` takes it, their number, and whether they lie side by side.
+_Run = tuple[Span[int], int, bool]
 
 
 @workspace
@@ -88,7 +99,8 @@ def responses_workspace(terms: int, responses: int, panels: int, packed: int) ->
     """`panels` is the most in a segment. `packed` is `packed_size`, or 0 to sum gappy responses alone."""
     return {
         "panel": tile_size(terms + 1),
-        "columns": steps_for((terms + responses) * FIELDS),
+        "columns": steps_for((terms + 1) * FIELDS),
+        "first": steps_for(FIELDS),  # of evenly spaced responses
         "reader": READER_SIZE,
         "head": padded_size(terms + 1),
         "state": padded_size(terms + 1),
@@ -115,28 +127,76 @@ def _present_in(work: Parts, strips: int, strip: int, done: int) -> Span:
 
 
 @inner
-def _sum_tails(work: Parts, job: _Job, sources: Span[int], count: int, by_rows: bool) -> None:
+def _add_in_turn(
+    work: Parts, job: _Job, run: _Run, strip: int, tail: Span[Vec], present: Span, first: int, steps: int,
+    is_scanned: bool,
+) -> bool:  # fmt: skip
+    """Add a strip's rows in the panel to its tail. True if the next strip has been scanned meanwhile."""
+    table, terms, order, _, _ = job
+    sources, count, by_rows = run
+    column = work.panel + terms * COLUMN
+    rows = listed_rows(work.panel)
+    start = SCATTERED if address(order) else first
+    if not is_scanned:
+        memory, places, stride, size, width = locate_strip(
+            work.reader, sources, count, by_rows, strip, start, rows, steps
+        )
+        scan_strip(column, memory, places, stride, size, width, steps)
+    has_next = (strip + 2) * LANES <= count
+    following = (as_bytes(work.panel + BOUND), rows, 0, 8, LANES)  # any readable vector stands in
+    if has_next:
+        following = locate_strip(work.reader, sources, count, by_rows, strip + 1, start, rows, steps)
+    next_strip, next_row = (strip + 1, first) if (strip + 1) * LANES < count else (0, first + MAX_STEPS)
+    upcoming = expect_strips(work.reader, sources, count, by_rows, next_strip, next_row, steps)
+    add_strip(tail, work.panel, terms, table[KIND] != ABSENT, following, upcoming, present, first, steps)
+    return has_next
+
+
+@inner
+def _add_short(work: Parts, job: _Job, run: _Run, tails: Span[float], listed: Span[int]) -> tuple[int, bool]:
+    """Finish the strips of a segment that has one panel, one by one while they are whole and complete.
+
+    Returns how many those are, and whether a range ends at a listed value.
+    """
     table, terms, order, start, end = job
-    strips = steps_for(count)
-    panel = work.panel
-    weighted = table[KIND] != ABSENT
+    sources, count, by_rows = run
+    steps = load_panel(work.panel, work.head, table, terms, order, start, end - start)
+    tail = _tail_of(work, terms, 0)
+    size = tail_size(terms + 1)
+    strips = count // LANES if steps else 0
+    bits(work.rows)[0] = whole_numbers(lane_numbers())
+    found = is_scanned = False
     for strip in range(strips):
+        start_tail(tail, terms + 1)
+        expect_rows(tails, size, strip * LANES)
+        is_scanned = _add_in_turn(
+            work, job, run, strip, tail, as_bytes(work.present), start, steps, is_scanned
+        )
+        if any_lane(tail[HAS_GAPS] > 0.0) or _lanes_of_times(work, run, strip, tail):
+            return strip, found
+        found |= lanes_ending_at_listed(tail, listed) != 0
+        store_lanes(tail, size, tails + strip * LANES * size, integers(work.rows), LANES)
+    return strips, found
+
+
+@inner
+def _sum_tails(work: Parts, job: _Job, run: _Run, first_strip: int) -> None:
+    table, terms, order, start, end = job
+    strips = steps_for(run[1])
+    for strip in range(first_strip, strips):
         start_tail(_tail_of(work, terms, strip), terms + 1)
     for is_repeat in range(2):
         lacking = 0
         for first in range(start, end, MAX_STEPS):
-            steps = load_panel(panel, work.head, table, terms, order, first, min(MAX_STEPS, end - first))
-            row = SCATTERED if address(order) else first
-            for strip in range(strips if steps else 0):
+            steps = load_panel(work.panel, work.head, table, terms, order, first, min(MAX_STEPS, end - first))
+            is_scanned = False
+            for strip in range(first_strip, strips if steps else 0):
                 tail = _tail_of(work, terms, strip)
                 if is_repeat and first >= lane(tail[SUMMED_FROM], 0):
+                    is_scanned = False
                     continue
-                upcoming = expect_strips(work.reader, sources, count, by_rows, strip, first, steps)
-                source = column_of(sources, strip * LANES)
-                width = min(LANES, count - strip * LANES)
-                found = locate_strip(work.reader, source, width, by_rows, row, listed_rows(panel), steps)
                 present = _present_in(work, strips, strip, first - start)
-                add_strip(tail, panel, terms, weighted, found, upcoming, present, first, steps)
+                is_scanned = _add_in_turn(work, job, run, strip, tail, present, first, steps, is_scanned)
                 lacking = max(lacking, int(lane(tail[SUMMED_FROM], 0)))
         end = lacking
 
@@ -181,11 +241,12 @@ def _store_tail(
 
 
 @inner
-def _sum_alone(work: Parts, job: _Job, response: int, head: Span[float], tail: Span[float]) -> None:
+def _sum_alone(work: Parts, job: _Job, source: Span[int], head: Span[float], tail: Span[float]) -> None:
     table, terms, order, start, end = job
+    list_columns(column_of(table, terms), source, 0, 0, 1)
     merged = doubles(work.merged)
     clear(work.state, terms + 1)
-    add_long(work.state, work.panel, table, terms - 1, response, order, start, end)
+    add_long(work.state, work.panel, table, terms - 1, 0, order, start, end)
     merge_lanes(work.state, terms + 1, merged)
     for slot in range(state_size(terms)):
         head[slot] = merged[slot]
@@ -194,11 +255,15 @@ def _sum_alone(work: Parts, job: _Job, response: int, head: Span[float], tail: S
 
 
 @inner
-def _lanes_of_times(source: Span[int], tail: Span[Vec], width: int) -> int:
+def _lanes_of_times(work: Parts, run: _Run, strip: int, tail: Span[Vec]) -> int:
     """Times and huge integers, all of whose digits a strip cannot hold."""
+    sources, count, by_rows = run
+    if by_rows:
+        return 0
+    source = columns_of_strip(work.reader, sources, strip)
     huge = lane_bits(larger(tail[HIGH], -tail[LOW]) >= 2.0**53)
     lanes = 0
-    for index in range(width):
+    for index in range(min(LANES, count - strip * LANES)):
         response = column_of(source, index)
         if response[KIND] == TICKS and (response[PARAMETER] != 1 or huge >> index & 1):
             lanes |= 1 << index
@@ -241,11 +306,14 @@ def add_responses(
     work = responses_workspace(scratch, terms, count, room[0], room[1])
     rows = integers(work.rows)
     described = integers(work.columns)
-    sources = column_of(described, terms)
     list_columns(described, span(table), 0, 0, terms)
-    list_columns(sources, column_of(span(table), terms), step, responses[0], count)
+    sources = column_of(span(table), terms + responses[0])
+    if step:
+        sources = integers(work.first)
+        list_columns(sources, column_of(span(table), terms), step, responses[0], 1)
     start_tile(work.panel, terms + 1)
-    by_rows = count > 0 and start_reader(work.reader, sources, count, room[0] * MAX_STEPS, step != 0)
+    by_rows = count > 0 and start_reader(work.reader, sources, count, room[0] * MAX_STEPS, step)
+    run = (sources, count, by_rows)
     found = False
     owned = 0
     for segment in range(segments[0], segments[1]):
@@ -261,16 +329,23 @@ def add_responses(
             add_long(work.head, work.panel, described, terms - 2, 0, order_in(order), start, end)
             merge_lanes(work.head, terms, head)
             found |= has_listed_extreme(work.head, terms, span(listed))
-        if count:
-            _sum_tails(work, job, sources, count, by_rows)
+        first_fit = segment * head_of.shape[1] + responses[0]
+        finished = 0
+        if 0 < end - start <= MAX_STEPS and count >= _FEWEST_SHORT_STRIPS * LANES:
+            own_tails = span(tails) + first_fit * tail_size(terms + 1)
+            finished, has_listed = _add_short(work, job, run, own_tails, span(listed))
+            found |= has_listed
+            for fit in range(first_fit, first_fit + finished * LANES):
+                span(head_of)[fit] = segment + 1
+        if finished < strips:
+            _sum_tails(work, job, run, finished)
         first_strip = end_strip = 0  # those whose own sums are at hand
-        for strip in range(strips):
+        for strip in range(finished, strips):
             tail = _tail_of(work, terms, strip)
-            response = strip * LANES
-            fit = segment * head_of.shape[1] + responses[0] + response
+            fit = first_fit + strip * LANES
             width = min(LANES, count - strip * LANES)
             in_use = (1 << width) - 1
-            alone = 0 if by_rows else _lanes_of_times(column_of(sources, strip * LANES), tail, width)
+            alone = _lanes_of_times(work, run, strip, tail)
             with_rows = lane_bits(tail[LOW] <= tail[HIGH]) & in_use | alone
             with_own = lane_bits(tail[HAS_GAPS] > 0.0) & with_rows | alone
             found |= lanes_ending_at_listed(tail, span(listed)) & with_rows & ~alone != 0
@@ -300,8 +375,7 @@ def add_responses(
             for index in range(width if alone and owned <= spare else 0):
                 if alone >> index & 1:
                     own_tail = span(tails) + (fit + index) * tail_size(terms + 1)
-                    _sum_alone(
-                        work, job, response + index, span(own_heads) + rows[index] * head_size, own_tail
-                    )
+                    source = column_of(columns_of_strip(work.reader, sources, strip), index)
+                    _sum_alone(work, job, source, span(own_heads) + rows[index] * head_size, own_tail)
                     found |= has_listed_extreme(work.state, terms + 1, span(listed))
     return read_digest(work.panel, terms + 1), found, owned

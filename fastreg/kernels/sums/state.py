@@ -20,6 +20,7 @@ import numpy as np
 from fastreg.kernels.jit import INT, entry, inner, linked, reads, writes
 from fastreg.kernels.simd import (
     LANES,
+    Int,
     Mask,
     Span,
     Vec,
@@ -41,9 +42,11 @@ from fastreg.kernels.simd import (
     store_some,
     total,
     transpose,
+    vecs,
     wide_total,
     wides,
 )
+from fastreg.kernels.simd.span import transposed
 from fastreg.kernels.workspace import Size, workspace
 
 COUNT, LOG_WEIGHTS = 0, 1
@@ -132,14 +135,32 @@ def mark_empty_ranges(state: Span[Vec], columns: int) -> None:
         extent[HIGH] = select(empty, -np.inf, extent[HIGH])
 
 
+@staged
+def _load_square(values: Span[Vec], size: int, table: Span[float], rows: Span[int]) -> None:
+    square = [vecs(table + Int(rows[index]) * size)[0].ir for index in range(LANES)]
+    for index, column in enumerate(transposed(square)):
+        values[index] = column
+
+
+@staged
+def _store_square(values: Span[Vec], size: int, table: Span[float], rows: Span[int]) -> None:
+    for index, row in enumerate(transposed([values[slot].ir for slot in range(LANES)])):
+        vecs(table + Int(rows[index]) * size)[0] = row
+
+
 @inner
 def load_lanes(values: Span[Vec], size: int, table: Span[float], rows: Span[int], used: int) -> None:
     """Put the given rows of a table in the first `used` lanes, and zeros in the rest."""
     for slot in range(0, size, LANES):
+        for index in range(used):
+            prefetch(address(table) + 8 * ((rows[index] + LANES) * size + slot))  # likely to come next
+        if used == LANES <= size:  # the last square overlaps the one before, since masks are slow
+            first = min(slot, size - LANES)
+            _load_square(values + first, size, table + first, rows)
+            continue
         for index in range(LANES):
             values[slot + index] = splat(0.0)
             if index < used:
-                prefetch(address(table) + 8 * ((rows[index] + LANES) * size + slot))  # likely to come next
                 values[slot + index] = load_some(table + (rows[index] * size + slot), size - slot)
         transpose(values + slot)
 
@@ -156,8 +177,12 @@ def load_states(state: Span[Vec], columns: int, states: Span[float], rows: Span[
 
 @inner
 def store_lanes(values: Span[Vec], size: int, table: Span[float], rows: Span[int], used: int) -> None:
-    """Write each of the first `used` lanes to its row of a table. This scrambles `values`."""
+    """Write each of the first `used` lanes to its row of a table. This may scramble `values`."""
     for slot in range(0, size, LANES):
+        if used == LANES <= size:
+            first = min(slot, size - LANES)
+            _store_square(values + first, size, table + first, rows)
+            continue
         transpose(values + slot)
         for index in range(used):
             store_some(table + (rows[index] * size + slot), values[slot + index], size - slot)

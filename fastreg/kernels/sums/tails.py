@@ -9,19 +9,19 @@ import itertools
 import numpy as np
 
 from fastreg.kernels.jit import inner, linked
-from fastreg.kernels.load.strips import Strip, strip_steps
-from fastreg.kernels.load.tile import BOUND, COLUMN, HIGHEST, LOWEST, WEIGHTS, Watch
+from fastreg.kernels.load.strips import Strip, StripScan
+from fastreg.kernels.load.tile import BOUND, COLUMN, HAS_NAN, HIGHEST, LOWEST, MAX_STEPS, WEIGHTS
 from fastreg.kernels.simd import (
     LANES,
     Int,
     Span,
-    Variable,
     Vec,
     Wide,
     any_lane,
     disguised,
     doubles,
     fma,
+    integers,
     is_nan,
     lane_bits,
     larger,
@@ -66,27 +66,9 @@ def start_tail(tail: Span[Vec], columns: int) -> None:
     _drop_sums(tail, columns, 0)
 
 
-@staged
-def _read(
-    column: Span[Vec], tail: Span[Vec], present: Span, memory: Span, rows: Span[int], stride: int, size: int,
-    width: int, steps: int,
-) -> None:  # fmt: skip
-    """Copy a strip to a column at its tail's shift and scale, with zeros in the gaps."""
-    shift, scale = tail[SHIFT], tail[SCALE]
-    watch = Watch(column)
-    gaps = Variable(tail[HAS_GAPS] > 0.0)
-    for step, values in strip_steps(memory, rows, stride, size, width, steps):
-        has_value = ~is_nan(watch.see(values))
-        gaps.set(gaps.get() | ~has_value)
-        present[step] = Int(lane_bits(has_value))
-        column[step] = select(has_value, (values - shift) * scale, 0.0)
-    watch.note()
-    tail[HAS_GAPS] = select(gaps.get(), 1.0, 0.0)
-
-
 @inner
-def _take_range(tail: Span[Vec], columns: int, column: Span[Vec], position: int) -> bool:
-    """Extend the ranges by a column's. True if that changes a shift or a scale."""
+def _take_range(tail: Span[Vec], columns: int, column: Span[Vec], position: int) -> None:
+    """Extend the ranges by a column's, and find the shift and scale for it."""
     had_rows = tail[LOW] <= tail[HIGH]
     low = tail[LOW] = smaller(column[LOWEST], tail[LOW])
     high = tail[HIGH] = larger(column[HIGHEST], tail[HIGH])
@@ -95,12 +77,27 @@ def _take_range(tail: Span[Vec], columns: int, column: Span[Vec], position: int)
     scale = scale_of(tail)
     shift = select(had_rows & is_exact & (scale == tail[SCALE]), held, shift_of(tail))
     changed = (shift != held) | (scale != tail[SCALE])
-    if not any_lane(changed):
-        return False
-    tail[SHIFT], tail[SCALE] = shift, scale
-    if any_lane(changed & had_rows):
-        _drop_sums(tail, columns, position)
-    return True
+    if any_lane(changed):
+        tail[SHIFT], tail[SCALE] = shift, scale
+        if any_lane(changed & had_rows):
+            _drop_sums(tail, columns, position)
+
+
+@inner
+def _centre(column: Span[Vec], tail: Span[Vec], present: Span, steps: int) -> None:
+    """Move a column to its tail's shift and scale, with zeros in the gaps."""
+    shift, scale = tail[SHIFT], tail[SCALE]
+    if any_lane(column[HAS_NAN] > 0.0):
+        tail[HAS_GAPS] = larger(column[HAS_NAN], tail[HAS_GAPS])
+        for step in range(steps):
+            has_value = ~is_nan(column[step])
+            present[step] = lane_bits(has_value)
+            column[step] = select(has_value, (column[step] - shift) * scale, 0.0)
+        return
+    for word in range(MAX_STEPS // 8):
+        integers(present)[word] = -1
+    for step in range(steps if any_lane((shift != 0.0) | (scale != 1.0)) else 0):
+        column[step] = (column[step] - shift) * scale
 
 
 def _running_sums(others: Span[Vec], count: int, column: Span[Vec]) -> list[RunningSum]:
@@ -123,38 +120,53 @@ def _add_row(
 
 @staged
 def _add_block(
-    sums: Span[Wide],
-    others: Span[Vec],
-    width: int,
-    column: Span[Vec],
-    weights: Span[float],
-    weighted: bool,
-    ahead: int,
-    offsets: Span[int],
-    steps: int,
+    sums: Span[Wide], others: Span[Vec], column: Span[Vec], weights: Span[float], weighted: bool, steps: int
 ) -> None:
-    """Each width gets its own unrolled loop."""
     panels = [others, disguised(others)]  # so that each factor is loaded twice
-    for flag, count in itertools.product(range(2), range(BLOCK + 1)):
+    for flag in range(2):
+        with when(weighted, "==", flag):
+            running = _running_sums(others, BLOCK, column)
+            with repeat(steps) as step:
+                _add_row(running, panels, BLOCK, step, column[step], splat(weights[step]) if flag else None)
+            for index, each in enumerate(running):
+                sums[index] += each.total()
+
+
+@staged
+def _add_last_block(
+    sums: Span[Wide], others: Span[Vec], width: int, column: Span[Vec], weights: Span[float], weighted: bool,
+    memory: Span, rows: Span[int], stride: int, size: int, ahead: int, offsets: Span[int], steps: int,
+) -> None:  # fmt: skip
+    """Also add the squares, and scan the next strip into the column. Each width gets its own loop."""
+    panels = [others, disguised(others)]
+    scan = StripScan(column, memory, rows, stride, size)
+    for flag, count in itertools.product(range(2), range(BLOCK)):
         with when(weighted, "==", flag), when(width, "==", count):
             running = _running_sums(others, count, column)
             with repeat(steps) as step:
                 prefetch(Int(offsets[step]) + ahead)
                 _add_row(running, panels, count, step, column[step], splat(weights[step]) if flag else None)
+                scan.copy(step)
             for index, each in enumerate(running):
                 sums[index] += each.total()
+    scan.note()
 
 
 @linked
 def _multiply(
-    tail: Span[Vec], panel: Span[Vec], terms: int, weighted: bool, ahead: int, offsets: Span[int], steps: int
-) -> None:
+    tail: Span[Vec], panel: Span[Vec], terms: int, weighted: bool, memory: Span, rows: Span[int], stride: int,
+    size: int, ahead: int, offsets: Span[int], steps: int,
+) -> None:  # fmt: skip
     column = panel + terms * COLUMN
     weights = doubles(panel + WEIGHTS)
-    for start in range(0, terms + 1, BLOCK):
-        sums = wides(tail + 2) + start
-        width = min(BLOCK, terms - start)
-        _add_block(sums, panel + start * COLUMN, width, column, weights, weighted, ahead, offsets, steps)
+    sums = wides(tail + 2)
+    last = terms // BLOCK * BLOCK
+    for start in range(0, last, BLOCK):
+        _add_block(sums + start, panel + start * COLUMN, column, weights, weighted, steps)
+    _add_last_block(
+        sums + last, panel + last * COLUMN, terms - last, column, weights, weighted,
+        memory, rows, stride, size, ahead, offsets, steps,
+    )  # fmt: skip
 
 
 @inner
@@ -171,25 +183,25 @@ def add_strip(
     panel: Span[Vec],
     terms: int,
     weighted: bool,
-    strip: Strip,
+    following: Strip,
     upcoming: tuple[int, Span[int]],
     present: Span,
     position: int,
     steps: int,
 ) -> None:
-    """Add the rows of a panel that starts at `position`, by way of the panel's next column.
+    """Add the strip that was scanned into the next column of a panel, which starts at `position`.
 
-    `present` gets a byte for each step, with a bit for each lane that has a value.
+    The `following` strip, which must be whole, takes its place. Reading one while another is multiplied
+    keeps both the memory and the arithmetic busy. `present` gets a byte for each step, with a bit for each
+    lane that has a value.
     """
     column = panel + terms * COLUMN
-    memory, rows, stride, size, width = strip
+    memory, rows, stride, size, _ = following
     ahead, offsets = upcoming
-    is_stale = True
-    while is_stale:
-        _read(column, tail, present, memory, rows, stride, size, width, steps)
-        is_stale = _take_range(tail, terms + 1, column, position)
+    _take_range(tail, terms + 1, column, position)
+    _centre(column, tail, present, steps)
     if weighted:
         column[BOUND] = _weighted_norm(column, doubles(panel + WEIGHTS), steps)
     else:
         column[BOUND] = reach_of(tail[SHIFT], column[LOWEST], column[HIGHEST]) * tail[SCALE] * panel[BOUND]
-    _multiply(tail, panel, terms, weighted, ahead, offsets, steps)
+    _multiply(tail, panel, terms, weighted, memory, rows, stride, size, ahead, offsets, steps)
