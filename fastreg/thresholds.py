@@ -26,7 +26,7 @@ OWN_HEAD_VALUES_A_TASK = 1 << 21  # a task that finds more starts again
 
 # Shuffled groups, whose rows are partitioned first
 MOST_PARTITIONED_COLUMNS = 64
-FEWEST_PARTITIONED_ROWS = 4096  # fewer are in the cache, so following an order is quicker
+VALUES_IN_CACHE = 1 << 20  # with no more than these and ROWS_IN_CACHE, following an order is quicker
 GROUPS_IN_CACHE = 1 << 15
 ROWS_IN_CACHE = 1 << 16
 ROWS_A_GROUP_IN_CACHE = 48  # enough to repay loading the group's state
@@ -59,6 +59,8 @@ MOST_SMALL_ROWS = 8192
 MOST_SMALL_PRODUCTS = 1 << 21  # for more rows than that: about twice the products to take
 MOST_SMALL_PREDICTORS = 50
 MOST_SMALL_COPY = 1 << 16  # values, of other dtypes or in separate columns
+MOST_SMALL_BATCH = 1 << 20  # values, in the columns of some groups or responses
+MOST_SMALL_NAMES = 512  # of a frame's columns, for such a batch; more take long to list twice
 MOST_FEW_ROWS = 16  # in an update or a prediction that is handled as Python numbers
 MOST_PENDING_VALUES = 1 << 13  # that an accumulator holds before it sums them
 

@@ -75,11 +75,11 @@ def ols(
     if y is None or formula is not None:
         y = first_argument(y, formula)
     if (
-        by is cluster is on is na_values is maxlags is axis is subset is each is None
+        cluster is on is na_values is maxlags is axis is subset is each is None
         and cov_type == CLASSICAL
         and time_unit == "D"
         and (x is None or data is None)
-        and (fit := fit_if_small(y, data if x is None else x, weights, intercept)) is not None
+        and (fit := fit_if_small(y, data if x is None else x, weights, intercept, by)) is not None
     ):
         return fit
     kind = standard_errors.checked_kind(cov_type, maxlags, cluster is not None)

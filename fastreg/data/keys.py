@@ -97,6 +97,8 @@ def _encode_integers(keys: np.ndarray) -> tuple[np.ndarray, Grouping]:
             return dense[0], Grouping(len(keys), len(dense[0]), codes=dense[1])
         low, high, run_starts = survey(keys)
     heads = keys if run_starts is None else keys[run_starts]
+    if run_starts is not None and not np.count_nonzero(heads[1:] <= heads[:-1]):
+        return heads.astype(np.int64, copy=False), Grouping.of_runs_in_order(len(keys), run_starts)
     distinct, codes = number_dense_keys(heads, low, high) or _number_sparse_keys(heads)
     if run_starts is None:
         return distinct, Grouping(len(keys), len(distinct), codes=codes)

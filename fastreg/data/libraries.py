@@ -167,11 +167,17 @@ class PolarsFrame(Frame):
             kind = types[start]
             if not is_plain_polars(kind):
                 return None
-            values = self._data[list(names[start:end])].to_numpy()
+            values = self._as_matrix(names[start:end], places[start:end])
             if kind.is_integer() and values.dtype.kind == "f":  # for the nulls, and it may have lost digits
                 return None
             columns.append(_wide_column(values, names[start:end]))
         return columns
+
+    def _as_matrix(self, names: Sequence[str], places: Sequence[int]) -> np.ndarray:
+        """Selecting most of a frame's columns takes longer than converting the others too."""
+        if isinstance(places, range) and 8 * len(places) > 7 * len(self.names) and len(set(self._types)) == 1:
+            return self._data.to_numpy()[:, places.start : places.stop]
+        return self._data[list(names)].to_numpy()
 
 
 class ArrowFrame(Frame):

@@ -30,15 +30,22 @@ class Accumulated(NamedTuple):
 def add_rows(
     design: Design, responses: slice, segments: Segments, states: np.ndarray, fresh: bool = True
 ) -> Seen:
-    inputs = design.table, design.n_predictors
-    first, end = responses.start, responses.stop
-    memory = scratch(segments_workspace.size(design.columns))
-    return combined(
-        [
-            add_segments(*inputs, each, *segments, fresh, SUSPECT_TABLE, states, memory)
-            for each in range(first, end)
-        ]
-    )
+    chosen = range(responses.start, responses.stop)
+    return add_columns(design.table, design.n_predictors, chosen, segments, states, fresh)
+
+
+def add_columns(
+    table: np.ndarray,
+    predictors: int,
+    responses: range,
+    segments: Segments,
+    states: np.ndarray,
+    fresh: bool = True,
+) -> Seen:
+    """As `add_rows`, from a table of the columns."""
+    memory = scratch(segments_workspace.size(predictors + 2))
+    inputs = *segments, fresh, SUSPECT_TABLE, states, memory
+    return combined([add_segments.call(table, predictors, each, *inputs) for each in responses])
 
 
 def accumulate_segments(

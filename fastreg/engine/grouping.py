@@ -53,6 +53,14 @@ class Grouping:
         return cls(rows, 1, segments=Segments(NO_ORDER, np.zeros(1, np.int64), np.array([rows])))
 
     @classmethod
+    def of_runs_in_order(cls, rows: int, starts: np.ndarray) -> "Grouping":
+        """A group for each run of rows."""
+        ends = np.empty_like(starts)
+        ends[:-1] = starts[1:]
+        ends[-1] = rows
+        return cls(rows, len(starts), segments=Segments(NO_ORDER, starts, ends))
+
+    @classmethod
     def from_runs(cls, rows: int, count: int, starts: np.ndarray, codes: np.ndarray) -> "Grouping":
         """From runs of rows with one code each. A group may have any number of them."""
         ends = np.concatenate([starts[1:], [rows]])

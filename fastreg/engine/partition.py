@@ -75,3 +75,9 @@ def sum_in_partitions(
         digest = hash((digest, more_digest))
         fill |= more_fill
     return sums, digest, fill
+
+
+def repays_partitions(rows: int, columns: int) -> bool:
+    """Whether copying scattered rows to their groups is quicker than following their order."""
+    is_cached = rows <= thresholds.ROWS_IN_CACHE and rows * columns <= thresholds.VALUES_IN_CACHE
+    return columns <= thresholds.MOST_PARTITIONED_COLUMNS and not is_cached

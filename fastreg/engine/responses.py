@@ -1,5 +1,8 @@
 """From rows to the states of many responses, which share their predictors' sums."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 
 from fastreg import limits, thresholds
@@ -8,7 +11,7 @@ from fastreg.engine.allocation import paged
 from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Grouping, Segments, fits_of
-from fastreg.engine.partition import sum_in_partitions
+from fastreg.engine.partition import repays_partitions, sum_in_partitions
 from fastreg.engine.state_arrays import SharedStates, empty_heads, new_tails
 from fastreg.engine.threads import run, run_apart, scratch_with_table, slices
 from fastreg.kernels.load.tile import MAX_STEPS
@@ -17,18 +20,28 @@ from fastreg.kernels.sums.responses import add_responses, responses_workspace
 
 _READING_COST = 6  # of a value, in products
 _NONE = slice(0, 0)
+_NO_HEADS = np.empty((0, 0))
+_Task = tuple[slice, slice]  # some pieces and some responses
+_Found = tuple[int, bool, np.ndarray]  # what was `Seen`, and the heads of responses with gaps
 Summed = tuple[SharedStates, int, bool]  # the states, and what was `Seen`
 
 
 def repays_sharing(design: Design, grouping: Grouping) -> bool:
     """Whether a lane for each response is quicker than summing each one's predictors again."""
-    responses = design.n_responses
     if any(block.levels is not None for block in design.responses):  # a strip holds plain numbers
         return False
+    return are_enough_to_share(design.rows, design.columns, design.n_responses, grouping.count)
+
+
+def are_enough_to_share(rows: int, columns: int, responses: int, groups: int) -> bool:
     if responses >= thresholds.SHARED_FROM_RESPONSES:
         return True
-    spared = (responses - 1) * design.columns
-    return spared >= thresholds.SHARED_FROM_SPARED_COLUMNS and design.rows >= MAX_STEPS * grouping.count
+    return (responses - 1) * columns >= thresholds.SHARED_FROM_SPARED_COLUMNS and rows >= MAX_STEPS * groups
+
+
+def fill_one_task(rows: int, columns: int, responses: int) -> bool:
+    products = rows * responses * (columns + _READING_COST)
+    return products <= thresholds.PRODUCTS_A_TASK and responses <= thresholds.MOST_SHARING_A_TASK
 
 
 def fills_lanes(design: Design) -> bool:
@@ -39,8 +52,7 @@ def fills_lanes(design: Design) -> bool:
 
 
 def sum_responses(design: Design, grouping: Grouping) -> Summed:
-    is_wide = design.columns + design.n_responses > thresholds.MOST_PARTITIONED_COLUMNS
-    if not grouping.scattered or is_wide or not design.rows:
+    if not (grouping.scattered and repays_partitions(design.rows, design.columns + design.n_responses)):
         return _sum_segments(design, grouping.segments)
     states, digest, fill = sum_in_partitions(design, grouping, _sum_segments, _absorb_all)
     return states, digest, fill and states.holds_fill()
@@ -55,7 +67,7 @@ def _task_shape(design: Design) -> tuple[int, int]:
     cost = design.columns + _READING_COST
     rows = max(design.rows, 1)
     responses = design.n_responses
-    if rows * responses * cost <= thresholds.PRODUCTS_A_TASK and responses <= thresholds.MOST_SHARING_A_TASK:
+    if fill_one_task(rows, design.columns, responses):
         return rows, responses
     tasks = 2 * thresholds.TASKS_A_PASS
     fewest = thresholds.FEWEST_SHARING_A_TASK
@@ -103,55 +115,78 @@ def _sum_segments(design: Design, segments: Segments) -> Summed:
     return states, digest, fill and states.holds_fill()
 
 
-def _sum_pieces(design: Design, pieces: Segments, height: int, width: int) -> Summed:
-    """No piece has more rows than `height`."""
-    count = len(pieces.starts)
-    columns = design.columns
-    terms = columns - 1
-    responses = design.n_responses
-    table, step = design.brief_table()
-    tails = new_tails(count * responses, columns)
-    heads = empty_heads(count + 1, columns)
-    head_of = paged((count, responses), np.int64)
-    head_size = heads.shape[1]
-    room = -(-height // MAX_STEPS), packed_size(terms) if terms <= thresholds.MOST_TABULATED_TERMS else 0
-    has_heads = False
-    owned_so_far: list[int] = []
+class Summation:
+    """The arrays for the fits of some pieces of rows, and the tasks that write them."""
 
-    def add(task: tuple[slice, slice]) -> tuple[int, bool, np.ndarray]:
+    def __init__(
+        self, table: np.ndarray, step: int, columns: int, responses: int, pieces: Segments, height: int
+    ) -> None:
+        """`Design.brief_table` gives the table and its step. No piece has more rows than `height`."""
+        count = len(pieces.starts)
+        terms = columns - 1
+        self._columns = columns
+        self._inputs = table, step, terms
+        self._pieces = pieces
+        packed = packed_size(terms) if terms <= thresholds.MOST_TABULATED_TERMS else 0
+        self._room = -(-height // MAX_STEPS), packed
+        self._tails = new_tails(count * responses, columns)
+        self._heads = empty_heads(count + 1, columns)
+        self._head_of = paged((count, responses), np.int64)
+        self._owned: list[int] = []  # how many own heads each task has found
+
+    def add(self, task: _Task, has_heads: bool = False) -> _Found:
         part, chosen = task
+        heads, tails = self._heads, self._tails
+        terms = self._columns - 1
+        head_size = heads.shape[1]
         some = chosen.stop - chosen.start
-        vectors = responses_workspace.size(terms, some, *room)
+        vectors = responses_workspace.size(terms, some, *self._room)
         expected = min((part.stop - part.start) * some, thresholds.OWN_HEAD_VALUES_A_TASK // head_size)
         while True:
             memory, own_heads = scratch_with_table(vectors, expected + 1, head_size)
-            digest, fill, owned = add_responses(
-                table, step, terms, (chosen.start, chosen.stop), (part.start, part.stop), *pieces, has_heads,
-                room, SUSPECT_TABLE, heads, tails, head_of, own_heads, memory,
+            digest, fill, owned = add_responses.call(
+                *self._inputs, (chosen.start, chosen.stop), (part.start, part.stop), *self._pieces, has_heads,
+                self._room, SUSPECT_TABLE, heads, tails, self._head_of, own_heads, memory,
             )  # fmt: skip
             if not owned:
-                return digest, fill, heads[:0]
-            in_all = sum(owned_so_far) + owned
+                return digest, fill, _NO_HEADS
+            in_all = sum(self._owned) + owned
             limits.check_state(len(tails), terms, 8 * in_all * head_size + tails.nbytes)
             if owned <= expected:
-                owned_so_far.append(owned)
+                self._owned.append(owned)
                 return digest, fill, own_heads[:owned].copy()
             expected = owned
 
-    parts = [slice(0, count)] if height >= design.rows else batches(pieces.ends - pieces.starts, height)
-    found = []
-    if width < responses:
-        found = run(add, [(part, _NONE) for part in parts])
-        has_heads = True
+    def states(self, tasks: Sequence[_Task], own_heads: Sequence[np.ndarray]) -> SharedStates:
+        """Once all tasks are done, with the own heads that each gave."""
+        heads = self._heads
+        if self._owned:
+            first = len(heads)
+            for task, own in zip(tasks, own_heads, strict=True):
+                if len(own):
+                    numbers = self._head_of[task]
+                    np.subtract(first - 1, numbers, out=numbers, where=numbers < 0)
+                    first += len(own)
+            heads = np.concatenate([heads, *filter(len, own_heads)])
+        return SharedStates(heads, self._tails, self._head_of.ravel(), self._columns, len(heads))
+
+    def in_one_task(self) -> Summed:
+        count, responses = self._head_of.shape
+        task = slice(0, count), slice(0, responses)
+        digest, fill, own_heads = self.add(task)
+        return self.states([task], [own_heads]), digest, fill
+
+
+def _sum_pieces(design: Design, pieces: Segments, height: int, width: int) -> Summed:
+    responses = design.n_responses
+    summation = Summation(*design.brief_table(), design.columns, responses, pieces, height)
+    if height >= design.rows and width >= responses:
+        return summation.in_one_task()
+    sizes = pieces.ends - pieces.starts
+    parts = [slice(0, len(sizes))] if height >= design.rows else batches(sizes, height)
+    has_heads = width < responses
+    found = run(summation.add, [(part, _NONE) for part in parts]) if has_heads else []
     tasks = [(part, chosen) for part in parts for chosen in slices(responses, width)]
-    found += run_apart(add, tasks) if len(tasks) != 1 else [add(tasks[0])]
+    found += run_apart(partial(summation.add, has_heads=has_heads), tasks)
     digests, fills, own_heads = zip(*found, strict=True)
-    if owned_so_far:
-        first = len(heads)
-        for task, own in zip(tasks, own_heads[-len(tasks) :], strict=True):
-            if len(own):
-                numbers = head_of[task]
-                np.subtract(first - 1, numbers, out=numbers, where=numbers < 0)
-                first += len(own)
-        heads = np.concatenate([heads, *own_heads])
-    return SharedStates(heads, tails, head_of.ravel(), columns, len(heads)), hash(digests), any(fills)
+    return summation.states(tasks, own_heads[-len(tasks) :]), hash(digests), any(fills)

@@ -19,13 +19,12 @@ from fastreg.engine.accumulate import (
 from fastreg.engine.allocation import aligned
 from fastreg.engine.design import Design
 from fastreg.engine.grouping import Grouping, Segments
-from fastreg.engine.partition import partition, sum_in_partitions
+from fastreg.engine.partition import partition, repays_partitions, sum_in_partitions
 from fastreg.engine.threads import run, slices, thread_count
 
 
 def accumulate(design: Design, grouping: Grouping) -> Accumulated:
-    is_wide = design.columns + design.n_responses > thresholds.MOST_PARTITIONED_COLUMNS
-    if not grouping.scattered or is_wide or design.rows < thresholds.FEWEST_PARTITIONED_ROWS:
+    if not (grouping.scattered and repays_partitions(design.rows, design.columns + design.n_responses)):
         return accumulate_segments(design, grouping.segments)
     if grouping.count <= thresholds.GROUPS_IN_CACHE:
         return _accumulate_few_groups(design, grouping)

@@ -1,4 +1,4 @@
-"""One small fit on plain arrays, in one kernel call."""
+"""Small fits on plain arrays, with as little Python as their kernels can do with."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -6,16 +6,25 @@ from typing import NamedTuple
 import numpy as np
 
 from fastreg import thresholds
+from fastreg.engine.accumulate import add_columns, empty_states
 from fastreg.engine.design import FLOAT32_ROUNDING, FLOAT64_ROUNDING, TICK_ROUNDING, Block, Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
+from fastreg.engine.grouping import Grouping
+from fastreg.engine.partition import repays_partitions
+from fastreg.engine.responses import Summation, are_enough_to_share, fill_one_task
 from fastreg.engine.solution import Solution, estimates_width
+from fastreg.engine.state_arrays import StateArrays
 from fastreg.engine.states import States
 from fastreg.engine.threads import scratch
+from fastreg.kernels.load.arrays import describe_arrays
+from fastreg.kernels.load.columns import FIELDS
 from fastreg.kernels.solve.estimates import STATUS
 from fastreg.kernels.solve.factor import UNIT
 from fastreg.kernels.solve.small import fit_small, small_workspace
 from fastreg.kernels.sums.state import state_size
 
+Columns = np.ndarray | list[np.ndarray]  # a matrix, one column or a list of columns
+_Dtypes = np.dtype | tuple[np.dtype, ...]
 _FLOAT64 = np.dtype(np.float64)
 _NO_WEIGHTS = np.empty(0)
 _ROUNDINGS = {
@@ -32,16 +41,12 @@ class _Plan(NamedTuple):
     writable_traits: np.ndarray  # Numba takes longer to recognise a read-only array
     units: np.ndarray
     states_shape: tuple[int, int]
-    estimates_shape: tuple[int, int]
+    estimates_shape: tuple[int, int]  # these two are for one fit
     scratch_size: int
 
 
 @lru_cache(256)
-def _plan(
-    dtypes: np.dtype | tuple[np.dtype, ...], count: int, response: np.dtype, intercept: bool
-) -> _Plan | None:
-    if not isinstance(dtypes, tuple) and dtypes not in _ROUNDINGS:  # even if the matrix has no columns
-        return None
+def _plan(dtypes: _Dtypes, count: int, response: np.dtype, intercept: bool) -> _Plan | None:
     dtypes = (*dtypes, response) if isinstance(dtypes, tuple) else (*[dtypes] * count, response)
     if not _ROUNDINGS.keys() >= set(dtypes):
         return None
@@ -76,29 +81,39 @@ def _are_short(integers: np.ndarray) -> bool:
     )
 
 
-def solve_small(
-    y: np.ndarray, x: np.ndarray | list[np.ndarray], weights: np.ndarray | None, intercept: bool
-) -> Solution | None:
-    """`x` is a matrix, one column or a list of columns, and `weights` are float64.
+def _as_matrix(columns: Columns, rows: int) -> tuple[np.ndarray | None, _Dtypes]:
+    """Aligned float64, or None if that would take a long or inexact copy; and the types that they had."""
+    if isinstance(columns, list):
+        dtypes = tuple([column.dtype for column in columns])
+        return _side_by_side(columns, rows) if _ROUNDINGS.keys() >= set(dtypes) else None, dtypes
+    given = columns[:, None] if columns.ndim == 1 else columns
+    dtype = given.dtype
+    if given.ndim != 2 or len(given) != rows:
+        return None, dtype
+    if dtype is _FLOAT64:
+        return given if given.flags.aligned else None, dtype
+    return _widened(given) if dtype in _ROUNDINGS else None, dtype
+
+
+def width_of_columns(columns: Columns) -> int:
+    return len(columns) if isinstance(columns, list) else columns.shape[1] if columns.ndim > 1 else 1
+
+
+def solve_small(y: np.ndarray, x: Columns, weights: np.ndarray | None, intercept: bool) -> Solution | None:
+    """One fit. `weights` are float64.
 
     None unless the arrays are small and plain, and none may hold a fill value or an infinity.
     """
     rows = len(y)
-    if isinstance(x, list):
-        count = len(x)
-        dtypes: np.dtype | tuple[np.dtype, ...] = tuple([column.dtype for column in x])
-    else:
-        x = x[:, None] if x.ndim == 1 else x
-        if x.ndim != 2 or len(x) != rows:
-            return None
-        count = x.shape[1]
-        dtypes = x.dtype
-    response_dtype = y.dtype
-    if not is_small(rows, count) or (plan := _plan(dtypes, count, response_dtype, intercept)) is None:
+    count = width_of_columns(x)
+    if not is_small(rows, count):
         return None
-    matrix = _side_by_side(x, rows) if isinstance(x, list) else x if dtypes is _FLOAT64 else _widened(x)
+    matrix, dtypes = _as_matrix(x, rows)
+    response_dtype = y.dtype
+    if matrix is None or (plan := _plan(dtypes, count, response_dtype, intercept)) is None:
+        return None
     response = y if response_dtype is _FLOAT64 else _widened(y)
-    if matrix is None or response is None or not (response.flags.aligned and matrix.flags.aligned):
+    if response is None or not response.flags.aligned:
         return None
     traits, writable_traits, units, states_shape, estimates_shape, memory = plan
     values = np.empty(states_shape)
@@ -121,9 +136,61 @@ def solve_small(
     return Solution(estimates, 1 if estimates.item(STATUS) else 0, intercept, count, units, states)
 
 
+def is_small_batch(rows: int, predictors: int, responses: int) -> bool:
+    """Whether little is lost if its rows must be summed again, as they are to look for fill values."""
+    is_narrow = predictors <= thresholds.MOST_SMALL_PREDICTORS
+    return is_narrow and 0 < rows * (predictors + responses) <= thresholds.MOST_SMALL_BATCH
+
+
+def sum_small_batch(y: Columns, x: Columns, weights: np.ndarray | None, grouping: Grouping) -> States | None:
+    """The states of some groups and responses. None for other types, or if any may hold a fill value."""
+    states = _in_one_task(y, x, weights, grouping)
+    if states is None:
+        predictors, responses = _blocks_of(x), _blocks_of(y)
+        if predictors is None or responses is None:
+            return None
+        design = Design(grouping.rows, predictors, responses, None if weights is None else Block(weights))
+        states = States.of(design, grouping)
+    return None if states.may_hold_fill else states
+
+
+def _blocks_of(columns: Columns) -> list[Block] | None:
+    arrays = columns if isinstance(columns, list) else [columns]
+    blocks = [Block(each, _ROUNDINGS[each.dtype]) for each in arrays if each.dtype in _ROUNDINGS]
+    return blocks if len(blocks) == len(arrays) else None
+
+
+def _in_one_task(y: Columns, x: Columns, weights: np.ndarray | None, grouping: Grouping) -> States | None:
+    """As `States.of`, where that would make one task, and the responses are all of one type."""
+    rows, count, responses = grouping.rows, width_of_columns(x), width_of_columns(y)
+    columns = count + 2
+    shares = are_enough_to_share(rows, columns, responses, grouping.count)
+    work = rows + (grouping.count - 1) * thresholds.SEGMENT_COST_IN_ROWS
+    if not (fill_one_task(rows, columns, responses) if shares else is_small(work, columns * responses - 2)):
+        return None
+    if grouping.scattered and repays_partitions(rows, columns + responses):
+        return None
+    (matrix, dtypes), (values, own_dtypes) = _as_matrix(x, rows), _as_matrix(y, rows)
+    dtype, *others = set(own_dtypes) if isinstance(own_dtypes, tuple) else [own_dtypes]
+    if matrix is None or values is None or others or (plan := _plan(dtypes, count, dtype, True)) is None:
+        return None
+    step = values.strides[1] if shares else 0
+    table = np.empty((count + 1 + (1 if step else responses), FIELDS), np.int64)
+    describe_arrays.call(values, matrix, _NO_WEIGHTS if weights is None else weights, table)
+    stored: StateArrays | np.ndarray
+    if shares:
+        stored, digest, fill = Summation(
+            table, step, columns, responses, grouping.segments, rows
+        ).in_one_task()
+    else:
+        stored = empty_states(grouping.count * responses, columns)
+        digest, fill = add_columns(table, count, range(responses), grouping.segments, stored)
+    return States(stored, grouping.count, count, responses, plan.traits, None, digest, fill)
+
+
 def _side_by_side(columns: list[np.ndarray], rows: int) -> np.ndarray | None:
-    if len(columns) == 1 and columns[0].dtype is _FLOAT64:
-        return columns[0][:, None]
+    if len(columns) == 1:
+        return _as_matrix(columns[0], rows)[0]
     if rows * len(columns) > thresholds.MOST_SMALL_COPY:
         return None
     matrix = np.array(columns, np.float64).reshape(len(columns), rows).T

@@ -5,6 +5,7 @@ Both have the same methods. Fits are listed group by group, with all the respons
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -22,12 +23,16 @@ _ALL = slice(None)
 _Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
+@lru_cache(64)
+def _slots_of_ranges(columns: int) -> np.ndarray:
+    return state_size(np.arange(1, columns)) + np.array([[LOW], [HIGH]])  # type: ignore[arg-type]
+
+
 def _ranges_in(values: np.ndarray, columns: int) -> np.ndarray:
     """The lowest and then the highest values of all columns but the first. An empty state has NaN."""
-    ranges = state_size(np.arange(1, columns))  # type: ignore[arg-type]
-    ends = np.concatenate([values[:, ranges + LOW], values[:, ranges + HIGH]])
-    ends[np.tile(values[:, COUNT] == 0, 2)] = np.nan
-    return ends
+    ends = values[:, _slots_of_ranges(columns)]
+    ends[values[:, COUNT] == 0] = np.nan
+    return ends.swapaxes(0, 1).reshape(2 * len(values), columns - 1)
 
 
 def _void(values: np.ndarray, rows: np.ndarray, columns: int) -> None:

@@ -44,8 +44,83 @@ def test_arrays_and_frames(predictors, dtypes, weighted):
         assert short.summary() == general.summary() and short.augment().equals(general.augment())
 
 
+def assert_alike(short, general):
+    same(short, general, 0)
+    close(short.resid, general.resid, 0)
+    assert repr(short) == repr(general) and short.responses == general.responses
+    assert short.glance().equals(general.glance()) and short.augment().equals(general.augment())
+    assert pickle.dumps(short._result.solution.states.values) == pickle.dumps(
+        general._result.solution.states.values
+    )
+
+
+KEYS = {
+    "none": lambda rows: None,
+    "sorted": lambda rows: np.arange(rows) * 3 // rows * 10 - 5,
+    "runs": lambda rows: (np.arange(rows) * 3 // rows * 2 % 3).astype(np.uint8),
+    "shuffled": lambda rows: np.arange(rows) % 3 * 10**12,
+}
+
+
+@pytest.mark.parametrize("keys", KEYS)
+@pytest.mark.parametrize("responses", [(), (1,), (3,), (21,)])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+@pytest.mark.parametrize("rows", [45, 400, 9000])
+def test_batches_of_arrays(keys, responses, dtype, rows):
+    random = np.random.default_rng(rows)
+    y = random.uniform(-9, 50, (rows, *responses)).astype(dtype, order="F" if rows == 400 else "C")
+    x = random.uniform(0, 50, (rows, 2)).astype(dtype)
+    if dtype != "i8":
+        y.flat[5] = x[7, 0] = np.nan
+    by = KEYS[keys](rows)
+    weights = random.uniform(0, 2, rows) if rows == 400 else None
+    intercept = dtype != "f4"
+    short = fit_if_small(y, x, weights, intercept, by)
+    assert_alike(short, fr.ols(y, x, by=by, weights=weights, intercept=intercept, na_values=[]))
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("formula", [". ~ a + b", "y0 + y1 ~ 0 + b", "y2 + count ~ a", "y0 ~ a", ". ~ 1"])
+@pytest.mark.parametrize(("by", "weights"), [(None, "w"), ("site", None)])
+@pytest.mark.parametrize("width", [3, 20])
+def test_batches_of_frames(make, formula, by, weights, width):
+    random = np.random.default_rng(6)
+    columns = {f"y{place}": random.normal(size=60) for place in range(width)}
+    columns |= {
+        "a": random.normal(size=60),
+        "b": random.normal(size=60).astype("f4"),
+        "count": np.arange(60) % 7,
+    }
+    columns |= {"site": np.tile(["u", "v"], 30)} if by else {"w": random.uniform(1, 2, 60)}
+    frame = make(columns)
+    general = fr.ols(formula, frame, by=by, weights=weights, na_values=[])
+    short = fit_if_small(formula, frame, weights, True, by)
+    assert short is not None or make is pa.table  # whose narrow columns are not NumPy's
+    assert_alike(fr.ols(formula, frame, by=by, weights=weights), general)
+
+
+def test_a_batch_leaves_codes_and_mistakes_to_the_general_way():
+    y, x, keys = np.sin(np.arange(120.0)).reshape(12, 10), np.arange(12.0), np.arange(12) // 6
+    with_code = np.where(y == y[3, 4], -999, y)
+    for arguments in [(with_code, x, None), (with_code, x, keys), (y, x[1:], None), (y, x, keys[1:])]:
+        assert fit_if_small(*arguments[:2], None, True, arguments[2]) is None
+    with pytest.warns(fr.FitWarning, match="1 of 20 fits.*CONSTANT_Y"):
+        fr.ols(np.where((keys[:, None] == 1) & (np.arange(10) == 2), 1.0, y), x, by=keys)
+
+
+def test_a_batch_keeps_its_groups_and_notices_changed_values():
+    y, x, keys = np.sin(np.arange(120.0)).reshape(12, 10), np.arange(12.0), np.arange(12) % 2
+    want = fr.ols(y, x, by=keys).resid
+    fits = [fr.ols(y, x, by=keys) for _ in range(2)]
+    keys[:] = 0
+    close(fits[0].resid, want, 0)
+    y[11, 9] += 1
+    with pytest.raises(ValueError, match="changed"):
+        fits[1].augment()
+
+
 @pytest.mark.parametrize(
-    "formula", ["y ~ g", "y ~ t", "y ~ log(a)", "y + z ~ a", "y ~ .", "y ~ a - q", "y ~ a:b"]
+    "formula", ["y ~ g", "y ~ t", "y ~ log(a)", "y + g ~ a", "y ~ .", "y ~ a - q", "y ~ a:b", ". ~ a"]
 )
 def test_it_declines_what_is_not_plain(data, formula):
     assert fit_if_small(formula, data, None, True) is None

@@ -1,5 +1,7 @@
 """Reading a strip: some rows of `LANES` responses, one response in each lane."""
 
+from typing import cast
+
 from fastreg.kernels.jit import inner, linked
 from fastreg.kernels.load.columns import (
     ADDRESS,
@@ -209,7 +211,7 @@ def _transpose_runs(copy: Span[Vec], source: Span[int], width: int, start: int, 
             done.set(Int(Int.of(count & -LANES)))
             with repeat(steps_for(count & -LANES)) as square:
                 store(square * LANES, [load(run + square * (LANES * own_size), LANES) for run in runs])
-    with repeat(steps_for(done.get() * -1 + count)) as square:
+    with repeat(steps_for(cast(int, done.get() * -1 + count))) as square:
         first = square * LANES + done.get()
         loaded = [Variable(splat(0.0)) for _ in runs]
         for values, run, size in zip(loaded, runs, sizes, strict=True):

@@ -3,7 +3,8 @@
 import numpy as np
 
 from fastreg.kernels.jit import BOOL, entry, inner, reads, writes
-from fastreg.kernels.load.columns import ABSENT, FIELDS, FLOAT64, KIND, ROWS, STRIDE, column_of, memory_of
+from fastreg.kernels.load.arrays import describe, describe_shared
+from fastreg.kernels.load.columns import FIELDS, ROWS, STRIDE, column_of, memory_of
 from fastreg.kernels.load.reading import no_order
 from fastreg.kernels.load.tile import read_digest, start_tile, steps_for, tile_size
 from fastreg.kernels.simd import Span, doubles, integers, lane_numbers, select, span
@@ -13,12 +14,6 @@ from fastreg.kernels.sums.extremes import has_listed_extreme, is_listed
 from fastreg.kernels.sums.segments import add_long
 from fastreg.kernels.sums.state import COUNT, HIGH, LOW, clear, extent_of, merge_lanes, padded_size
 from fastreg.kernels.workspace import Size, workspace
-
-
-@inner
-def _describe(column: Span[int], address: int | np.int64, stride: int, rows: int) -> None:
-    for field, value in enumerate((address, stride, rows, FLOAT64, 1)):
-        column[field] = value
 
 
 @inner
@@ -68,14 +63,8 @@ def fit_small(
     work = small_workspace(scratch, columns)
     state = work.state
     table = integers(work.table)
-    _describe(table, np.int64(weights.ctypes.data), weights.strides[0], rows)
-    if not len(weights):
-        table[KIND] = ABSENT
-    for index in range(predictors):
-        _describe(
-            column_of(table, index + 1), np.int64(x.ctypes.data) + index * x.strides[1], x.strides[0], rows
-        )
-    _describe(column_of(table, predictors + 1), np.int64(y.ctypes.data), y.strides[0], rows)
+    describe_shared(table, weights, x)
+    describe(column_of(table, predictors + 1), y, 0)
     start_tile(work.tile, columns)
     clear(state, columns)
     add_long(state, work.tile, table, predictors, 0, no_order(), 0, rows)

@@ -1,0 +1,59 @@
+"""The steps that the short ways for arrays and for formulas share."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastreg.data.adapters import UserData
+from fastreg.data.source import changed
+from fastreg.engine.fill_codes import is_one_fill_code
+from fastreg.engine.grouping import Grouping
+from fastreg.engine.small import (
+    Columns,
+    is_small,
+    solve_small,
+    sum_small_batch,
+)
+from fastreg.engine.solution import Solution
+from fastreg.fitting import passes
+from fastreg.formula.model import Model
+from fastreg.formula.undefined import ALL_DEFINED
+from fastreg.results import solving
+from fastreg.results.batch import Batch
+from fastreg.results.fit import Fit
+from fastreg.results.result import Result
+
+
+def solve(
+    y: Columns, x: Columns, weights: UserData, intercept: bool, grouping: Grouping | None = None
+) -> Solution | None:
+    """Without a `grouping`, this is one fit."""
+    if not (weights is None or _are_plain_weights(weights, grouping.rows if grouping else len(y))):
+        return None
+    if grouping is None:
+        return solve_small(y, x, weights, intercept) if type(y) is np.ndarray and y.ndim == 1 else None
+    states = sum_small_batch(y, x, weights, grouping)
+    return None if states is None else states.solve(intercept)
+
+
+def _are_plain_weights(weights: UserData, rows: int) -> bool:
+    """Complete, not negative, and not ending at a fill code."""
+    if type(weights) is not np.ndarray or weights.dtype != np.float64 or weights.shape != (rows,):
+        return False
+    if not (rows and weights.flags.aligned and is_small(rows, 0)):
+        return False
+    return np.minimum.reduce(weights) >= 0 and not is_one_fill_code(np.maximum.reduce(weights))
+
+
+def check_same(solution: Solution, again: Solution | None) -> None:
+    if again is None or again.states.digest != solution.states.digest:
+        raise changed()
+
+
+def fit_of(
+    model: Model, batch: Batch, solution: Solution, count_rows: Callable[[], np.ndarray], read: passes.Rows
+) -> Fit:
+    result = Result(model, batch, solution, count_rows, read)
+    if solution.flagged:
+        solving.warn_of(result, ALL_DEFINED, [])
+    return Fit(result)
