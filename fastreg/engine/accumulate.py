@@ -14,8 +14,10 @@ from fastreg.engine.threads import run, run_apart, scratch, slices
 from fastreg.kernels.sums.extremes import any_listed_extreme, extremes_workspace
 from fastreg.kernels.sums.segments import add_segments, segments_workspace
 from fastreg.kernels.sums.state import merge_states, merge_workspace, state_size
+from fastreg.kernels.sums.wide_merge import merge_wide, wide_merge_workspace
 
 RESPONSES_APART = 16  # tasks begin at multiples of this, so that they share no cache line of float32
+_MOST_MERGED_ALONE = 3  # more states fill enough lanes
 Seen = tuple[int, bool]  # a digest of what a kernel read, and whether it met a fill code among the extremes
 
 
@@ -159,7 +161,16 @@ def merge(
     states: np.ndarray, targets: np.ndarray, others: np.ndarray, sources: np.ndarray, columns: int
 ) -> None:
     """Add `others[sources[i]]` to `states[targets[i]]`, in order."""
-    merge_states(states, targets, others, sources, columns, scratch(merge_workspace.size(columns)))
+    merged = 0
+    if columns >= thresholds.MERGED_ALONE_FROM_COLUMNS and len(set(targets.tolist())) <= _MOST_MERGED_ALONE:
+        memory = scratch(wide_merge_workspace.size(columns))
+        for target, source in zip(targets, sources, strict=True):
+            if not merge_wide(states[target], others[source], columns, memory):
+                break
+            merged += 1
+    if merged < len(targets):
+        memory = scratch(merge_workspace.size(columns))
+        merge_states(states, targets[merged:], others, sources[merged:], columns, memory)
 
 
 def merge_distinct(

@@ -137,7 +137,7 @@ def sightings_in(
     if has_windows:
         shared_ranges += states.extremes()
     may_show_codes = states.may_hold_fill or any(_suspicious(ends).any() for ends in ranges.values())
-    if not (may_show_codes or any(map(_may_hide_codes, shared_ranges))):
+    if not (may_show_codes or any(map(may_hide_codes, shared_ranges))):
         return {}
     predictor_ends, response_ends = states.extremes()
     responses = chunk.in_subset(chunk.design.responses)
@@ -166,13 +166,13 @@ def sightings_in(
     return found
 
 
-def _may_hide_codes(ends: np.ndarray) -> bool:
+def may_hide_codes(ends: np.ndarray) -> bool:
     return bool((np.abs(ends) > _LEAST_SPIKE).any())
 
 
 def _with_ends_of_stretches(blocks: Sequence[Block], ends: np.ndarray) -> np.ndarray:
     """`ends`, and below them those of short stretches of the rows, if any of these may be a code."""
-    if not _may_hide_codes(ends):
+    if not may_hide_codes(ends):
         return ends
     rows = len(blocks[0].values)
     length = min(max(rows * width_of(blocks) // _FEW_STRETCHES, 2), _LONGEST_STRETCH)

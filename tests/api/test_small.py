@@ -141,6 +141,13 @@ def test_it_takes_a_reading_that_looks_like_a_code_and_leaves_a_code():
     )
 
 
+@pytest.mark.parametrize("others", [2.0, 5000.0])
+def test_a_code_at_either_end_of_the_weights_flags_the_fit(others):
+    weights = np.r_[999, np.full(19, others)]
+    with pytest.warns(fr.FitWarning, match="999"):
+        assert fr.ols(np.sin(np.arange(20)), np.arange(20.0), weights=weights).status == fr.Status.FILL_VALUE
+
+
 def test_it_notices_a_changed_column(data):
     columns = {name: data[name].to_numpy().copy() for name in "ya"}
     fits = [fr.ols("y ~ a", columns) for _ in range(2)]

@@ -16,6 +16,7 @@ from fastreg.engine.small import (
 )
 from fastreg.engine.solution import Solution
 from fastreg.fitting import passes
+from fastreg.fitting.fill_values import may_hide_codes
 from fastreg.formula.model import Model
 from fastreg.formula.undefined import ALL_DEFINED
 from fastreg.results import solving
@@ -28,7 +29,7 @@ def solve(
     y: Columns, x: Columns, weights: UserData, intercept: bool, grouping: Grouping | None = None
 ) -> Solution | None:
     """Without a `grouping`, this is one fit."""
-    if not (weights is None or _are_plain_weights(weights, grouping.rows if grouping else len(y))):
+    if not (weights is None or _are_plain_weights(weights, grouping.rows if grouping else len(y), grouping)):
         return None
     if grouping is None:
         return solve_small(y, x, weights, intercept) if type(y) is np.ndarray and y.ndim == 1 else None
@@ -36,13 +37,16 @@ def solve(
     return None if states is None else states.solve(intercept)
 
 
-def _are_plain_weights(weights: UserData, rows: int) -> bool:
-    """Complete, not negative, and not ending at a fill code."""
+def _are_plain_weights(weights: UserData, rows: int, grouping: Grouping | None) -> bool:
+    """Complete, not negative, not ending at a fill code, and with no spike to hide one from other groups."""
     if type(weights) is not np.ndarray or weights.dtype != np.float64 or weights.shape != (rows,):
         return False
     if not (rows and weights.flags.aligned and is_small(rows, 0)):
         return False
-    return np.minimum.reduce(weights) >= 0 and not is_one_fill_code(np.maximum.reduce(weights))
+    low, high = np.minimum.reduce(weights), np.maximum.reduce(weights)
+    if grouping and grouping.count > 1 and may_hide_codes(high):
+        return False
+    return low >= 0 and not (is_one_fill_code(low) or is_one_fill_code(high))
 
 
 def check_same(solution: Solution, again: Solution | None) -> None:

@@ -234,6 +234,21 @@ def store_some(memory: Span, values: Vec, count: Int | int) -> None:
 
 
 @staged
+def load_pairs(memory: Span[float], count: int) -> Wide:
+    """Up to `count` double-doubles, each of which lies as its two halves."""
+    first, second = (load_some(memory + start, count * 2 + -start).ir for start in (0, LANES))
+    return Wide(*(Vec(shuffle(first, second, list(range(half, 2 * LANES, 2)))) for half in (0, 1)))
+
+
+@staged
+def store_pairs(memory: Span[float], values: Wide, count: int) -> None:
+    picks = [place + side for place in range(LANES) for side in (0, LANES)]
+    for start in (0, LANES):
+        halves = Vec(shuffle(values.high.ir, values.low.ir, picks[start : start + LANES]))
+        store_some(memory + start, halves, count * 2 + -start)
+
+
+@staged
 def load_shared(memory: Span[int]) -> int:
     """An integer that another thread may change, so that the read cannot be moved out of a loop."""
     return Emitter.builder.load_atomic(memory.pointer(I64, 8), "monotonic", 8)
