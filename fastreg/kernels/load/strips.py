@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from fastreg.kernels.jit import inner, linked
+from fastreg.kernels.jit import inlined, inner, linked
 from fastreg.kernels.load.columns import (
     ADDRESS,
     FIELDS,
@@ -126,7 +126,7 @@ def _store_multiples(target: Span[int], start: int, spacing: int) -> None:
         target[index] = start + spacing * index
 
 
-@inner
+@inlined
 def expect_strips(
     reader: Span[Vec], sources: Span[int], count: int, by_rows: bool, strip: int, row: int, steps: int
 ) -> tuple[int, Span[int]]:
@@ -159,7 +159,7 @@ def expect_strips(
     return 0, offsets
 
 
-@inner
+@inlined
 def locate_strip(
     reader: Span[Vec], sources: Span[int], count: int, by_rows: bool, strip: int, start: int, rows: Span[int],
     steps: int,

@@ -137,8 +137,10 @@ def mark_empty_ranges(state: Span[Vec], columns: int) -> None:
 
 @staged
 def _load_square(values: Span[Vec], size: int, table: Span[float], rows: Span[int]) -> None:
-    square = [vecs(table + Int(rows[index]) * size)[0].ir for index in range(LANES)]
-    for index, column in enumerate(transposed(square)):
+    starts = [table + Int(rows[index]) * size for index in range(LANES)]
+    for start in starts:
+        prefetch(Int(address(start + size * LANES)))  # these rows are likely to come next
+    for index, column in enumerate(transposed([vecs(start)[0].ir for start in starts])):
         values[index] = column
 
 
@@ -152,8 +154,6 @@ def _store_square(values: Span[Vec], size: int, table: Span[float], rows: Span[i
 def load_lanes(values: Span[Vec], size: int, table: Span[float], rows: Span[int], used: int) -> None:
     """Put the given rows of a table in the first `used` lanes, and zeros in the rest."""
     for slot in range(0, size, LANES):
-        for index in range(used):
-            prefetch(address(table) + 8 * ((rows[index] + LANES) * size + slot))  # likely to come next
         if used == LANES <= size:  # the last square overlaps the one before, since masks are slow
             first = min(slot, size - LANES)
             _load_square(values + first, size, table + first, rows)
@@ -161,6 +161,7 @@ def load_lanes(values: Span[Vec], size: int, table: Span[float], rows: Span[int]
         for index in range(LANES):
             values[slot + index] = splat(0.0)
             if index < used:
+                prefetch(address(table) + 8 * ((rows[index] + LANES) * size + slot))
                 values[slot + index] = load_some(table + (rows[index] * size + slot), size - slot)
         transpose(values + slot)
 
