@@ -138,8 +138,7 @@ def solve_small(y: np.ndarray, x: Columns, weights: np.ndarray | None, intercept
 
 def is_small_batch(rows: int, predictors: int, responses: int) -> bool:
     """Whether little is lost if its rows must be summed again, as they are to look for fill values."""
-    is_narrow = predictors <= thresholds.MOST_SMALL_PREDICTORS
-    return is_narrow and 0 < rows * (predictors + responses) <= thresholds.MOST_SMALL_BATCH
+    return 0 < rows * (predictors + responses) <= thresholds.MOST_SMALL_BATCH
 
 
 def sum_small_batch(y: Columns, x: Columns, weights: np.ndarray | None, grouping: Grouping) -> States | None:

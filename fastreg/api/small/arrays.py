@@ -12,10 +12,7 @@ from fastreg.data.keys import combine_keys, encode
 from fastreg.data.labels import Labels
 from fastreg.data.source import Axis
 from fastreg.engine.grouping import Grouping
-from fastreg.engine.small import (
-    is_small_batch,
-    width_of_columns,
-)
+from fastreg.engine.small import is_small_batch, width_of_columns
 from fastreg.engine.solution import Solution
 from fastreg.fitting import passes
 from fastreg.formula.binding import Options, bind

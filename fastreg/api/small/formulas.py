@@ -14,11 +14,7 @@ from fastreg.data.frame import Frame
 from fastreg.data.libraries import as_frame, is_eager
 from fastreg.data.source import Source
 from fastreg.engine.design import Pin
-from fastreg.engine.small import (
-    Columns,
-    is_small,
-    is_small_batch,
-)
+from fastreg.engine.small import Columns, is_small, is_small_batch
 from fastreg.fitting import passes
 from fastreg.formula.binding import Options, formula_model, responses_of
 from fastreg.formula.chunk import Chunk
@@ -42,10 +38,12 @@ def fit_of_formula(formula: str, data: UserData, weights: UserData, by: UserData
         if not (type(data) is dict or is_eager(data)):
             return None
         frame = as_frame(data, model.roles)
-        return _fit_of_frame(model, frame, False) if is_small(frame.rows, len(model.predictors)) else None
-    if not is_eager(data) or data.shape[1] > thresholds.MOST_SMALL_NAMES:
+        if is_small(frame.rows, len(model.predictors)):
+            return _fit_of_frame(model, frame, False)
+    elif is_eager(data) and data.shape[1] <= thresholds.MOST_SMALL_NAMES:
+        frame = as_frame(data)
+    else:
         return None
-    frame = as_frame(data)
     if model.parsed.has_dot and (model := _with_dot(model, frame)) is None:
         return None
     is_small_enough = is_small_batch(frame.rows, len(model.predictors), len(model.responses))

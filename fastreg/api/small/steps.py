@@ -8,12 +8,7 @@ from fastreg.data.adapters import UserData
 from fastreg.data.source import changed
 from fastreg.engine.fill_codes import is_one_fill_code
 from fastreg.engine.grouping import Grouping
-from fastreg.engine.small import (
-    Columns,
-    is_small,
-    solve_small,
-    sum_small_batch,
-)
+from fastreg.engine.small import Columns, is_small, solve_small, sum_small_batch
 from fastreg.engine.solution import Solution
 from fastreg.fitting import passes
 from fastreg.fitting.fill_values import may_hide_codes

@@ -15,17 +15,7 @@ from fastreg.kernels.load.columns import (
 from fastreg.kernels.load.reading import load_column
 from fastreg.kernels.load.strips import copy_separate, scan_strip
 from fastreg.kernels.load.tile import FINE_DIGITS, HAS_FINE, HIGHEST, LOWEST, rescan, steps_for
-from fastreg.kernels.simd import (
-    LANES,
-    Span,
-    Vec,
-    any_lane,
-    doubles,
-    lane,
-    largest,
-    smallest,
-    splat,
-)
+from fastreg.kernels.simd import LANES, Span, Vec, any_lane, doubles, lane, largest, smallest, splat
 
 
 @linked

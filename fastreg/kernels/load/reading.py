@@ -68,8 +68,10 @@ def list_run(tile: Span[Vec], order: Span[int], first: int, count: int) -> None:
     """List consecutive positions. The last one pads the last step."""
     rows = listed_rows(tile)
     padded = steps_for(count) * LANES
-    for index in range(padded):
-        rows[index] = first + min(index, count - 1)
+    for index in range(count):
+        rows[index] = first + index
+    for index in range(count, padded):
+        rows[index] = first + count - 1
     follow_order(rows, order, padded)
 
 

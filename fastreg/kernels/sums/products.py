@@ -26,6 +26,7 @@ from fastreg.kernels.sums.state import products
 
 # So many products are summed at a time, since each takes two vector registers.
 BLOCK = 8 if LANES == 8 else 5
+_CORNER = 3 if LANES == 8 else 2  # columns whose products all fit the registers
 _MOST_CACHED_COLUMNS = 64  # the sums of a wider state must be fetched while the products are taken
 
 
@@ -94,6 +95,25 @@ def _add_block(
                     _emit_block(sums, column, others, biases, used_weights, upcoming, steps)
 
 
+@staged
+def _add_corner(state: Span[Vec], tile: Span[Vec], source: Span[Vec], last: int, steps: int) -> None:
+    """Add the unweighted products of columns 1 to `last`, which are too few to keep a loop each busy."""
+    for size in range(2, _CORNER + 1):
+        with when(last, "==", size):
+            pairs = [(index, other) for index in range(1, size + 1) for other in range(index + 1)]
+            bounds = [tile[index * COLUMN + BOUND] for index in range(size + 1)]
+            most = splat(steps) * 4.0
+            running = [RunningSum(bounds[index] * most * bounds[other]) for index, other in pairs]
+            with repeat(steps) as step:
+                for index in range(1, size + 1):
+                    prefetch(Int(ahead(source + index * COLUMN)[step]))
+                values = [tile[step + index * COLUMN] for index in range(size + 1)]
+                for each, (index, other) in zip(running, pairs, strict=True):
+                    each.add(values[index], values[other])
+            for each, (index, other) in zip(running, pairs, strict=True):
+                products(state, index)[other] += each.total()
+
+
 @linked
 def add_products(
     state: Span[Vec], tile: Span[Vec], source: Span[Vec], weighted: bool, first: int, columns: int, steps: int
@@ -102,6 +122,9 @@ def add_products(
 
     `source` is the tile that was loaded. Each of its columns' next rows are prefetched once meanwhile.
     """
+    if first == 1 and columns > 2 and not weighted:
+        first = min(columns, _CORNER + 1)
+        _add_corner(state, tile, source, first - 1, steps)
     for start in range(0, columns, BLOCK):  # outermost, so that the block stays in the first-level cache
         others = tile + start * COLUMN
         for index in range(max(first, start), columns):

@@ -7,38 +7,18 @@ gaps gets a head of its own. Where that could cost digits, it is summed alone, a
 import numpy as np
 
 from fastreg.kernels.jit import BOOL, INT, entry, inner, reads, writes
-from fastreg.kernels.load.columns import ABSENT, FIELDS, KIND, PARAMETER, RANGE, TICKS, column_of
-from fastreg.kernels.load.reading import SCATTERED, order_in
-from fastreg.kernels.load.strips import (
-    READER_SIZE,
-    columns_of_strip,
-    expect_strips,
-    list_columns,
-    locate_strip,
-    scan_strip,
-    start_reader,
-)
-from fastreg.kernels.load.tile import (
-    BOUND,
-    COLUMN,
-    MAX_STEPS,
-    listed_rows,
-    read_digest,
-    start_tile,
-    steps_for,
-    tile_size,
-)
+from fastreg.kernels.load.columns import ABSENT, FIELDS, KIND, RANGE, column_of
+from fastreg.kernels.load.reading import order_in
+from fastreg.kernels.load.strips import READER_SIZE, columns_of_strip, list_columns, start_reader
+from fastreg.kernels.load.tile import BOUND, COLUMN, MAX_STEPS, read_digest, start_tile, steps_for, tile_size
 from fastreg.kernels.simd import (
     LANES,
     Span,
     Vec,
-    address,
     any_lane,
-    as_bytes,
     bits,
     doubles,
     integers,
-    lane,
     lane_bits,
     lane_numbers,
     larger,
@@ -73,25 +53,12 @@ from fastreg.kernels.sums.state import (
     store_lanes,
     tail_size,
 )
-from fastreg.kernels.sums.tails import (
-    HAS_GAPS,
-    NOTES,
-    SCALE,
-    SHIFT,
-    SUMMED_FROM,
-    add_strip,
-    noted_tail_size,
-    start_tail,
-)
+from fastreg.kernels.sums.strip_passes import Job, add_short, lanes_of_times, present_in, sum_tails, tail_of
+from fastreg.kernels.sums.tails import HAS_GAPS, SCALE, SHIFT, noted_tail_size
 from fastreg.kernels.workspace import Parts, Size, workspace
 
 _STRIPS_A_TABLE = 16  # that take their own heads from one table of products
-_FEWEST_SHORT_STRIPS = 2  # for `_add_short`, whose panel is loaded again for any that it leaves
-
-# A job is the table of columns, the number of terms, the order, and the segment's start and end.
-_Job = tuple[Span[int], int, Span[int], int, int]
-# A run is the responses' table as `start_reader` takes it, their number, and whether they lie side by side.
-_Run = tuple[Span[int], int, bool]
+_FEWEST_SHORT_STRIPS = 2  # for `add_short`, whose panel is loaded again for any that it leaves
 
 
 @workspace
@@ -116,93 +83,7 @@ def responses_workspace(terms: int, responses: int, panels: int, packed: int) ->
 
 
 @inner
-def _tail_of(work: Parts, terms: int, strip: int) -> Span[Vec]:
-    return work.tails + (strip * noted_tail_size(terms + 1) + NOTES)
-
-
-@inner
-def _present_in(work: Parts, strips: int, strip: int, done: int) -> Span:
-    """The flags of the panel that starts `done` positions into its segment."""
-    return as_bytes(work.present) + (done * strips + strip * MAX_STEPS)
-
-
-@inner
-def _add_in_turn(
-    work: Parts, job: _Job, run: _Run, strip: int, tail: Span[Vec], present: Span, first: int, steps: int,
-    is_scanned: bool,
-) -> bool:  # fmt: skip
-    """Add a strip's rows in the panel to its tail. True if the next strip has been scanned meanwhile."""
-    table, terms, order, _, _ = job
-    sources, count, by_rows = run
-    column = work.panel + terms * COLUMN
-    rows = listed_rows(work.panel)
-    start = SCATTERED if address(order) else first
-    if not is_scanned:
-        memory, places, stride, size, width = locate_strip(
-            work.reader, sources, count, by_rows, strip, start, rows, steps
-        )
-        scan_strip(column, memory, places, stride, size, width, steps)
-    has_next = (strip + 2) * LANES <= count
-    following = (as_bytes(work.panel + BOUND), rows, 0, 8, LANES)  # any readable vector stands in
-    if has_next:
-        following = locate_strip(work.reader, sources, count, by_rows, strip + 1, start, rows, steps)
-    next_strip, next_row = (strip + 1, first) if (strip + 1) * LANES < count else (0, first + MAX_STEPS)
-    upcoming = expect_strips(work.reader, sources, count, by_rows, next_strip, next_row, steps)
-    add_strip(tail, work.panel, terms, table[KIND] != ABSENT, following, upcoming, present, first, steps)
-    return has_next
-
-
-@inner
-def _add_short(work: Parts, job: _Job, run: _Run, tails: Span[float], listed: Span[int]) -> tuple[int, bool]:
-    """Finish the strips of a segment that has one panel, one by one while they are whole and complete.
-
-    Returns how many those are, and whether a range ends at a listed value.
-    """
-    table, terms, order, start, end = job
-    sources, count, by_rows = run
-    steps = load_panel(work.panel, work.head, table, terms, order, start, end - start)
-    tail = _tail_of(work, terms, 0)
-    size = tail_size(terms + 1)
-    strips = count // LANES if steps else 0
-    bits(work.rows)[0] = whole_numbers(lane_numbers())
-    found = is_scanned = False
-    for strip in range(strips):
-        start_tail(tail, terms + 1)
-        expect_rows(tails, size, strip * LANES)
-        is_scanned = _add_in_turn(
-            work, job, run, strip, tail, as_bytes(work.present), start, steps, is_scanned
-        )
-        if any_lane(tail[HAS_GAPS] > 0.0) or _lanes_of_times(work, run, strip, tail):
-            return strip, found
-        found |= lanes_ending_at_listed(tail, listed) != 0
-        store_lanes(tail, size, tails + strip * LANES * size, integers(work.rows), LANES)
-    return strips, found
-
-
-@inner
-def _sum_tails(work: Parts, job: _Job, run: _Run, first_strip: int) -> None:
-    table, terms, order, start, end = job
-    strips = steps_for(run[1])
-    for strip in range(first_strip, strips):
-        start_tail(_tail_of(work, terms, strip), terms + 1)
-    for is_repeat in range(2):
-        lacking = 0
-        for first in range(start, end, MAX_STEPS):
-            steps = load_panel(work.panel, work.head, table, terms, order, first, min(MAX_STEPS, end - first))
-            is_scanned = False
-            for strip in range(first_strip, strips if steps else 0):
-                tail = _tail_of(work, terms, strip)
-                if is_repeat and first >= lane(tail[SUMMED_FROM], 0):
-                    is_scanned = False
-                    continue
-                present = _present_in(work, strips, strip, first - start)
-                is_scanned = _add_in_turn(work, job, run, strip, tail, present, first, steps, is_scanned)
-                lacking = max(lacking, int(lane(tail[SUMMED_FROM], 0)))
-        end = lacking
-
-
-@inner
-def _sum_own_heads(work: Parts, job: _Job, strips: int, first_strip: int, end_strip: int) -> None:
+def _sum_own_heads(work: Parts, job: Job, strips: int, first_strip: int, end_strip: int) -> None:
     """Find the packed sums of some strips' responses that have gaps."""
     table, terms, order, start, end = job
     size = packed_size(terms)
@@ -216,8 +97,8 @@ def _sum_own_heads(work: Parts, job: _Job, strips: int, first_strip: int, end_st
         for index in range(terms):
             work.norms[index] = larger(work.panel[index * COLUMN + BOUND], work.norms[index])
         for strip in range(first_strip, end_strip if used else 0):
-            has_gaps = doubles(_tail_of(work, terms, strip) + HAS_GAPS)
-            present = _present_in(work, strips, strip, first - start)
+            has_gaps = doubles(tail_of(work, terms, strip) + HAS_GAPS)
+            present = present_in(work, strips, strip, first - start)
             for index in range(LANES):
                 if has_gaps[index]:
                     sums = work.own + ((strip - first_strip) * LANES + index) * size
@@ -241,7 +122,7 @@ def _store_tail(
 
 
 @inner
-def _sum_alone(work: Parts, job: _Job, source: Span[int], head: Span[float], tail: Span[float]) -> None:
+def _sum_alone(work: Parts, job: Job, source: Span[int], head: Span[float], tail: Span[float]) -> None:
     table, terms, order, start, end = job
     list_columns(column_of(table, terms), source, 0, 0, 1)
     merged = doubles(work.merged)
@@ -252,22 +133,6 @@ def _sum_alone(work: Parts, job: _Job, source: Span[int], head: Span[float], tai
         head[slot] = merged[slot]
     for slot in range(tail_size(terms + 1)):
         tail[slot] = merged[state_size(terms) + slot]
-
-
-@inner
-def _lanes_of_times(work: Parts, run: _Run, strip: int, tail: Span[Vec]) -> int:
-    """Times and huge integers, all of whose digits a strip cannot hold."""
-    sources, count, by_rows = run
-    if by_rows:
-        return 0
-    source = columns_of_strip(work.reader, sources, strip)
-    huge = lane_bits(larger(tail[HIGH], -tail[LOW]) >= 2.0**53)
-    lanes = 0
-    for index in range(min(LANES, count - strip * LANES)):
-        response = column_of(source, index)
-        if response[KIND] == TICKS and (response[PARAMETER] != 1 or huge >> index & 1):
-            lanes |= 1 << index
-    return lanes
 
 
 @entry(
@@ -333,19 +198,19 @@ def add_responses(
         finished = 0
         if 0 < end - start <= MAX_STEPS and count >= _FEWEST_SHORT_STRIPS * LANES:
             own_tails = span(tails) + first_fit * tail_size(terms + 1)
-            finished, has_listed = _add_short(work, job, run, own_tails, span(listed))
+            finished, has_listed = add_short(work, job, run, own_tails, span(listed))
             found |= has_listed
             for fit in range(first_fit, first_fit + finished * LANES):
                 span(head_of)[fit] = segment + 1
         if finished < strips:
-            _sum_tails(work, job, run, finished)
+            sum_tails(work, job, run, finished)
         first_strip = end_strip = 0  # those whose own sums are at hand
         for strip in range(finished, strips):
-            tail = _tail_of(work, terms, strip)
+            tail = tail_of(work, terms, strip)
             fit = first_fit + strip * LANES
             width = min(LANES, count - strip * LANES)
             in_use = (1 << width) - 1
-            alone = _lanes_of_times(work, run, strip, tail)
+            alone = lanes_of_times(work, run, strip, tail)
             with_rows = lane_bits(tail[LOW] <= tail[HIGH]) & in_use | alone
             with_own = lane_bits(tail[HAS_GAPS] > 0.0) & with_rows | alone
             found |= lanes_ending_at_listed(tail, span(listed)) & with_rows & ~alone != 0
