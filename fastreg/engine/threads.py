@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import cache, partial
+from itertools import pairwise
 from typing import TypeVar, cast
 
 import numpy as np
@@ -131,11 +132,12 @@ def run_apart(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Res
 
     Each thread has a share of neighbouring items. When that is done, it takes others' from their far ends.
     """
-    threads = thread_count() if len(items) > 2 else 1
+    threads = min(thread_count(), len(items)) if len(items) > 2 else 1
     if threads == 1:
         return run(work, items)
     results = cast("list[Result]", [None] * len(items))
-    shares = [deque(range(part.start, part.stop)) for part in slices(len(items), -(-len(items) // threads))]
+    bounds = [len(items) * share // threads for share in range(threads + 1)]
+    shares = [deque(range(*own)) for own in pairwise(bounds)]
 
     def take_from(own: int) -> None:
         others = shares[own + 1 :] + shares[:own]
@@ -143,7 +145,7 @@ def run_apart(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Res
             for index in _until_empty(take):
                 results[index] = _unless_cancelled(work, items[index])
 
-    run(take_from, range(len(shares)))
+    run(take_from, range(threads))
     return results
 
 

@@ -32,6 +32,8 @@ def _check(result: Result, trim: float) -> None:
             f"trim is the least share of the rows in each regime, between 0 and 0.5; it is {trim!r:.60}"
         )
     result.need_least_squares("the test for a break")
+    if not result.batch.n_responses:
+        raise ValueError("this fit has no responses, so there is no series to search for a break")
     if result.batch.leading.overlaps:
         raise ValueError("the windows of a rolling fit overlap; for a break, fit the whole series with ols")
     if result.model.effects:

@@ -79,13 +79,13 @@ def streamed(work, items):
     return list(threads.stream(work, items))
 
 
-@pytest.mark.parametrize("share_out", [threads.run, streamed])
+@pytest.mark.parametrize("share_out", [threads.run, threads.run_apart, streamed])
 def test_every_thread_takes_part_each_time(three_threads, share_out):
     for _ in range(200):
         assert sorted(share_out(meet(3), range(3))) == [0, 1, 2]
 
 
-@pytest.mark.parametrize("share_out", [threads.run, streamed])
+@pytest.mark.parametrize("share_out", [threads.run, threads.run_apart, streamed])
 def test_a_helpers_error_reaches_the_caller(three_threads, share_out):
     caller, wait = threading.get_ident(), meet(3)
 
@@ -97,6 +97,22 @@ def test_a_helpers_error_reaches_the_caller(three_threads, share_out):
     with pytest.raises(KeyError, match="from a helper"):
         share_out(fail_on_helpers, range(3))
     assert share_out(abs, range(-3, 0)) == [3, 2, 1]
+
+
+def test_other_threads_take_over_a_slow_ones_share(three_threads):
+    done = []
+    others_are_done = threading.Event()
+
+    def work(item):
+        if item == 0:
+            assert others_are_done.wait(60)
+        done.append(item)
+        if len(done) == 29:
+            others_are_done.set()
+        return -item
+
+    assert threads.run_apart(work, range(30)) == [-item for item in range(30)]
+    assert done[-1] == 0 and sorted(done) == list(range(30))
 
 
 def test_the_pool_keeps_no_data_alive(three_threads):

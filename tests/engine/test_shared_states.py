@@ -226,3 +226,33 @@ def test_a_last_task_or_strip_of_any_width_is_read_as_its_type(layout, dtype, ro
         close(fit.params, lines[:count], atol=1e-12)
         close(fit.resid, y - lines[:count, 0] - np.outer(x, lines[:count, 1]), atol=1e-12)
         close(fr.ols(y, {"own": own}).params, own_lines[:count], atol=1e-12)
+
+
+@pytest.mark.parametrize("layout", ["C", "F"])
+@pytest.mark.parametrize("odd_one", [0, 8, 20, 34])
+@pytest.mark.parametrize("oddity", ["gap", "empty", "tiny", "code"])
+def test_short_series_are_exact_before_and_after_an_odd_one(layout, odd_one, oddity):
+    random = np.random.default_rng(2)
+    x = X[:15].copy()
+    x[4, 1] = np.nan
+    y = np.asarray(random.normal(size=(15, 35)) + 1000 * (np.arange(35) % 3), order=layout)
+    if oddity == "tiny":
+        y[:, odd_one] *= 1e-100
+    else:
+        y[slice(None) if oddity == "empty" else 7, odd_one] = -9999 if oddity == "code" else np.nan
+    states = states_of(y, x)
+    assert_exact(states, np.delete(y, 4, axis=0), np.delete(x, 4, axis=0))
+    assert states.may_hold_fill == (oddity == "code")
+
+
+@pytest.mark.parametrize("layout", ["C", "F"])
+@pytest.mark.parametrize("rows", [15, 131])
+def test_the_digest_covers_every_response(layout, rows):
+    y = COMPLETE[:rows].copy(layout)
+    digests = {states_of(y, X[:rows]).digest}
+    for response in range(RESPONSES):
+        for row in (0, -1):
+            changed = y.copy(layout)
+            changed[row, response] += 1e-9
+            digests.add(states_of(changed, X[:rows]).digest)
+    assert len(digests) == 2 * RESPONSES + 1

@@ -173,6 +173,9 @@ def test_two_exact_regimes():
 
 
 def test_refusals(data):
+    for by in (None, np.arange(40) // 20):
+        with pytest.raises(ValueError, match="no responses"):
+            fr.ols(np.empty((40, 0)), np.arange(40.0), by=by).breakpoint()
     pooled = data.assign(t=np.arange(len(data)) % 100)
     for fit, words in [
         (fr.ols("y ~ a", data, cov_type="HC1"), "not HC1"),
