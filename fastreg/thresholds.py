@@ -55,7 +55,7 @@ SUBSET_PRODUCTS_A_TASK = 1 << 19  # for each lane
 FEWEST_FITS_IN_RUNS = 2048  # that share a head; fewer do not repay compiling a solver for them
 PROBABILITIES_A_TASK = 8192
 
-# The one-call route. Within these the general route makes one task, so both give the same bits.
+# Short ways. Within the first three the general way makes one task, so both give the same bits.
 MOST_SMALL_ROWS = 8192
 MOST_SMALL_PRODUCTS = 1 << 21  # for more rows than that: about twice the products to take
 MOST_SMALL_PREDICTORS = 50

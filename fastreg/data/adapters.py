@@ -60,7 +60,8 @@ def as_column(values: UserData, name: str, missing_words: Sequence[str] = ()) ->
             return from_arrow(values, name)
         values = _from_sequence(values, name)
     if values.dtype.kind in "fiubmM":
-        return Column(name, values.view(np.ndarray) if isinstance(values, np.matrix) else values)
+        # A view keeps its shape and type, which the kernels trust, even if the user changes the array's.
+        return Column(name, values.view(np.ndarray) if isinstance(values, np.matrix) else values.view())
     if values.dtype.kind not in "OUST":
         raise TypeError(f"{name!r} holds {values.dtype} values; only real numbers can be fitted")
     if values.ndim != 1:

@@ -66,9 +66,9 @@ def table_of(blocks: Sequence["Block | None"], briefly: bool = False) -> np.ndar
             fields += _fields_of(block)
         elif width <= _MOST_LISTED_COLUMNS and block.levels is None and block.values.ndim == 2:
             first, *others = _fields_of(block)
-            step = block.values.strides[1]
+            spacing = block.values.strides[1]
             for place in range(width):
-                fields += [first + place * step, *others]
+                fields += [first + place * spacing, *others]
         elif width:
             wide[len(fields) // FIELDS] = block
             fields += _fields_of(block)
@@ -88,7 +88,7 @@ def table_of(blocks: Sequence["Block | None"], briefly: bool = False) -> np.ndar
     return table
 
 
-def column_step(blocks: Sequence["Block"]) -> int | None:
+def column_spacing(blocks: Sequence["Block"]) -> int | None:
     """The bytes from each column to the next, if that is always the same."""
     if len(blocks) != 1 or blocks[0].levels is not None or not blocks[0].width:
         return None
@@ -104,13 +104,13 @@ def linked(table: np.ndarray, own: Mapping[int, Sequence["Block"]], briefly: boo
     """Point blank rows to own columns' tables. Those follow in the same array, and so stay alive."""
     members = {}
     for column, blocks in own.items():
-        step = column_step(blocks)
-        if step == 0 or [block.width for block in blocks] == [1]:  # the fits share it after all
+        spacing = column_spacing(blocks)
+        if spacing == 0 or [block.width for block in blocks] == [1]:  # the fits share it after all
             table[column] = _fields_of(blocks[0])
             continue
-        is_brief = briefly and step is not None
+        is_brief = briefly and spacing is not None
         members[column] = np.array([_fields_of(blocks[0])]) if is_brief else table_of(blocks)
-        table[column, STRIDE] = step if is_brief else 0
+        table[column, STRIDE] = spacing if is_brief else 0
         table[column, ROWS], table[column, KIND] = len(members[column]), OWN
     joined = np.concatenate([table, *members.values()])
     start = len(table)

@@ -9,7 +9,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from fastreg.engine.column_tables import address_of, column_step, linked, table_of
+from fastreg.engine.column_tables import address_of, column_spacing, linked, table_of
 from fastreg.lazy import lazy
 
 FLOAT64_ROUNDING, FLOAT32_ROUNDING = 2.0**-52, 2.0**-23
@@ -257,10 +257,10 @@ class Design:
 
     def brief_table(self) -> tuple[np.ndarray, int]:
         """A table with only the first response and the bytes from each to the next, or the whole and 0."""
-        step = column_step(self.responses)
-        if not step or self.own:
+        spacing = column_spacing(self.responses)
+        if not spacing or self.own:
             return self.table, 0
-        return table_of([*self._shared, self.responses[0]], briefly=True), step
+        return table_of([*self._shared, self.responses[0]], briefly=True), spacing
 
     def table_of_one_fit(self) -> np.ndarray:
         """With the responses as one more own column, and evenly spaced columns described by their first."""

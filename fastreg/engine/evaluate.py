@@ -7,7 +7,7 @@ import numpy as np
 
 from fastreg import thresholds
 from fastreg.engine.allocation import paged
-from fastreg.engine.column_tables import column_step, table_of
+from fastreg.engine.column_tables import column_spacing, table_of
 from fastreg.engine.design import Block, Design, OwnColumn
 from fastreg.engine.responses import fills_lanes
 from fastreg.engine.solution import Solution
@@ -81,7 +81,7 @@ def _suits_rows_of_responses(design: Design, wanted: Sequence[str]) -> bool:
 
 def _is_row_major(blocks: Sequence[Block]) -> bool:
     values = blocks[0].values
-    return values.dtype.kind == "f" and column_step(blocks) == values.itemsize
+    return values.dtype.kind == "f" and column_spacing(blocks) == values.itemsize
 
 
 def _across_responses(design: Design, solution: Solution, name: str) -> np.ndarray:

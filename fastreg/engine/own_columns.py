@@ -4,7 +4,7 @@ import numpy as np
 
 from fastreg import thresholds
 from fastreg.engine.accumulate import Accumulated, Seen, accumulate_segments
-from fastreg.engine.column_tables import column_step
+from fastreg.engine.column_tables import column_spacing
 from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Grouping, Segments
@@ -18,7 +18,7 @@ def sum_own_columns(design: Design, grouping: Grouping) -> Accumulated:
     has_levels = any(block.levels is not None for blocks in varying for block in blocks)
     if has_levels or design.n_responses < thresholds.SHARED_FROM_RESPONSES:
         return accumulate_segments(design, grouping.segments)
-    if len(design.own) == 1 and design.own_places and column_step(design.responses) == 0:
+    if len(design.own) == 1 and design.own_places and column_spacing(design.responses) == 0:
         return _screen(design, grouping)
     table = design.table_of_one_fit()
 

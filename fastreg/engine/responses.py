@@ -119,13 +119,13 @@ class Summation:
     """The arrays for the fits of some pieces of rows, and the tasks that write them."""
 
     def __init__(
-        self, table: np.ndarray, step: int, columns: int, responses: int, pieces: Segments, height: int
+        self, table: np.ndarray, spacing: int, columns: int, responses: int, pieces: Segments, height: int
     ) -> None:
-        """`Design.brief_table` gives the table and its step. No piece has more rows than `height`."""
+        """`Design.brief_table` gives the table and its spacing. No piece has more rows than `height`."""
         count = len(pieces.starts)
         terms = columns - 1
         self._columns = columns
-        self._inputs = table, step, terms
+        self._inputs = table, spacing, terms
         self._pieces = pieces
         packed = packed_size(terms) if terms <= thresholds.MOST_TABULATED_TERMS else 0
         self._room = -(-height // MAX_STEPS), packed

@@ -35,13 +35,13 @@ _ROUNDINGS = {
 
 
 class _Plan(NamedTuple):
-    """What follows from the columns' types alone."""
+    """What follows from the columns' types alone. The shapes and the size are for one fit."""
 
     traits: np.ndarray
     writable_traits: np.ndarray  # Numba takes longer to recognise a read-only array
     units: np.ndarray
     states_shape: tuple[int, int]
-    estimates_shape: tuple[int, int]  # these two are for one fit
+    estimates_shape: tuple[int, int]
     scratch_size: int
 
 
@@ -165,7 +165,8 @@ def _in_one_task(y: Columns, x: Columns, weights: np.ndarray | None, grouping: G
     columns = count + 2
     shares = are_enough_to_share(rows, columns, responses, grouping.count)
     work = rows + (grouping.count - 1) * thresholds.SEGMENT_COST_IN_ROWS
-    if not (fill_one_task(rows, columns, responses) if shares else is_small(work, columns * responses - 2)):
+    predictors_in_all = columns * responses - 2  # one fit with so many would take no less work
+    if not (fill_one_task(rows, columns, responses) if shares else is_small(work, predictors_in_all)):
         return None
     if grouping.scattered and repays_partitions(rows, columns + responses):
         return None
@@ -173,13 +174,13 @@ def _in_one_task(y: Columns, x: Columns, weights: np.ndarray | None, grouping: G
     dtype, *others = set(own_dtypes) if isinstance(own_dtypes, tuple) else [own_dtypes]
     if matrix is None or values is None or others or (plan := _plan(dtypes, count, dtype, True)) is None:
         return None
-    step = values.strides[1] if shares else 0
-    table = np.empty((count + 1 + (1 if step else responses), FIELDS), np.int64)
+    spacing = values.strides[1] if shares else 0
+    table = np.empty((count + 1 + (1 if spacing else responses), FIELDS), np.int64)
     describe_arrays.call(values, matrix, _NO_WEIGHTS if weights is None else weights, table)
     stored: StateArrays | np.ndarray
     if shares:
         stored, digest, fill = Summation(
-            table, step, columns, responses, grouping.segments, rows
+            table, spacing, columns, responses, grouping.segments, rows
         ).in_one_task()
     else:
         stored = empty_states(grouping.count * responses, columns)

@@ -84,3 +84,29 @@ def test_a_changed_response_is_noticed_in_any_group(responses, weighted):
         y[row, -1] += 1
         with pytest.raises(ValueError, match="changed"):
             _ = fit.resid
+
+
+@pytest.mark.parametrize("responses", [(), (10,)])
+@pytest.mark.parametrize("reshaped", ["y", "x", "weights"])
+@pytest.mark.parametrize("options", [{"na_values": []}, {"cov_type": "HC1", "by": np.arange(60) % 2}])
+def test_an_array_that_is_reshaped_in_place_keeps_its_rows(responses, reshaped, options):
+    random = np.random.default_rng(0)
+    arrays = {"y": random.normal(size=(60, *responses)), "x": random.normal(size=(60, 2))}
+    arrays["weights"] = random.uniform(1, 2, 60)
+    want = fr.ols(**arrays, **options).resid
+    fit = fr.ols(**arrays, **options)
+    arrays[reshaped].shape = (2, -1)
+    np.testing.assert_array_equal(fit.resid, want)
+
+
+@pytest.mark.parametrize("responses", [(), (10,)])
+@pytest.mark.parametrize("changed", ["y", "time", "own"])
+def test_a_change_in_digits_that_float64_lacks_is_noticed(responses, changed):
+    random = np.random.default_rng(0)
+    arrays = {name: random.integers(0, 20, (50, *responses)) + 2**60 for name in ("y", "own")}
+    arrays["time"] = np.datetime64("2026-01-01", "ns") + np.arange(50) * 1024
+    x = {"time": arrays["time"], "own": arrays["own"]} if changed == "own" else arrays["time"]
+    fit = fr.ols(arrays["y"], x)
+    arrays[changed][7] += 1
+    with pytest.raises(ValueError, match="changed"):
+        fit.augment()

@@ -1,6 +1,7 @@
 """The short way through `ols` for small fits of plain columns, where binding takes longer than fitting.
 
-It gives what the general way would, or declines. Anything unusual, and every mistake, is left to that way.
+It gives what the general way would, or declines. Anything unusual is left to that way, and so is any
+mistake that the two would not find by the same code.
 """
 
 import numpy as np

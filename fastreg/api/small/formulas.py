@@ -39,7 +39,7 @@ def fit_of_formula(formula: str, data: UserData, weights: UserData, by: UserData
             return None
         frame = as_frame(data, model.roles)
         if is_small(frame.rows, len(model.predictors)):
-            return _fit_of_frame(model, frame, False)
+            return _fit_of_frame(model, frame, in_one_call=True)
     elif is_eager(data) and data.shape[1] <= thresholds.MOST_SMALL_NAMES:
         frame = as_frame(data)
     else:
@@ -47,7 +47,7 @@ def fit_of_formula(formula: str, data: UserData, weights: UserData, by: UserData
     if model.parsed.has_dot and (model := _with_dot(model, frame)) is None:
         return None
     is_small_enough = is_small_batch(frame.rows, len(model.predictors), len(model.responses))
-    return _fit_of_frame(model, frame, True) if is_small_enough else None
+    return _fit_of_frame(model, frame, in_one_call=False) if is_small_enough else None
 
 
 @lru_cache(64)
@@ -76,6 +76,7 @@ def _with_dot(model: Model, frame: Frame) -> Model | None:
 
 
 def _plain_columns(columns: Sequence[Column]) -> Columns | None:
+    """The only array, or a list of single columns. None unless all are NumPy's."""
     arrays = [column.values for column in columns]
     if not set(map(type, arrays)) <= {np.ndarray}:
         return None
@@ -86,15 +87,16 @@ def _plain_columns(columns: Sequence[Column]) -> Columns | None:
     return arrays
 
 
-def _fit_of_frame(model: Model, frame: Frame, is_batch: bool) -> Fit | None:
+def _fit_of_frame(model: Model, frame: Frame, in_one_call: bool) -> Fit | None:
+    """Only one small fit is summed and solved `in_one_call`."""
     predictors = frame.take(model.numeric_columns)
     if (x := _plain_columns(predictors)) is None:
         return None
     responses = frame.take(model.response_labels)
     if (y := _plain_columns(responses)) is None:
         return None
+    labels, grouping = (None, None) if in_one_call else frame.groups(model.by)
     weights = frame[model.weights].values if model.weights else None
-    labels, grouping = frame.groups(model.by) if is_batch else (None, None)
     if (solution := solve(y, x, weights, model.intercept, grouping)) is None:
         return None
     arrays = [column.values for column in predictors + responses]

@@ -17,7 +17,7 @@ from fastreg.kernels.load.columns import (
 )
 from fastreg.kernels.load.reading import SCATTERED
 from fastreg.kernels.load.strips import copy_separate
-from fastreg.kernels.load.tile import FINE_DIGITS, HAS_FINE, MAX_STEPS, ahead, look_ahead, steps_for
+from fastreg.kernels.load.tile import HAS_FINE, MAX_STEPS, ahead, look_ahead, steps_for
 from fastreg.kernels.simd import LANES, Span, Vec, any_lane, as_bytes, doubles, splat
 
 _STRIPS_AHEAD = 2
@@ -75,4 +75,4 @@ def _copy_to_tile(
         response = column_of(source, min(index, width - 1))
         doubles(column + HAS_FINE)[index] = response[PARAMETER] if response[KIND] == TICKS else 0
     if any_lane(column[HAS_FINE] > 0.0):
-        decode_ticks(column, column + FINE_DIGITS, steps, column[HAS_FINE])
+        decode_ticks(column, steps, column[HAS_FINE])

@@ -7,11 +7,12 @@ dtype and layout. Row 0 describes the weights, then come the predictors and the 
 from numba import types
 
 from fastreg.kernels.jit import inner
-from fastreg.kernels.load.tile import steps_for
+from fastreg.kernels.load.tile import FINE_DIGITS, note_digest, steps_for
 from fastreg.kernels.simd import (
     LANES,
     Span,
     Vec,
+    as_bits,
     bytes_at,
     doubles,
     floats,
@@ -21,7 +22,9 @@ from fastreg.kernels.simd import (
     load_floats,
     load_some,
     select,
+    splat,
     staged,
+    stir,
     trailing,
     widen_ticks,
 )
@@ -116,12 +119,15 @@ def gather(column: Span[int], rows: Span[int], count: int, target: Span[float], 
 
 
 @inner
-def decode_ticks(values: Span[Vec], fine: Span[Vec], steps: int, factor: Vec) -> None:
-    """Turn ticks into float64, with the digits that do not fit in `fine`. Lanes of factor 0 hold floats."""
+def decode_ticks(column: Span[Vec], steps: int, factor: Vec) -> None:
+    """Turn a tile's ticks into float64 and their FINE_DIGITS. Lanes of factor 0 hold floats."""
+    digest = as_bits(splat(0.0))
     for step in range(steps):
-        exact = widen_ticks(values[step]) * factor
-        values[step] = select(factor > 0.0, leading(exact), values[step])
-        fine[step] = select(factor > 0.0, trailing(exact), 0.0)
+        exact = widen_ticks(column[step]) * factor
+        column[step] = select(factor > 0.0, leading(exact), column[step])
+        fine = column[FINE_DIGITS + step] = select(factor > 0.0, trailing(exact), 0.0)
+        digest = stir(digest, as_bits(fine))
+    note_digest(column, digest)
 
 
 @inner

@@ -33,7 +33,7 @@ def load_strip(
         if source[KIND] == TICKS:
             doubles(column + HAS_FINE)[index] = source[PARAMETER]
     if any_lane(column[HAS_FINE] > 0.0):
-        decode_ticks(column, column + FINE_DIGITS, steps, column[HAS_FINE])
+        decode_ticks(column, steps, column[HAS_FINE])
     return rescan(column, steps)
 
 

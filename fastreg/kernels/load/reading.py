@@ -30,7 +30,6 @@ from fastreg.kernels.load.columns import (
 from fastreg.kernels.load.tile import (
     COLUMN,
     DIGEST,
-    FINE_DIGITS,
     HAS_FINE,
     LOWEST,
     WEIGHTS,
@@ -114,7 +113,7 @@ def load_column(column: Span[Vec], source: Span[int], start: int, rows: Span[int
     else:
         copy_run(source, start, count, column)
     if source[KIND] == TICKS:
-        decode_ticks(column, column + FINE_DIGITS, steps, splat(source[PARAMETER]))
+        decode_ticks(column, steps, splat(source[PARAMETER]))
     elif source[KIND] == INDICATOR:
         decode_levels(column, steps, float(source[PARAMETER]))
         for index in range(count if source[MULTIPLIER] else 0):

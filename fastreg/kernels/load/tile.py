@@ -102,6 +102,7 @@ def read_digest(tile: Span[Vec], columns: int) -> int:
     return digest
 
 
+@staged
 def note_digest(column: Span[Vec], digest: Bits) -> None:
     bits(column)[DIGEST] = stir(bits(column)[DIGEST].scrambled(), digest)
 

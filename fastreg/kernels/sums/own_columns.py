@@ -163,10 +163,10 @@ def add_own_columns(
     for index in range(columns):
         if table[index, KIND] == OWN:
             members = _sources_of(work, job, index, 0)
-            step = table[index, STRIDE]
-            list_columns(members, column_for(column_of(span(table), index), 0), step, responses[0], fits)
+            spacing = table[index, STRIDE]
+            list_columns(members, column_for(column_of(span(table), index), 0), spacing, responses[0], fits)
             reader = work.readers + index * READER_SIZE
-            integers(work.by_rows)[index] = start_reader(reader, members, fits, MAX_STEPS, step)
+            integers(work.by_rows)[index] = start_reader(reader, members, fits, MAX_STEPS, spacing)
     plain_strips = fits // LANES if not len(order) and _are_plain_lines(work, job) else 0
     found = False
     for segment in range(len(starts)):

@@ -142,7 +142,7 @@ def _sum_alone(work: Parts, job: Job, source: Span[int], head: Span[float], tail
 )  # fmt: skip
 def add_responses(
     table: np.ndarray,
-    step: int,
+    spacing: int,
     terms: int,
     responses: tuple[int, int],
     segments: tuple[int, int],
@@ -160,7 +160,7 @@ def add_responses(
 ) -> tuple[int, bool, int]:
     """Write the tails of some responses in some segments and, unless it `has_heads`, each segment's head.
 
-    Unless `step` is 0, the table has only the first response, and the others follow so many bytes apart.
+    Unless `spacing` is 0, the table has only the first response, and the others follow so many bytes apart.
     A segment's head is the row after its number. A fit with row `i` of `own_heads` gets `~i` in `head_of`.
     `room` has the workspace's last two dimensions. Returns what `add_segments` does, and how many own heads
     there are. If `own_heads` has no more rows than that, the call must be repeated with more.
@@ -173,11 +173,11 @@ def add_responses(
     described = integers(work.columns)
     list_columns(described, span(table), 0, 0, terms)
     sources = column_of(span(table), terms + responses[0])
-    if step:
+    if spacing:
         sources = integers(work.first)
-        list_columns(sources, column_of(span(table), terms), step, responses[0], 1)
+        list_columns(sources, column_of(span(table), terms), spacing, responses[0], 1)
     start_tile(work.panel, terms + 1)
-    by_rows = count > 0 and start_reader(work.reader, sources, count, room[0] * MAX_STEPS, step)
+    by_rows = count > 0 and start_reader(work.reader, sources, count, room[0] * MAX_STEPS, spacing)
     run = (sources, count, by_rows)
     found = False
     owned = 0

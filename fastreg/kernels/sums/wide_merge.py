@@ -75,7 +75,7 @@ def _moved_sums(work: Parts, state: Span[float], side: int, columns: int, column
 
 @entry(writes("float64"), reads("float64"), INT, writes("float64"))
 def merge_wide(state: np.ndarray, other: np.ndarray, columns: int, scratch: np.ndarray) -> bool:
-    """Add `other` to `state`. If either is empty, or their scales differ, do nothing and return false."""
+    """Add `other` to `state`. If either is empty, or would need a new scale, do nothing and return false."""
     work = wide_merge_workspace(scratch, columns)
     own, more = span(state), span(other)
     if not (own[COUNT] and more[COUNT] and _plan_moves(work, (own, more), columns)):
