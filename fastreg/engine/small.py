@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastreg import thresholds
+from fastreg import limits, thresholds
 from fastreg.engine.accumulate import add_columns, empty_states
 from fastreg.engine.design import FLOAT32_ROUNDING, FLOAT64_ROUNDING, TICK_ROUNDING, Block, Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
@@ -47,6 +47,8 @@ class _Plan(NamedTuple):
 
 @lru_cache(256)
 def _plan(dtypes: _Dtypes, count: int, response: np.dtype, intercept: bool) -> _Plan | None:
+    if count > limits.MAX_TERMS or not (isinstance(dtypes, tuple) or dtypes in _ROUNDINGS):
+        return None
     dtypes = (*dtypes, response) if isinstance(dtypes, tuple) else (*[dtypes] * count, response)
     if not _ROUNDINGS.keys() >= set(dtypes):
         return None
@@ -81,18 +83,20 @@ def _are_short(integers: np.ndarray) -> bool:
     )
 
 
-def _as_matrix(columns: Columns, rows: int) -> tuple[np.ndarray | None, _Dtypes]:
-    """Aligned float64, or None if that would take a long or inexact copy; and the types that they had."""
+def _dtypes_of(columns: Columns) -> _Dtypes:
+    return tuple([column.dtype for column in columns]) if isinstance(columns, list) else columns.dtype
+
+
+def _as_matrix(columns: Columns, rows: int) -> np.ndarray | None:
+    """Columns that have a `_plan` as aligned float64, unless that would take a long or inexact copy."""
     if isinstance(columns, list):
-        dtypes = tuple([column.dtype for column in columns])
-        return _side_by_side(columns, rows) if _ROUNDINGS.keys() >= set(dtypes) else None, dtypes
+        return _side_by_side(columns, rows)
     given = columns[:, None] if columns.ndim == 1 else columns
-    dtype = given.dtype
     if given.ndim != 2 or len(given) != rows:
-        return None, dtype
-    if dtype is _FLOAT64:
-        return given if given.flags.aligned else None, dtype
-    return _widened(given) if dtype in _ROUNDINGS else None, dtype
+        return None
+    if given.dtype is not _FLOAT64:
+        return _widened(given)
+    return given if given.flags.aligned else None
 
 
 def width_of_columns(columns: Columns) -> int:
@@ -106,15 +110,14 @@ def solve_small(y: np.ndarray, x: Columns, weights: np.ndarray | None, intercept
     """
     rows = len(y)
     count = width_of_columns(x)
-    if not is_small(rows, count):
-        return None
-    matrix, dtypes = _as_matrix(x, rows)
     response_dtype = y.dtype
-    if matrix is None or (plan := _plan(dtypes, count, response_dtype, intercept)) is None:
+    if (plan := _plan(_dtypes_of(x), count, response_dtype, intercept)) is None:
         return None
+    if not is_small(rows, count) or (matrix := _as_matrix(x, rows)) is None:
+        return _solve_as_batch(y, x, weights, intercept)
     response = y if response_dtype is _FLOAT64 else _widened(y)
     if response is None or not response.flags.aligned:
-        return None
+        return _solve_as_batch(y, x, weights, intercept)
     traits, writable_traits, units, states_shape, estimates_shape, memory = plan
     values = np.empty(states_shape)
     estimates = np.empty(estimates_shape)
@@ -136,6 +139,18 @@ def solve_small(y: np.ndarray, x: Columns, weights: np.ndarray | None, intercept
     return Solution(estimates, 1 if estimates.item(STATUS) else 0, intercept, count, units, states)
 
 
+def _solve_as_batch(
+    y: np.ndarray, x: Columns, weights: np.ndarray | None, intercept: bool
+) -> Solution | None:
+    """For one fit that is too long for one call, or whose columns cannot be copied to float64."""
+    rows = len(y)
+    has_its_rows = isinstance(x, list) or (0 < x.ndim <= 2 and len(x) == rows)
+    if not (has_its_rows and is_small_batch(rows, width_of_columns(x), 1)):
+        return None
+    states = _where_they_lie(y, x, weights, Grouping.whole(rows))
+    return None if states is None or states.may_hold_fill else states.solve(intercept)
+
+
 def is_small_batch(rows: int, predictors: int, responses: int) -> bool:
     """Whether little is lost if its rows must be summed again, as they are to look for fill values."""
     return 0 < rows * (predictors + responses) <= thresholds.MOST_SMALL_BATCH
@@ -143,14 +158,16 @@ def is_small_batch(rows: int, predictors: int, responses: int) -> bool:
 
 def sum_small_batch(y: Columns, x: Columns, weights: np.ndarray | None, grouping: Grouping) -> States | None:
     """The states of some groups and responses. None for other types, or if any may hold a fill value."""
-    states = _in_one_task(y, x, weights, grouping)
-    if states is None:
-        predictors, responses = _blocks_of(x), _blocks_of(y)
-        if predictors is None or responses is None:
-            return None
-        design = Design(grouping.rows, predictors, responses, None if weights is None else Block(weights))
-        states = States.of(design, grouping)
-    return None if states.may_hold_fill else states
+    states = _in_one_task(y, x, weights, grouping) or _where_they_lie(y, x, weights, grouping)
+    return None if states is None or states.may_hold_fill else states
+
+
+def _where_they_lie(y: Columns, x: Columns, weights: np.ndarray | None, grouping: Grouping) -> States | None:
+    predictors, responses = _blocks_of(x), _blocks_of(y)
+    if predictors is None or responses is None:
+        return None
+    design = Design(grouping.rows, predictors, responses, None if weights is None else Block(weights))
+    return States.of(design, grouping)
 
 
 def _blocks_of(columns: Columns) -> list[Block] | None:
@@ -170,9 +187,11 @@ def _in_one_task(y: Columns, x: Columns, weights: np.ndarray | None, grouping: G
         return None
     if grouping.scattered and repays_partitions(rows, columns + responses):
         return None
-    (matrix, dtypes), (values, own_dtypes) = _as_matrix(x, rows), _as_matrix(y, rows)
+    own_dtypes = _dtypes_of(y)
     dtype, *others = set(own_dtypes) if isinstance(own_dtypes, tuple) else [own_dtypes]
-    if matrix is None or values is None or others or (plan := _plan(dtypes, count, dtype, True)) is None:
+    if others or (plan := _plan(_dtypes_of(x), count, dtype, True)) is None:
+        return None
+    if (matrix := _as_matrix(x, rows)) is None or (values := _as_matrix(y, rows)) is None:
         return None
     spacing = values.strides[1] if shares else 0
     table = np.empty((count + 1 + (1 if spacing else responses), FIELDS), np.int64)
@@ -190,7 +209,7 @@ def _in_one_task(y: Columns, x: Columns, weights: np.ndarray | None, grouping: G
 
 def _side_by_side(columns: list[np.ndarray], rows: int) -> np.ndarray | None:
     if len(columns) == 1:
-        return _as_matrix(columns[0], rows)[0]
+        return _as_matrix(columns[0], rows)
     if rows * len(columns) > thresholds.MOST_SMALL_COPY:
         return None
     matrix = np.array(columns, np.float64).reshape(len(columns), rows).T

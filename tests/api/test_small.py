@@ -44,6 +44,16 @@ def test_arrays_and_frames(predictors, dtypes, weighted):
         assert short.summary() == general.summary() and short.augment().equals(general.augment())
 
 
+@pytest.mark.parametrize(
+    ("rows", "predictors", "dtype"), [(70_000, 3, "f8"), (3000, 30, "f4"), (400, 70, "i8")]
+)
+def test_one_fit_that_is_too_much_for_one_call(rows, predictors, dtype):
+    values = np.random.default_rng(1).uniform(0, 50, (rows, predictors + 1)).astype(dtype)
+    y, x = values[:, 0], values[:, 1:]
+    assert_alike(fit_if_small(y, x, None, True), fr.ols(y, x, na_values=[]))
+    assert fit_if_small(y, x[1:], None, True) is None
+
+
 def assert_alike(short, general):
     same(short, general, 0)
     close(short.resid, general.resid, 0)

@@ -14,7 +14,7 @@ from fastreg.data.frame import Frame
 from fastreg.data.libraries import as_frame, is_eager
 from fastreg.data.source import Source
 from fastreg.engine.design import Pin
-from fastreg.engine.small import Columns, is_small, is_small_batch
+from fastreg.engine.small import Columns, is_small_batch
 from fastreg.fitting import passes
 from fastreg.formula.binding import Options, formula_model, responses_of
 from fastreg.formula.chunk import Chunk
@@ -34,20 +34,17 @@ def fit_of_formula(formula: str, data: UserData, weights: UserData, by: UserData
     model, is_batch = _plain_model(formula, weights, by)
     if model is None:
         return None
-    if not is_batch:
-        if not (type(data) is dict or is_eager(data)):
-            return None
-        frame = as_frame(data, model.roles)
-        if is_small(frame.rows, len(model.predictors)):
-            return _fit_of_frame(model, frame, in_one_call=True)
-    elif is_eager(data) and data.shape[1] <= thresholds.MOST_SMALL_NAMES:
-        frame = as_frame(data)
+    if is_batch:
+        is_plain = is_eager(data) and data.shape[1] <= thresholds.MOST_SMALL_NAMES
     else:
+        is_plain = type(data) is dict or is_eager(data)
+    if not is_plain:
         return None
-    if model.parsed.has_dot and (model := _with_dot(model, frame)) is None:
+    frame = as_frame(data, () if is_batch else model.roles)
+    if is_batch and model.parsed.has_dot and (model := _with_dot(model, frame)) is None:
         return None
-    is_small_enough = is_small_batch(frame.rows, len(model.predictors), len(model.responses))
-    return _fit_of_frame(model, frame, in_one_call=False) if is_small_enough else None
+    is_small = is_small_batch(frame.rows, len(model.predictors), len(model.responses))
+    return _fit_of_frame(model, frame, is_batch) if is_small else None
 
 
 @lru_cache(64)
@@ -87,15 +84,14 @@ def _plain_columns(columns: Sequence[Column]) -> Columns | None:
     return arrays
 
 
-def _fit_of_frame(model: Model, frame: Frame, in_one_call: bool) -> Fit | None:
-    """Only one small fit is summed and solved `in_one_call`."""
+def _fit_of_frame(model: Model, frame: Frame, is_batch: bool) -> Fit | None:
     predictors = frame.take(model.numeric_columns)
     if (x := _plain_columns(predictors)) is None:
         return None
     responses = frame.take(model.response_labels)
     if (y := _plain_columns(responses)) is None:
         return None
-    labels, grouping = (None, None) if in_one_call else frame.groups(model.by)
+    labels, grouping = frame.groups(model.by) if is_batch else (None, None)
     weights = frame[model.weights].values if model.weights else None
     if (solution := solve(y, x, weights, model.intercept, grouping)) is None:
         return None
