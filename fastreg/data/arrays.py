@@ -125,7 +125,7 @@ class Arrays:
         rows = self.layout.row_axes
         places = [place for place in range(len(rows) + len(cells)) if place not in rows]
         return tuple(
-            Axis("response" if len(cells) == 1 else f"dim_{place}", np.arange(size))
+            Axis("response" if len(cells) == 1 else f"dim_{place}", size)
             for place, size in zip(places, cells, strict=True)
         )
 

@@ -13,16 +13,24 @@ from fastreg.data.libraries import ArrowFrame, as_frame, is_eager, repeatable
 from fastreg.data.text import holds_labels
 from fastreg.errors import unknown
 from fastreg.files import Role
+from fastreg.lazy import lazy
 from fastreg.na_values import NO_CODES, NaValues
 
 Outcome = TypeVar("Outcome")
 
 
-class Axis(NamedTuple):
-    """One axis of responses."""
+class Axis:
+    """One axis of responses. A number in place of its labels stands for so many positions."""
 
-    name: str
-    labels: np.ndarray
+    def __init__(self, name: str, labels: np.ndarray | int) -> None:
+        self.name = name
+        self.size = len(labels) if isinstance(labels, np.ndarray) else labels
+        if isinstance(labels, np.ndarray):
+            self.labels = labels
+
+    @lazy
+    def labels(self) -> np.ndarray:
+        return np.arange(self.size)
 
 
 class Blocks(NamedTuple):

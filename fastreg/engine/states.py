@@ -16,7 +16,8 @@ from fastreg.engine.state_arrays import SharedStates, StateArrays, WholeStates, 
 from fastreg.kernels.solve.factor import ROUNDING, TRAITS, UNIT
 from fastreg.kernels.sums.state import COUNT, EMPTY_HEAD, LOG_WEIGHTS, state_size, tail_size
 
-_MOST_LISTED_UNITS = 10_000  # more ones than this take longer to write than to broadcast
+_MOST_LISTED_UNITS = 10_000  # more ones than this take longer to write than to repeat with no stride
+_ONE = np.float64(1).tobytes()
 
 
 class States:
@@ -109,7 +110,7 @@ class States:
         """Stored units to one unit of the model, for each predictor and then each response."""
         units, count = self._traits[1:, UNIT], self.n_predictors + self.n_responses
         if count > _MOST_LISTED_UNITS and (units == 1).all():
-            return np.broadcast_to(1.0, count)
+            return np.ndarray(count, float, _ONE, strides=0)
         return in_full(units, count)
 
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:

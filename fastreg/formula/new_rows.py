@@ -47,7 +47,7 @@ def bind_new_rows(
             axes = axes[1:]
         is_labelled = isinstance(model.along[0], str)
         row_axes = range(len(model.along)) if is_labelled else map(int, model.along)
-        layout = Layout(tuple(row_axes), None, tuple(len(axis.labels) for axis in axes))
+        layout = Layout(tuple(row_axes), None, tuple(axis.size for axis in axes))
         if is_labelled and is_cube(new):
             new = _from_cube(model, new, [*roles], [*optional], axes)
     if model.named and is_row(new, model.names or roles):
@@ -124,8 +124,8 @@ def _variables(
     for name in (*needed, *(name for name in optional if stored_name(new, name) in known)):
         if name not in variables:
             variables[stored_name(new, name)] = _variable(new, stored_name(new, name), model.along)
-    cells: dict[Hashable, int] = {axis.name: len(axis.labels) for axis in axes}
-    for name, labels in axes:
+    cells: dict[Hashable, int] = {axis.name: axis.size for axis in axes}
+    for name, labels in [(axis.name, axis.labels) for axis in axes]:
         is_same = name not in new.dims or new.sizes[name] == len(labels)
         if not is_same or (name in new.indexes and not np.array_equal(plain_labels(new[name]), labels)):
             raise ValueError(f"the new data and the fit differ along {name!r}; select the same cells in both")

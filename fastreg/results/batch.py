@@ -32,7 +32,7 @@ class Batch:
 
     @lazy
     def response_shape(self) -> tuple[int, ...]:
-        return tuple(len(axis.labels) for axis in self.axes)
+        return tuple(axis.size for axis in self.axes)
 
     @lazy
     def shape(self) -> tuple[int, ...]:
@@ -125,7 +125,8 @@ class Batch:
         """A label's place along an axis of the batch."""
         if axis < len(self.leading.shape):
             return self.leading.find(label)
-        name, labels = self.axes[axis - len(self.leading.shape)]
+        own = self.axes[axis - len(self.leading.shape)]
+        name, labels = own.name, own.labels
         wanted = label
         if labels.dtype.kind == "M":
             try:
@@ -173,8 +174,8 @@ class Batch:
     def take_responses(self, axis: int, places: np.ndarray) -> tuple["Batch", np.ndarray]:
         """The batch at some places of an axis of responses, and which responses those are."""
         own = axis - len(self.leading.shape)
-        name, labels = self.axes[own]
-        axes = (*self.axes[:own], self.axes[own]._replace(labels=labels[places]), *self.axes[own + 1 :])
+        name, labels = self.axes[own].name, self.axes[own].labels
+        axes = (*self.axes[:own], Axis(name, labels[places]), *self.axes[own + 1 :])
         coords = self.coords and self.coords.take(name, places)
         responses = np.arange(self.n_responses).reshape(self.response_shape).take(places, own)
         return replace(self, axes=axes, coords=coords), responses.ravel()
@@ -183,7 +184,7 @@ class Batch:
         """As `take_responses` for one place, and without that axis."""
         own = axis - len(self.leading.shape)
         batch, responses = self.take_responses(axis, np.array([place]))
-        name, (label,) = batch.axes[own]
+        name, (label,) = batch.axes[own].name, batch.axes[own].labels
         coords = self.coords and self.coords.take(name, int(place))
         batch = replace(batch, axes=self.axes[:own] + self.axes[own + 1 :], coords=coords)
         if name != "response":

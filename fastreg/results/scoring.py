@@ -123,10 +123,11 @@ def _responses_in(result: Result, new: UserData) -> UserData:
 
 
 def _check_axes(given: tuple[Axis, ...], fitted: tuple[Axis, ...]) -> None:
-    shape, wanted = ([len(axis.labels) for axis in axes] for axes in (given, fitted))
+    shape, wanted = ([axis.size for axis in axes] for axes in (given, fitted))
     if shape != wanted:
         raise ValueError(f"after its rows, y must have the responses' shape {(*wanted,)}, not {(*shape,)}")
-    for (_, labels), axis in zip(given, fitted, strict=True):
+    for own, axis in zip(given, fitted, strict=True):
+        labels = own.labels
         only_counts = labels.dtype.kind == "i" and np.array_equal(labels, np.arange(len(labels)))
         if not (only_counts or np.array_equal(labels, axis.labels)):
             raise ValueError(f"the labels of y are not the fit's along {axis.name!r}; reindex it first")

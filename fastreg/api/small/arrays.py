@@ -61,7 +61,7 @@ def batch_of_arrays(
         keys = None if labels is None else labels.to_numpy()[grouping.codes]  # whatever has become of `by`
         yield _chunk_of(model, y, x, weights, keys)
 
-    axes = (Axis("response", np.arange(y.shape[1])),) if y.ndim == 2 else ()
+    axes = (Axis("response", y.shape[1]),) if y.ndim == 2 else ()
     return fit_of(model, Batch(Groups(labels), axes=axes), solution, lambda: grouping.sizes, read)
 
 

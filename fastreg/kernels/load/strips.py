@@ -49,7 +49,7 @@ from fastreg.kernels.simd.span import transposed
 Strip = tuple[Span, Span[int], int, int, int]
 
 # Rows of a row-major matrix are fetched ahead for so many strips at once, as memory is faster in long runs.
-_BAND = 4
+_BAND = 4  # or twice as many, if they have half the rows
 _STRIPS_AHEAD = 2  # of responses that do not lie side by side
 LOADS = (8, load_some), (4, load_floats)  # for each size of item
 
@@ -74,10 +74,11 @@ def list_columns(target: Span[int], table: Span[int], spacing: int, first: int, 
 
 
 @inner
-def _band_of(count: int) -> int:
+def _band_of(count: int, rows: int) -> int:
     """Bands of about equal size, so that the last does not leave much of the next unfetched."""
     strips = steps_for(count)
-    bands = (strips + _BAND - 1) // _BAND
+    most = 2 * _BAND if 2 * rows <= MAX_STEPS else _BAND
+    bands = (strips + most - 1) // most
     return (strips + bands - 1) // bands
 
 
@@ -93,7 +94,7 @@ def start_reader(reader: Span[Vec], sources: Span[int], count: int, most_rows: i
         list_columns(integers(reader + _LISTED), sources, spacing, 0, LANES)
     else:
         by_rows = adjacent_columns(sources, count) == count
-    band = _band_of(count)
+    band = _band_of(count, most_rows)
     integers(reader + _OWN_BAND)[0] = band
     integers(reader + _SPACING)[0] = spacing
     stride = sources[STRIDE]
@@ -137,7 +138,7 @@ def expect_strips(
     offsets = integers(reader + _OFFSETS)
     strips = steps_for(count)
     band = integers(reader + _OWN_BAND)[0]
-    place = strip % _BAND if band == _BAND else strip % band  # the first needs no division
+    place = strip % band if band & (band - 1) else strip & (band - 1)  # a power of two needs no division
     later = strip - place + band if by_rows else strip + _STRIPS_AHEAD
     if later >= strips:
         later = 0 if by_rows else later % strips

@@ -177,7 +177,10 @@ def add_responses(
         sources = integers(work.first)
         list_columns(sources, column_of(span(table), terms), spacing, responses[0], 1)
     start_tile(work.panel, terms + 1)
-    by_rows = count > 0 and start_reader(work.reader, sources, count, room[0] * MAX_STEPS, spacing)
+    longest = 0
+    for segment in range(segments[0], segments[1]):
+        longest = max(longest, ends[segment] - starts[segment])
+    by_rows = count > 0 and start_reader(work.reader, sources, count, longest, spacing)
     run = (sources, count, by_rows)
     found = False
     owned = 0
