@@ -16,6 +16,7 @@ FEWEST_RESPONSES_A_TASK = 128
 MOST_RESPONSES_A_TASK = 1024
 MERGES_A_TASK = 1024
 MERGED_ALONE_FROM_COLUMNS = 64  # such a state fills the lanes by itself
+MOST_MERGED_ALONE = 3  # more states fill enough lanes
 
 # Responses that share their predictors' sums
 SHARED_FROM_RESPONSES = 8  # fewer do not repay a lane each,

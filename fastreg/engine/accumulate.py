@@ -17,7 +17,6 @@ from fastreg.kernels.sums.state import merge_states, merge_workspace, state_size
 from fastreg.kernels.sums.wide_merge import merge_wide, wide_merge_workspace
 
 RESPONSES_APART = 16  # tasks begin at multiples of this, so that they share no cache line of float32
-_MOST_MERGED_ALONE = 3  # more states fill enough lanes
 Seen = tuple[int, bool]  # a digest of what a kernel read, and whether it met a fill code among the extremes
 
 
@@ -162,7 +161,8 @@ def merge(
 ) -> None:
     """Add `others[sources[i]]` to `states[targets[i]]`, in order."""
     merged = 0
-    if columns >= thresholds.MERGED_ALONE_FROM_COLUMNS and len(set(targets.tolist())) <= _MOST_MERGED_ALONE:
+    is_wide = columns >= thresholds.MERGED_ALONE_FROM_COLUMNS
+    if is_wide and len(set(targets.tolist())) <= thresholds.MOST_MERGED_ALONE:
         memory = scratch(wide_merge_workspace.size(columns))
         for target, source in zip(targets, sources, strict=True):
             if not merge_wide(states[target], others[source], columns, memory):

@@ -55,15 +55,12 @@ class Grouping:
     @classmethod
     def of_runs_in_order(cls, rows: int, starts: np.ndarray) -> "Grouping":
         """A group for each run of rows."""
-        ends = np.empty_like(starts)
-        ends[:-1] = starts[1:]
-        ends[-1] = rows
-        return cls(rows, len(starts), segments=Segments(NO_ORDER, starts, ends))
+        return cls(rows, len(starts), segments=Segments(NO_ORDER, starts, _ends_of_runs(starts, rows)))
 
     @classmethod
     def from_runs(cls, rows: int, count: int, starts: np.ndarray, codes: np.ndarray) -> "Grouping":
         """From runs of rows with one code each. A group may have any number of them."""
-        ends = np.concatenate([starts[1:], [rows]])
+        ends = _ends_of_runs(starts, rows)
         if len(starts) > count or np.bincount(codes).max() > 1:
             return cls(rows, count, codes=codes.repeat(ends - starts))
         segments = Segments(NO_ORDER, np.zeros(count, np.int64), np.zeros(count, np.int64))
@@ -101,6 +98,13 @@ class Grouping:
     def recoded(self, lookup: np.ndarray) -> np.ndarray:
         """Each row's entry in a table with one int32 for each group, or -1 if it has no group."""
         return recode(self.codes, lookup)
+
+
+def _ends_of_runs(starts: np.ndarray, rows: int) -> np.ndarray:
+    ends = np.empty_like(starts)
+    ends[:-1] = starts[1:]
+    ends[-1] = rows
+    return ends
 
 
 def fits_of(groups: np.ndarray, n_responses: int) -> np.ndarray:
@@ -229,5 +233,5 @@ def pair_up(outer: Grouping, inner: Grouping) -> tuple[np.ndarray, np.ndarray, S
         order = order[sort_by_code(outer.codes[order] + 1, outer.count + 1).order]
         pairs = pairs[order]
         starts = np.append(0, np.flatnonzero(pairs[1:] != pairs[:-1]) + 1)
-    segments = Segments(order, starts, np.append(starts[1:], outer.rows))
+    segments = Segments(order, starts, _ends_of_runs(starts, outer.rows))
     return pairs[starts] // inner.count, pairs[starts] % inner.count, segments

@@ -125,9 +125,10 @@ def _variables(
         if name not in variables:
             variables[stored_name(new, name)] = _variable(new, stored_name(new, name), model.along)
     cells: dict[Hashable, int] = {axis.name: axis.size for axis in axes}
-    for name, labels in [(axis.name, axis.labels) for axis in axes]:
-        is_same = name not in new.dims or new.sizes[name] == len(labels)
-        if not is_same or (name in new.indexes and not np.array_equal(plain_labels(new[name]), labels)):
+    for axis in axes:
+        name = axis.name
+        is_same = name not in new.dims or new.sizes[name] == axis.size
+        if not is_same or (name in new.indexes and not np.array_equal(plain_labels(new[name]), axis.labels)):
             raise ValueError(f"the new data and the fit differ along {name!r}; select the same cells in both")
     used = {name for each in variables.values() for name in each.dims} - cells.keys()
     rows: dict[Hashable, int] = {name: new.sizes.get(name, 1) for name in model.along}

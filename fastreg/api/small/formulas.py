@@ -41,7 +41,7 @@ def fit_of_formula(formula: str, data: UserData, weights: UserData, by: UserData
     if not is_plain:
         return None
     frame = as_frame(data, () if is_batch else model.roles)
-    if is_batch and model.parsed.has_dot and (model := _with_dot(model, frame)) is None:
+    if model.parsed.has_dot and (model := _with_dot(model, frame)) is None:
         return None
     is_small = is_small_batch(frame.rows, len(model.predictors), len(model.responses))
     return _fit_of_frame(model, frame, is_batch) if is_small else None

@@ -29,7 +29,7 @@ from fastreg.kernels.simd.staging import (
     staged,
     when,
 )
-from fastreg.kernels.simd.vec import LANES, Bits, Vec, broadcast, shuffle, vector_of
+from fastreg.kernels.simd.vec import LANES, Bits, Vec, broadcast, shuffle, splat, vector_of
 from fastreg.kernels.simd.wide import Wide
 
 Element = TypeVar("Element")
@@ -241,6 +241,12 @@ def load_pairs(memory: Span[float], count: int) -> Wide:
 
 
 @staged
+def splat_pair(memory: Span[float], index: int) -> Wide:
+    """One of those in every lane."""
+    return Wide(splat(memory[index * 2]), splat(memory[index * 2 + 1]))
+
+
+@staged
 def store_pairs(memory: Span[float], values: Wide, count: int) -> None:
     picks = [place + side for place in range(LANES) for side in (0, LANES)]
     for start in (0, LANES):
@@ -315,6 +321,16 @@ def load_square(
             for index, column in enumerate(transposed(loaded)):
                 with when(count, ">", index):
                     target[spacing * index] = column
+
+
+@staged
+def store_square(
+    table: Span[float], rows: Span[int], size: int, values: Span[Vec], count: int = LANES
+) -> None:
+    """Write each lane of some vectors to its row of `size` floats. Their `count` is known at compile time."""
+    square = [values[min(slot, count - 1)].ir for slot in range(LANES)]
+    for index, row in enumerate(transposed(square)):
+        store_some(table + Int(rows[index]) * size, row, count)
 
 
 @staged

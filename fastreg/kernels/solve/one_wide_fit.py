@@ -17,6 +17,7 @@ from fastreg.kernels.simd import (
     pair,
     plus_product,
     splat,
+    splat_pair,
     staged,
     tidied,
     wides,
@@ -52,8 +53,7 @@ def _keep_first_lane(kept: Span[float], values: Span[Wide]) -> None:
 @inner
 def _plus_ratios_times(running: Wide, ratios: Span[Wide], row: Span[float], first: int, end: int) -> Wide:
     for index in range(first, end):
-        kept = pair(splat(row[2 * index]), splat(row[2 * index + 1]))
-        running = plus_product(running, ratios[index], kept)
+        running = plus_product(running, ratios[index], splat_pair(row, index))
     return running
 
 

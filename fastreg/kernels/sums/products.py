@@ -116,13 +116,15 @@ def _add_corner(state: Span[Vec], tile: Span[Vec], source: Span[Vec], last: int,
 
 @linked
 def add_products(
-    state: Span[Vec], tile: Span[Vec], source: Span[Vec], weighted: bool, first: int, columns: int, steps: int
+    state: Span[Vec], tile: Span[Vec], source: Span[Vec], weighted: bool, columns: int, steps: int
 ) -> None:
-    """Add the products of a centred tile's columns, from `first` on, with all columns up to their own.
+    """Add the products of a centred tile's columns, each with all columns up to its own.
 
+    Without weights, the ones' own sum is the count of rows, and is left to the caller.
     `source` is the tile that was loaded. Each of its columns' next rows are prefetched once meanwhile.
     """
-    if first == 1 and columns > 2 and not weighted:
+    first = 0 if weighted else 1
+    if columns > 2 and not weighted:
         first = min(columns, _CORNER + 1)
         _add_corner(state, tile, source, first - 1, steps)
     for start in range(0, columns, BLOCK):  # outermost, so that the block stays in the first-level cache

@@ -20,18 +20,19 @@ import numpy as np
 from fastreg.kernels.jit import INT, entry, inner, linked, reads, writes
 from fastreg.kernels.simd import (
     LANES,
-    Int,
     Mask,
     Span,
     Vec,
     Wide,
     address,
     any_lane,
+    as_bytes,
     doubles,
     lane,
     larger,
     largest,
     load_some,
+    load_square,
     prefetch,
     select,
     smaller,
@@ -40,13 +41,12 @@ from fastreg.kernels.simd import (
     splat,
     staged,
     store_some,
+    store_square,
     total,
     transpose,
-    vecs,
     wide_total,
     wides,
 )
-from fastreg.kernels.simd.span import transposed
 from fastreg.kernels.workspace import Size, workspace
 
 COUNT, LOG_WEIGHTS = 0, 1
@@ -135,33 +135,20 @@ def mark_empty_ranges(state: Span[Vec], columns: int) -> None:
         extent[HIGH] = select(empty, -np.inf, extent[HIGH])
 
 
-@staged
-def _load_square(values: Span[Vec], size: int, table: Span[float], rows: Span[int]) -> None:
-    starts = [table + Int(rows[index]) * size for index in range(LANES)]
-    for start in starts:
-        prefetch(Int(address(start + size * LANES)))  # these rows are likely to come next
-    for index, column in enumerate(transposed([vecs(start)[0].ir for start in starts])):
-        values[index] = column
-
-
-@staged
-def _store_square(values: Span[Vec], size: int, table: Span[float], rows: Span[int]) -> None:
-    for index, row in enumerate(transposed([values[slot].ir for slot in range(LANES)])):
-        vecs(table + Int(rows[index]) * size)[0] = row
-
-
 @inner
 def load_lanes(values: Span[Vec], size: int, table: Span[float], rows: Span[int], used: int) -> None:
     """Put the given rows of a table in the first `used` lanes, and zeros in the rest."""
     for slot in range(0, size, LANES):
+        for index in range(LANES):
+            if index < used:
+                prefetch(address(table) + 8 * ((rows[index] + LANES) * size + slot))  # likely to come next
         if used == LANES <= size:  # the last square overlaps the one before, since masks are slow
             first = min(slot, size - LANES)
-            _load_square(values + first, size, table + first, rows)
+            load_square(values + first, 1, as_bytes(table + first), rows, 8 * size, 8, LANES)
             continue
         for index in range(LANES):
             values[slot + index] = splat(0.0)
             if index < used:
-                prefetch(address(table) + 8 * ((rows[index] + LANES) * size + slot))
                 values[slot + index] = load_some(table + (rows[index] * size + slot), size - slot)
         transpose(values + slot)
 
@@ -182,7 +169,7 @@ def store_lanes(values: Span[Vec], size: int, table: Span[float], rows: Span[int
     for slot in range(0, size, LANES):
         if used == LANES <= size:
             first = min(slot, size - LANES)
-            _store_square(values + first, size, table + first, rows)
+            store_square(table + first, rows, size, values + first)
             continue
         transpose(values + slot)
         for index in range(used):

@@ -151,4 +151,4 @@ def add_tile(
     if not weighted:
         tile[BOUND] = splat(1.0)
         products(state, 0)[0] += count
-    add_products(state, tile, source, weighted, 0 if weighted else 1, columns, steps)
+    add_products(state, tile, source, weighted, columns, steps)

@@ -17,10 +17,10 @@ from fastreg.kernels.simd import (
     lane,
     larger,
     load_pairs,
-    pair,
     smaller,
     span,
     splat,
+    splat_pair,
     store_pairs,
     vecs,
 )
@@ -32,11 +32,6 @@ from fastreg.kernels.workspace import Parts, Size, workspace
 def wide_merge_workspace(columns: int) -> dict[str, Size]:
     """The last two have a half for each state."""
     return {"extents": 6, "offsets": steps_for(columns) * 2, "totals": steps_for(columns * 2) * 2}
-
-
-@inner
-def _sum_at(sums: Span[float], index: int) -> Wide:
-    return pair(splat(sums[2 * index]), splat(sums[2 * index + 1]))
 
 
 @inner
@@ -55,8 +50,8 @@ def _plan_moves(work: Parts, states: tuple[Span[float], Span[float]], columns: i
             if any_lane(scale_of(own) != scale_of(joint)):
                 return False
             offset = (shift_of(own) - shift_of(joint)) * scale_of(joint) if column else splat(0.0)
-            weight = _sum_at(states[side] + (state_size(0) + 2), 0)
-            moved = _sum_at(states[side] + (start + 2), 0) + weight * offset
+            weight = splat_pair(states[side] + (state_size(0) + 2), 0)
+            moved = splat_pair(states[side] + (start + 2), 0) + weight * offset
             doubles(work.offsets + side * steps_for(columns))[column] = lane(offset, 0)
             store_pairs(doubles(work.totals + side * steps_for(columns * 2)) + 2 * column, moved, 1)
     return True
@@ -69,7 +64,7 @@ def _moved_sums(work: Parts, state: Span[float], side: int, columns: int, column
     sums = state + (state_size(column) + 2)
     offsets = doubles(work.offsets + side * steps_for(columns))
     totals = doubles(work.totals + side * steps_for(columns * 2))
-    moved = load_pairs(sums + 2 * first, count) + _sum_at(sums, 0) * vecs(offsets + first)[0]
+    moved = load_pairs(sums + 2 * first, count) + splat_pair(sums, 0) * vecs(offsets + first)[0]
     return moved + load_pairs(totals + 2 * first, count) * splat(offsets[column])
 
 

@@ -10,7 +10,6 @@ from fastreg.kernels.load.reading import order_in
 from fastreg.kernels.load.tile import COLUMN, FINE_DIGITS, STEPS, WEIGHTS, start_tile, steps_for, tile_size
 from fastreg.kernels.simd import (
     LANES,
-    Int,
     Span,
     Vec,
     bits_set,
@@ -24,12 +23,11 @@ from fastreg.kernels.simd import (
     span,
     splat,
     staged,
-    store_some,
+    store_square,
     transpose,
     wide,
     wides,
 )
-from fastreg.kernels.simd.span import transposed
 from fastreg.kernels.simd.staging import known
 from fastreg.kernels.solve.estimates import NOBS, SCALARS
 from fastreg.kernels.solve.factor import TRAITS
@@ -150,9 +148,7 @@ def _store_all(size: int, values: Span[Vec], table: Span[float], rows: Span[int]
     """As `store_lanes` for every lane, unrolled for a constant size."""
     width = known(size)
     for slot in range(0, width, LANES):
-        square = [values[min(slot + index, width - 1)].ir for index in range(LANES)]
-        for index, row in enumerate(transposed(square)):
-            store_some(table + (Int(rows[index]) * width + slot), row, width - slot)
+        store_square(table + slot, rows, width, values + slot, min(LANES, width - slot))
 
 
 @cache
