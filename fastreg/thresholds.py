@@ -51,7 +51,7 @@ FIRST_HASHED_LABELS = 1 << 12  # a power of two; the table grows from there
 
 # Solving
 SOLVE_WORK_A_TASK = 1 << 16  # in cubed columns for each lane
-SOLVED_ALONE_ABOVE_COLUMNS = 256  # a set of such fits in lanes would not fit the cache
+SOLVED_ALONE_ABOVE_COLUMNS = 256  # such fits in lanes would not fit the cache, and one repays threads
 SUBSET_PRODUCTS_A_TASK = 1 << 19  # for each lane
 FEWEST_FITS_IN_RUNS = 2048  # that share a head; fewer do not repay compiling a solver for them
 PROBABILITIES_A_TASK = 8192

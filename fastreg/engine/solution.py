@@ -5,12 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastreg import thresholds
-from fastreg.engine.allocation import paged
 from fastreg.engine.grouping import fits_of
-from fastreg.engine.threads import run_apart, scratch, slices
+from fastreg.engine.solvers import run_solver
 from fastreg.kernels.jit import Entry
-from fastreg.kernels.simd import LANES
 from fastreg.kernels.solve.centred_sums import CROSS, MEAN, NORM, find_centred_sums
 from fastreg.kernels.solve.estimates import (
     FVALUE,
@@ -20,12 +17,11 @@ from fastreg.kernels.solve.estimates import (
     SCALARS,
     SIGMA,
     STATUS,
+    estimates_width,
     solve_states,
-    solver_workspace,
 )
 from fastreg.kernels.solve.factor import ALIASED, CONSTANT_Y, EMPTY, NO_DF, NONFINITE, PERFECT
 from fastreg.kernels.solve.geometry import BASIS, EFFECT, GROWTH, ORIGIN, SLACK, find_geometry
-from fastreg.kernels.solve.shared_head import shared_workspace, solve_shared
 from fastreg.lazy import lazy
 
 if TYPE_CHECKING:
@@ -47,10 +43,6 @@ __all__ = [
 NOT_CONVERGED = 256  # a flag that no kernel sets
 _HALF_ULP = 2.0**-53
 _KEPT_DIGITS = 4  # a robust error with fewer is NaN
-
-
-def estimates_width(columns: int, intercept: bool) -> int:
-    return SCALARS + 2 * (columns - 2 + intercept)
 
 
 def frozen(values: np.ndarray) -> np.ndarray:
@@ -97,7 +89,7 @@ class Solution:
     @classmethod
     def of(cls, states: "States", intercept: bool) -> "Solution":
         width = estimates_width(states.columns, intercept)
-        estimates, flagged = _solve(solve_states, states, intercept, width)
+        estimates, flagged = run_solver(solve_states, states, intercept, width)
         return cls(estimates, flagged, intercept, states.n_predictors, states.units, states)
 
     def __len__(self) -> int:
@@ -316,32 +308,5 @@ class Solution:
     def _table_from(self, kernel: Entry, named_rows: int) -> np.ndarray:
         columns = self.n_predictors + 2
         rows = named_rows + columns
-        flat, _ = _solve(kernel, self.states, self.intercept, rows * columns)
+        flat, _ = run_solver(kernel, self.states, self.intercept, rows * columns)
         return frozen(flat.reshape(-1, rows, columns))
-
-
-def _solve(kernel: Entry, states: "States", intercept: bool, width: int) -> tuple[np.ndarray, int]:
-    """Run a kernel that writes a row for each state. Also returns the sum of its results."""
-    stored = states.stored.for_kernels()
-    fits = states.n_groups * states.n_responses
-    columns = states.n_predictors + 2
-    traits = states.traits_for_kernels()
-    out = paged((fits, width))
-    vectors = solver_workspace.size(columns, width)
-
-    def solve(part: slice) -> int:
-        return kernel.call(
-            *stored, (part.start, part.stop), columns, intercept, traits, out, scratch(vectors)
-        )
-
-    together = LANES * (thresholds.SOLVE_WORK_A_TASK // (columns + 2) ** 3 or 1)
-    if len(stored[1]) and 4 * len(stored[0]) <= fits:  # a task factors a shared head once
-        together *= 2 * columns
-        is_plain = kernel is solve_states and intercept and traits.shape[:2] == (1, columns)
-        if is_plain and fits >= thresholds.FEWEST_FITS_IN_RUNS:
-            kernel, vectors = solve_shared, shared_workspace.size(columns, width)
-    elif columns > thresholds.SOLVED_ALONE_ABOVE_COLUMNS:
-        together = 1
-    if fits <= together:
-        return out, solve(slice(0, fits))
-    return out, sum(run_apart(solve, slices(fits, together)))

@@ -307,6 +307,23 @@ def test_a_guessed_shift_that_would_round_is_dropped():
     check_routes_that_guess(x + 1e-7 * random.normal(size=7000), x)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("predictors", [30, 95, 97])
+def test_threads_that_share_a_wide_solve_give_the_bits_of_one(predictors, intercept, monkeypatch):
+    random = np.random.default_rng(1)
+    x = random.normal(size=(200, predictors)) + random.choice([0, 1e4], predictors)
+    x[:, -2] = x[:, 0]
+    y = random.normal(size=200) + 1e3
+    alone = fr.ols(y, x, intercept=intercept)
+    monkeypatch.setattr(thresholds, "SOLVED_ALONE_ABOVE_COLUMNS", 24)
+    monkeypatch.setattr(thresholds, "MOST_SMALL_PREDICTORS", 24)
+    monkeypatch.setattr("fastreg.engine.solvers.thread_count", lambda: 2)
+    shared = fr.ols(y, x, intercept=intercept)
+    close([shared.params, shared.bse], [alone.params, alone.bse], 0)
+    assert (shared.status, shared.rsquared) == (alone.status, alone.rsquared)
+    assert np.isnan(shared.params).sum() == 1
+
+
 @pytest.mark.parametrize("predictors", [22, 39, 300])
 def test_a_wide_fit_is_the_same_alone_and_in_a_batch(predictors):
     random = np.random.default_rng(0)

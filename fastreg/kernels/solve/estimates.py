@@ -60,6 +60,11 @@ NOBS, RANK, STATUS, SIGMA, RSQUARED, FVALUE = range(6)
 SCALARS = 6
 
 
+@staged
+def estimates_width(columns: int, intercept: bool) -> int:
+    return (columns + intercept + -2) * 2 + SCALARS
+
+
 @inner
 def at_origin(factor: Span[Vec], columns: int, column: int) -> Vec:
     """A column's remainder where every variable is zero."""
@@ -235,6 +240,17 @@ def load_fits(work: Parts, columns: int, stored: Stored, fits: tuple[int, int], 
 
 
 @inner
+def solve_loaded(
+    work: Parts, columns: int, intercept: bool, heads: int, used: int, estimates: Span[float]
+) -> int:
+    """Write the estimates of the fits that `load_fits` put in the lanes. Returns how many are flagged."""
+    _estimate(work.state, work.factor, columns, intercept, heads, work.out)
+    flagged = count_flagged(work.out, used)
+    store_lanes(work.out, estimates_width(columns, intercept), estimates, integers(work.fits), used)
+    return flagged
+
+
+@inner
 def solve_strip(
     work: Parts,
     columns: int,
@@ -245,14 +261,9 @@ def solve_strip(
     estimates: Span[float],
 ) -> int:
     """Write the estimates of the next fits. Returns how many are flagged."""
-    used = min(LANES, fits[1] - first)
-    width = SCALARS + 2 * (columns - 2 + intercept)
     heads = load_fits(work, columns, stored, fits, first)
-    expect_rows(estimates, width, first)
-    _estimate(work.state, work.factor, columns, intercept, heads, work.out)
-    flagged = count_flagged(work.out, used)
-    store_lanes(work.out, width, estimates, integers(work.fits), used)
-    return flagged
+    expect_rows(estimates, estimates_width(columns, intercept), first)
+    return solve_loaded(work, columns, intercept, heads, min(LANES, fits[1] - first), estimates)
 
 
 @entry(*SOLVER)

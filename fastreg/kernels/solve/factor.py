@@ -7,8 +7,9 @@ perfectly fitted.
 
 import numpy as np
 
-from fastreg.kernels.jit import inner
+from fastreg.kernels.jit import inner, linked
 from fastreg.kernels.simd import (
+    Mask,
     Span,
     Vec,
     Wide,
@@ -29,7 +30,18 @@ from fastreg.kernels.simd import (
     wide,
     wides,
 )
-from fastreg.kernels.solve.one_wide_fit import WIDE, eliminate_one_fit, room_for_one_fit
+from fastreg.kernels.solve.one_wide_fit import (
+    WIDE,
+    add_multiples,
+    block_size,
+    columns_in,
+    finish_remainder,
+    kept_size,
+    last_block,
+    meet_block,
+    note_ratio,
+    write_column,
+)
 from fastreg.kernels.sums.state import (
     COUNT,
     HIGH,
@@ -62,15 +74,17 @@ SHIFT, SCALE, SPREAD = range(TOLERANCE + 1, TOLERANCE + 4)  # SPREAD is the norm
 ALIAS_NOISE = SPREAD + 1  # what it adds to a predictor's remainder
 FIT_NOISE = SPREAD + 2  # and to the response's
 UNIT_ERROR = FIT_NOISE + 1  # for the solver: the term's standard error, were sigma one
-_NOTES = UNIT_ERROR + 1
+_RANK = UNIT_ERROR + 1  # of the columns up to this one
+_NOTES = _RANK + 1
 
 # What is known of the heads in the lanes. FACTORED ones are as the last call left them, with new tails.
-DISTINCT, ALIKE, FACTORED = range(3)
+# ELIMINATED ones have been through `advance_block`, and nothing more.
+DISTINCT, ALIKE, FACTORED, ELIMINATED = range(4)
 
 
 @staged
 def factor_size(columns: int) -> int:
-    return padded_size(columns) + columns * _NOTES + room_for_one_fit(columns)
+    return padded_size(columns) + columns * _NOTES + kept_size(columns) + block_size(columns)
 
 
 @staged
@@ -144,21 +158,63 @@ def _eliminate(state: Span[Vec], factor: Span[Vec], columns: int, column: int) -
 
 
 @inner
-def _orthogonalise(state: Span[Vec], factor: Span[Vec], columns: int, column: int, alike: bool) -> Vec:
-    """Remove the earlier columns from one, in place. Returns the noise that its remainder may hold."""
-    if columns >= WIDE and (alike or not any_lane((state[COUNT] > 0.0) & (lane_numbers() > 0.0))):
-        inverses = notes_on(factor, columns, 0) + _INVERSE_PIVOT
-        room = notes_on(factor, columns, columns)  # after the last column's notes
-        eliminate_one_fit(state, factor, inverses, _NOTES, room, columns, column)
-    else:
-        _eliminate(state, factor, columns, column)
+def _find_pivot(state: Span[Vec], factor: Span[Vec], columns: int, intercept: bool, column: int) -> None:
+    """Once the earlier columns are removed from one, decide whether its remainder is more than noise."""
+    notes = notes_on(factor, columns, column)
     multiples = multiples_of(factor, column)
     multiples[column] = wide(1.0)
     kind = FIT_NOISE if column == columns - 1 else ALIAS_NOISE
     noise = splat(0.0)
     for index in range(1, column + 1):
         noise = fma(abs(leading(multiples[index])), notes_on(factor, columns, index)[kind], noise)
-    return noise
+    remainder = products(state, column)[column]
+    rank = notes_on(factor, columns, column - 1)[_RANK] if column else splat(0.0)
+    most_rank = state[COUNT] if column or intercept else splat(0.0)  # the ones count only as an intercept
+    real = (leading(remainder) > noise * noise) & (rank < most_rank)
+    notes[TOLERANCE] = noise
+    notes[PIVOT] = select(real, leading(remainder), 0.0)
+    notes[_RANK] = rank + select(real, 1.0, 0.0)
+    inverse_pivot(notes)[0] = keep(real, reciprocal(remainder))
+
+
+@linked
+def advance_block(
+    state: Span[Vec], factor: Span[Vec], own: Span[Vec], columns: int, intercept: bool, block: int,
+    start: int, end: int,
+) -> None:  # fmt: skip
+    """Remove a range of blocks from a block of the fit in the first lane. Meeting itself finishes it.
+
+    The others must be finished. `own` is the block's `block_size` until it is so too.
+    """
+    kept = notes_on(factor, columns, columns)  # after the last column's notes
+    for other in range(start, min(end, block + 1)):
+        first, count = columns_in(other, columns)
+        meet_block(state, kept, own, columns, block, other)
+        for lane in range(count):
+            column = first + lane
+            finish_remainder(kept, own, block, other, first, lane)
+            if other == block:
+                write_column(state, factor, kept, own, columns, block, lane)
+                _find_pivot(state, factor, columns, intercept, column)
+            note_ratio(kept, own, columns, block, column, inverse_pivot(notes_on(factor, columns, column)))
+            if (other == block) != (lane == count - 1):  # its own next column cannot wait for the rest
+                add_multiples(kept, own, columns, other, first, lane if other == block else 0, lane + 1)
+
+
+@inner
+def _orthogonalise(state: Span[Vec], factor: Span[Vec], columns: int, intercept: bool, heads: int) -> None:
+    """Remove the earlier columns from each that is not yet factored, in place."""
+    last = columns - 1
+    first = last if heads >= FACTORED else 0
+    is_alone = not any_lane((state[COUNT] > 0.0) & (lane_numbers() > 0.0))
+    if columns >= WIDE and (is_alone or heads == ALIKE):
+        own = notes_on(factor, columns, columns) + kept_size(columns)
+        for block in range(last_block(columns) if first else 0, last_block(columns) + is_alone):
+            advance_block(state, factor, own, columns, intercept, block, 0, block + 1)
+        first = last + is_alone
+    for column in range(first, columns):
+        _eliminate(state, factor, columns, column)
+        _find_pivot(state, factor, columns, intercept, column)
 
 
 @inner
@@ -176,13 +232,11 @@ def _remove_shifts(state: Span[Vec], factor: Span[Vec], columns: int, first: int
 
 
 @inner
-def factorise(
-    state: Span[Vec], factor: Span[Vec], columns: int, intercept: bool, heads: int
-) -> tuple[Vec, Vec, Vec]:
-    """Factor the states in place. Returns the status, the rank, and 0 for usable fits or NaN for the rest."""
+def prepare(
+    state: Span[Vec], factor: Span[Vec], columns: int, intercept: bool, first: int
+) -> tuple[Mask, Mask]:
+    """Note the columns from `first` on. Returns whether the response is constant, and any value infinite."""
     last = columns - 1
-    first = last if heads == FACTORED else 0
-    count = state[COUNT]
     size = splat(0.0)  # the largest magnitude in any column
     for column in range(columns):
         extent = extent_of(state, column)
@@ -204,25 +258,22 @@ def factorise(
     else:
         _remove_shifts(state, factor, columns, first)
         _note_noise(state, factor, columns, first)
+    return constant, size == np.inf
 
-    rank = splat(0.0)
-    for column in range(columns):
-        notes = notes_on(factor, columns, column)
-        if column >= first:
-            notes[TOLERANCE] = _orthogonalise(
-                state, factor, columns, column, heads == ALIKE and column < last
-            )
-            remainder = products(state, column)[column]
-            most_rank = count if column or intercept else splat(0.0)  # so the ones count only as an intercept
-            real = (leading(remainder) > notes[TOLERANCE] * notes[TOLERANCE]) & (rank < most_rank)
-            notes[PIVOT] = select(real, leading(remainder), 0.0)
-            inverse_pivot(notes)[0] = keep(real, reciprocal(remainder))
-        if column < last:
-            rank += select(notes[PIVOT] > 0.0, 1.0, 0.0)
 
+@inner
+def factorise(
+    state: Span[Vec], factor: Span[Vec], columns: int, intercept: bool, heads: int
+) -> tuple[Vec, Vec, Vec]:
+    """Factor the states in place. Returns the status, the rank, and 0 for usable fits or NaN for the rest."""
+    last = columns - 1
+    count = state[COUNT]
+    constant, infinite = prepare(state, factor, columns, intercept, last if heads >= FACTORED else 0)
+    _orthogonalise(state, factor, columns, intercept, heads)
+    rank = notes_on(factor, columns, last - 1)[_RANK]
     perfect = (notes_on(factor, columns, last)[PIVOT] == 0.0) & (rank < count) & ~constant
     terms = last if intercept else last - 1
     status = select(rank < terms, ALIASED, 0.0) + select(rank == count, NO_DF, 0.0)
     status += select(constant, CONSTANT_Y, 0.0) + select(perfect, PERFECT, 0.0)
-    status = select(count == 0.0, EMPTY, select(size == np.inf, NONFINITE, status))
-    return status, rank, select((count == 0.0) | (size == np.inf), np.nan, 0.0)
+    status = select(count == 0.0, EMPTY, select(infinite, NONFINITE, status))
+    return status, rank, select((count == 0.0) | infinite, np.nan, 0.0)
