@@ -1,8 +1,8 @@
 """The predictors' sums over the rows that each response has, for responses with gaps.
 
-Each row's products are taken once, and split into a part on a common grid, whose sums are exact, and a small
-remainder. A response then costs two plain additions for each product of a row that it lacks, or of a row that
-it has if those are fewer. Nothing is subtracted across panels.
+Products are split into a part on a common grid, whose sums are exact, and a small remainder. A response then
+costs two plain additions for each product of a row that it lacks, or of a row that it has if those are fewer.
+A table holds the products of the rows that any response needs. Nothing is subtracted across panels.
 
 Products are packed: in the order of a state, `LANES` to a `Wide`, and followed by the count and the logarithm
 of the weight.
@@ -10,10 +10,11 @@ of the weight.
 
 import math
 
-from fastreg.kernels.jit import inner, linked
-from fastreg.kernels.load.tile import BOUND, COLUMN, MAX_STEPS, WEIGHTS, steps_for
+from fastreg.kernels.jit import inlined, inner, linked
+from fastreg.kernels.load.tile import BOUND, COLUMN, MAX_STEPS, WEIGHTS, listed_rows, steps_for
 from fastreg.kernels.simd import (
     LANES,
+    Int,
     Mask,
     Span,
     Vec,
@@ -22,6 +23,7 @@ from fastreg.kernels.simd import (
     clear_flags,
     doubles,
     fma,
+    gather_lanes,
     lane,
     leading,
     lowest_bit,
@@ -30,14 +32,19 @@ from fastreg.kernels.simd import (
     splat,
     staged,
     transpose,
+    vecs,
     wides,
 )
+from fastreg.kernels.simd.span import transposed
 from fastreg.kernels.sums.state import COUNT, LOG_WEIGHTS, extent_of, products, scale_of
 
 _WORD = 64  # rows whose flags fit one integer
 _AT_ONCE = 4  # vectors that are summed in one loop
 _TOTAL = MAX_STEPS  # the row of a table that has the sums of the others
 TABLE_ROWS = MAX_STEPS + 1
+# A panel's rows take only the first vectors of its columns, so further ones serve as working space.
+_GATHERED = MAX_STEPS // LANES
+_WEIGHTED = _GATHERED + 1
 # A response's own sums of squares may be so much smaller than a panel's, whose size sets their rounding.
 _SMALLER_AT_MOST = 256.0
 
@@ -48,28 +55,37 @@ def packed_size(terms: int) -> int:
     return (steps_for((terms * (terms + 1) >> 1) + 2) * 2 + (_AT_ONCE - 1)) & -_AT_ONCE
 
 
-@inner
-def _split_products(
-    packed: Span[Vec], panel: Span[Vec], terms: int, step: int, logarithms: Vec, size: int
-) -> None:
-    """Fill squares of `packed`, high and low in turn, with a vector of rows for each product."""
-    for slot in range(size * LANES):
+@inlined
+def _split_products(packed: Span[Vec], panel: Span[Vec], terms: int, first_step: int, steps: int) -> None:
+    """Fill squares of `packed`, high and low in turn, with each product's sums over some vectors of rows."""
+    for slot in range((packed_size(terms) - _AT_ONCE) * LANES, packed_size(terms) * LANES):
         packed[slot] = splat(0.0)
-    weights = panel[WEIGHTS + step]
+    rows = panel + first_step
+    logarithms = rows + terms * COLUMN
+    weighted = wides(panel + (terms * COLUMN + _WEIGHTED))
     place = 0
     for first in range(terms):
-        plain = panel[first * COLUMN + step]
-        value = plain * weights
-        lost = fma(plain, weights, -value)
+        for step in range(steps):
+            plain, weights = rows[first * COLUMN + step], rows[WEIGHTS + step]
+            weighted[step] = pair(plain * weights, fma(plain, weights, -(plain * weights)))
         for second in range(first + 1):
-            other = panel[second * COLUMN + step]
             bias = panel[first * COLUMN + BOUND] * panel[second * COLUMN + BOUND] * 4.0
-            high = fma(value, other, bias) - bias
-            packed[_slot_of(place)] = high
-            packed[_slot_of(place) + LANES] = fma(lost, other, fma(value, other, -high))
+            highs = lows = splat(0.0)
+            for step in range(steps):
+                value, lost = vecs(weighted + step)[0], vecs(weighted + step)[1]
+                other = rows[second * COLUMN + step]
+                high = fma(value, other, bias) - bias
+                highs += high
+                lows += fma(lost, other, fma(value, other, -high))
+            packed[_slot_of(place)] = highs
+            packed[_slot_of(place) + LANES] = lows
             place += 1
-    packed[_slot_of(place)] = panel[step]
-    packed[_slot_of(place + 1)] = logarithms
+    count = logarithm = splat(0.0)
+    for step in range(steps):
+        count += rows[step]
+        logarithm += logarithms[step]
+    packed[_slot_of(place)] = count
+    packed[_slot_of(place + 1)] = logarithm
 
 
 @staged
@@ -77,17 +93,33 @@ def _slot_of(place: int) -> int:
     return place + (place & -LANES)
 
 
+@inner
+def _list_rows(rows: Span[int], early: int, late: int) -> int:
+    """Returns how many there are. The last is repeated to fill a vector."""
+    count = 0
+    for word in range(2):
+        flags = late if word else early
+        while flags:
+            rows[count] = word * _WORD + lowest_bit(flags)
+            count += 1
+            flags &= flags - 1
+    for index in range(count, steps_for(count) * LANES):
+        rows[index] = rows[count - 1]
+    return count
+
+
+@staged
+def _store_rows(table: Span[Vec], rows: Span[int], size: int, square: Span[Vec]) -> None:
+    for index, row in enumerate(transposed([square[index].ir for index in range(LANES)])):
+        table[Int(rows[index]) * size] = row
+
+
 @linked
 def tabulate(
-    table: Span[Vec],
-    squares: Span[Vec],
-    panel: Span[Vec],
-    head: Span[Vec],
-    terms: int,
-    used: int,
-    weighted: bool,
-) -> None:
-    """Fill a table with the packed products of each of a panel's rows, and with their total."""
+    table: Span[Vec], squares: Span[Vec], panel: Span[Vec], head: Span[Vec], terms: int, used: int,
+    weighted: bool, early: int, late: int,
+) -> None:  # fmt: skip
+    """Fill a table with the total of a panel's packed products, and with those of the flagged rows."""
     size = packed_size(terms)
     logarithms = panel + terms * COLUMN
     scale = lane(scale_of(extent_of(head, 0)), 0)
@@ -95,33 +127,42 @@ def tabulate(
         logarithms[step] = splat(0.0)
     for row in range(used if weighted else 0):
         doubles(logarithms)[row] = math.log(doubles(panel + WEIGHTS)[row] / scale)
-    totals = table + _TOTAL * size
+    _split_products(squares, panel, terms, 0, steps_for(used))
     for slot in range(size):
-        totals[slot] = splat(0.0)
-    for step in range(steps_for(used)):
-        _split_products(squares, panel, terms, step, logarithms[step], size)
+        square = squares + slot * LANES
+        transpose(square)
+        total = splat(0.0)
+        for index in range(LANES):
+            total += square[index]
+        table[_TOTAL * size + slot] = total
+    rows = listed_rows(panel)
+    count = _list_rows(rows, early & _first_bits(used), late & _first_bits(used - _WORD))
+    for first in range(0, count, LANES):
+        panel[WEIGHTS + _GATHERED] = gather_lanes(doubles(panel + WEIGHTS), rows + first)
+        for index in range(terms + 1):
+            column = panel + index * COLUMN
+            column[_GATHERED] = gather_lanes(doubles(column), rows + first)
+        _split_products(squares, panel, terms, _GATHERED, 1)
         for slot in range(size):
-            square = squares + slot * LANES
-            transpose(square)
-            total = splat(0.0)
-            for index in range(LANES):
-                table[(step * LANES + index) * size + slot] = square[index]
-                total += square[index]
-            totals[slot] += total
+            _store_rows(table + slot, rows + first, size, squares + slot * LANES)
+
+
+@inner
+def rows_to_visit(present: Span, index: int, used: int) -> tuple[int, int, bool]:
+    """Two words of flags for the rows that a lane lacks and true, or for the fewer that it has and false."""
+    early = clear_flags(present, 1 << index, used)
+    late = clear_flags(present + _WORD, 1 << index, used - _WORD) if used > _WORD else 0
+    if 2 * (bits_set(early) + bits_set(late)) <= used:
+        return early, late, True
+    return early ^ _first_bits(used), late ^ _first_bits(used - _WORD), False
 
 
 @linked
 def add_own_rows(sums: Span[Vec], table: Span[Vec], size: int, present: Span, index: int, used: int) -> None:
     """Add to packed sums the rows of a table in which one lane is present."""
-    early = clear_flags(present, 1 << index, used)
-    late = clear_flags(present + _WORD, 1 << index, used - _WORD) if used > _WORD else 0
-    gaps = bits_set(early) + bits_set(late)
-    if gaps == used:
+    early, late, by_gaps = rows_to_visit(present, index, used)
+    if not (by_gaps or early | late):
         return
-    by_gaps = 2 * gaps <= used
-    if not by_gaps:
-        early ^= _first_bits(used)
-        late ^= _first_bits(used - _WORD)
     for slot in range(0, size, _AT_ONCE):
         first = second = third = fourth = splat(0.0)
         for word in range(2):

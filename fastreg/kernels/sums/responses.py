@@ -17,6 +17,7 @@ from fastreg.kernels.simd import (
     Vec,
     any_lane,
     bits,
+    bits_set,
     doubles,
     integers,
     lane_bits,
@@ -31,6 +32,7 @@ from fastreg.kernels.sums.own_heads import (
     TABLE_ROWS,
     add_own_rows,
     packed_size,
+    rows_to_visit,
     tabulate,
     unpack,
     varies_too_little,
@@ -83,6 +85,24 @@ def responses_workspace(terms: int, responses: int, panels: int, packed: int) ->
 
 
 @inner
+def _needed_rows(
+    work: Parts, terms: int, strips: int, first_strip: int, end_strip: int, done: int, used: int
+) -> tuple[int, int]:
+    """Flags for the rows of a panel that any of some strips' responses visits, or for all if most are."""
+    early = late = 0
+    for strip in range(first_strip, end_strip):
+        has_gaps = doubles(tail_of(work, terms, strip) + HAS_GAPS)
+        for index in range(LANES):
+            if has_gaps[index]:
+                own_early, own_late, _ = rows_to_visit(present_in(work, strips, strip, done), index, used)
+                early |= own_early
+                late |= own_late
+        if 4 * (bits_set(early) + bits_set(late)) > 3 * used:
+            return -1, -1
+    return early, late
+
+
+@inner
 def _sum_own_heads(work: Parts, job: Job, strips: int, first_strip: int, end_strip: int) -> None:
     """Find the packed sums of some strips' responses that have gaps."""
     table, terms, order, start, end = job
@@ -93,10 +113,13 @@ def _sum_own_heads(work: Parts, job: Job, strips: int, first_strip: int, end_str
         work.norms[index] = splat(0.0)
     for first in range(start, end, MAX_STEPS):
         used = load_panel(work.panel, work.head, table, terms, order, first, min(MAX_STEPS, end - first))
-        tabulate(work.table, work.squares, work.panel, work.head, terms, used, table[KIND] != ABSENT)
+        if not used:
+            continue
+        needed = _needed_rows(work, terms, strips, first_strip, end_strip, first - start, used)
+        tabulate(work.table, work.squares, work.panel, work.head, terms, used, table[KIND] != ABSENT, *needed)
         for index in range(terms):
             work.norms[index] = larger(work.panel[index * COLUMN + BOUND], work.norms[index])
-        for strip in range(first_strip, end_strip if used else 0):
+        for strip in range(first_strip, end_strip):
             has_gaps = doubles(tail_of(work, terms, strip) + HAS_GAPS)
             present = present_in(work, strips, strip, first - start)
             for index in range(LANES):
