@@ -63,6 +63,7 @@ MOST_SMALL_PREDICTORS = 50
 MOST_SMALL_COPY = 1 << 16  # values, of other dtypes or in separate columns
 MOST_SMALL_BATCH = 1 << 20  # values, in the columns of some groups or responses
 MOST_SMALL_NAMES = 512  # of a frame's columns, for such a batch; more take long to list twice
+MOST_SMALL_WINDOWS = 1 << 15
 MOST_FEW_ROWS = 16  # in an update or a prediction that is handled as Python numbers
 MOST_PENDING_VALUES = 1 << 13  # that an accumulator holds before it sums them
 

@@ -39,7 +39,7 @@ def at_every_row(
     times = None if clock is None else clock.times().copy()
     ages = halflife.ages(model, chunk, np.zeros(chunk.grouping.count))
     windows = FadingWindows(chunk.grouping, times, step, ages)
-    batch = replace(batch, leading=Windows.of(chunk, windows.rows, "expanding", model.on, clock, times))
+    batch = replace(batch, leading=Windows.of(chunk, windows.rows, None, model.on, clock, times))
 
     def count_in_windows(mark: Mark) -> np.ndarray:
         return windows.solve(fill_values.rows_holding(model, chunk, mark), True)[2]
@@ -50,11 +50,7 @@ def at_every_row(
     checked = passes.held_rows(chunk, totals.digests[0])
 
     def rows() -> Iterator[Chunk]:
-        positions = np.arange(len(windows.rows))
-        return (
-            each._replace(grouping=windows.layout.grouping, labels=None, positions=positions)
-            for each in checked()
-        )
+        return (each.in_windows(windows.layout) for each in checked())
 
     def states_at(positions: np.ndarray, responses: np.ndarray) -> States:
         return windows.states_at(next(checked()).design.with_responses(responses), model.intercept, positions)

@@ -7,6 +7,7 @@ from types import EllipsisType
 import numpy as np
 
 from fastreg.api.forgetting import at_every_row
+from fastreg.api.small.windows import windows_if_small
 from fastreg.api.steps import first_argument, second_argument
 from fastreg.data.adapters import UserData
 from fastreg.data.column import Column
@@ -100,6 +101,13 @@ def rolling(
     least = None if min_nobs is None else whole_number("min_nobs", min_nobs, least=0)
     if isinstance(length, int) and (least or 0) > length:
         raise ValueError(f"min_nobs is {least}, more than the {length} rows in a window")
+    if (
+        isinstance(length, int)
+        and on is by is weights is subset is each is least is na_values is axis is None
+        and (step, kind, time_unit) == (1, CLASSICAL, "D")
+        and (fit := windows_if_small(y, x, length, intercept)) is not None
+    ):
+        return fit
     has_names = isinstance(y, str) or isinstance(x, str) or is_cube(x)
     axis = 0 if axis is None and not has_names else axis
     options = Options(by, weights, None, on, intercept, axis, time_unit, NaValues.of(na_values), subset, each)
@@ -130,7 +138,7 @@ def rolling(
     full = length if isinstance(length, int) else 1
     solution, filling = solve_windows(chunk.design, layout, model.intercept, full, least, filled)
     filled = None if filled is None else filled & (solution.nobs > 0)
-    windowed = chunk._replace(grouping=layout.grouping, labels=None, positions=np.arange(len(layout.rows)))
+    windowed = chunk.in_windows(layout)
     rows = passes.held_rows(windowed, totals.digests[0], chunk.grouping)
 
     def find_states() -> States:
@@ -161,8 +169,9 @@ def _windows(
     if isinstance(length, np.timedelta64) and (times is None or times.dtype.kind not in "mM"):
         raise ValueError(f"window={window!r} is a duration, so on= must give the rows' timestamps")
     layout = lay_out(chunk.grouping, times, length, step)
-    description = f"{length:,} rows" if isinstance(length, int) else str(window or "expanding")
-    return layout, Windows.of(chunk, layout.rows, description, on, clock, times)
+    return layout, Windows.of(
+        chunk, layout.rows, length if isinstance(length, int) else window, on, clock, times
+    )
 
 
 def _check_series(model: Model, chunk: Chunk, kind: str) -> None:

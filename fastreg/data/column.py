@@ -23,7 +23,7 @@ CATEGORY = "categories"
 BLANK = "no values"
 
 _NUMPY_KINDS = {"b": FLAG, "M": TIME, "m": DURATION}
-_FLOAT64 = np.dtype(np.float64)
+_FLOAT64, _FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
 _FLOAT16_ROUNDING = 2.0**-10
 
 
@@ -76,6 +76,12 @@ class Column(NamedTuple):
             return True
         return values.dtype.kind == "f" and values.flat[0] != values.flat[0] and bool(np.isnan(values).all())
 
+    @property
+    def needs_copy(self) -> bool:
+        """Whether `block` is likely to make one."""
+        values = self.values
+        return type(values) is not np.ndarray or not (values.itemsize == 8 or values.dtype is _FLOAT32)
+
     def holding(self, values: "pa.ChunkedArray") -> "Column":
         """This column with other Arrow values."""
         return self._replace(values=values, zone=getattr(values.type, "tz", None))
@@ -90,8 +96,11 @@ class Column(NamedTuple):
 
     def block(self, time_unit: str = "D") -> Block:
         """The values as numbers, in place if the kernels can read them so."""
-        if type(self.values) is np.ndarray and self.values.dtype is _FLOAT64:
-            return Block(self.values)
+        if type(self.values) is np.ndarray:
+            if self.values.dtype is _FLOAT64:
+                return Block(self.values)
+            if self.values.dtype is _FLOAT32:
+                return Block(self.values, FLOAT32_ROUNDING)
         values = self.as_numpy()
         block = _numeric_block(np.asarray(values), time_unit, self.name)
         if time_unit == "Y" and self.zone in DAYS_A_YEAR:

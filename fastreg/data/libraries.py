@@ -152,30 +152,44 @@ class PolarsFrame(Frame):
     def _types(self) -> "list[type[pl.DataType]]":
         return list(map(type, self._data.dtypes))
 
+    @lazy
+    def _is_uniform(self) -> bool:
+        return bool(self._types) and self._types.count(self._types[0]) == len(self._types)
+
     def numbers(self) -> list[bool]:
+        if self._is_uniform:
+            return [self._types[0].is_numeric()] * len(self._types)
         return list(map({each: each.is_numeric() for each in set(self._types)}.__getitem__, self._types))
 
     def _wide(self, names: Sequence[str], places: Sequence[int]) -> list[Column] | None:
-        if self.rows > thresholds.MOST_STACKED_ROWS:
+        if self._is_uniform:
+            runs = [len(names)]
+        else:
+            runs = [len(list(run)) for _, run in itertools.groupby(map(self._types.__getitem__, places))]
+        bounds = list(itertools.pairwise([0, *itertools.accumulate(runs)]))
+        kinds = [self._types[places[start]] for start, _ in bounds]
+        if not all(map(is_plain_polars, kinds)):
             return None
-        types = list(map(self._types.__getitem__, places))
-        runs = [len(list(run)) for _, run in itertools.groupby(types)]
-        if 4 * len(runs) > len(names):
-            return None
+        if self.rows > thresholds.MOST_STACKED_ROWS or 4 * len(runs) > len(names):
+            return list(map(self._in_place, names))
         columns = []
-        for start, end in itertools.pairwise([0, *itertools.accumulate(runs)]):
-            kind = types[start]
-            if not is_plain_polars(kind):
-                return None
+        for kind, (start, end) in zip(kinds, bounds, strict=True):
             values = self._as_matrix(names[start:end], places[start:end])
             if kind.is_integer() and values.dtype.kind == "f":  # for the nulls, and it may have lost digits
                 return None
             columns.append(_wide_column(values, names[start:end]))
         return columns
 
+    def _in_place(self, name: str) -> Column:
+        """For plain numbers, without the checks that a column of unknown type takes."""
+        try:
+            return Column(name, self._data.get_column(name).to_numpy(allow_copy=False))
+        except RuntimeError:  # it has nulls or several chunks
+            return self._column(name)
+
     def _as_matrix(self, names: Sequence[str], places: Sequence[int]) -> np.ndarray:
         """Selecting most of a frame's columns takes longer than converting the others too."""
-        if isinstance(places, range) and 8 * len(places) > 7 * len(self.names) and len(set(self._types)) == 1:
+        if isinstance(places, range) and 8 * len(places) > 7 * len(self.names) and self._is_uniform:
             return self._data.to_numpy()[:, places.start : places.stop]
         return self._data[list(names)].to_numpy()
 

@@ -1,8 +1,10 @@
 """The numbers that loggers and data formats write for "no reading"."""
 
+import math
+
 import numpy as np
 
-from fastreg.kernels.sums.extremes import hash_table
+from fastreg.kernels.sums.extremes import any_listed_value, hash_table
 
 _MOST_NINES = 15
 _MOST_DECIMALS = 4
@@ -37,6 +39,13 @@ def is_fill_code(values: np.ndarray) -> np.ndarray:
     """Whether each value is exactly one of the codes, with either sign."""
     magnitudes = np.abs(np.asarray(values, np.float64))
     return FILL_CODES.take(FILL_CODES.searchsorted(magnitudes), mode="clip") == magnitudes
+
+
+def holds_suspects(values: np.ndarray) -> bool:
+    """Whether any value at all is a code or an infinity."""
+    floats = values.astype(np.float64, copy=not values.flags.aligned)
+    matrix = floats.reshape(len(values), math.prod(values.shape[1:]))
+    return any_listed_value.call(matrix, SUSPECT_TABLE)
 
 
 def neighboured(values: np.ndarray, code: float) -> np.ndarray:

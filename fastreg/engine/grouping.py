@@ -109,6 +109,8 @@ def _ends_of_runs(starts: np.ndarray, rows: int) -> np.ndarray:
 
 def fits_of(groups: np.ndarray, n_responses: int) -> np.ndarray:
     """The positions of some groups' fits in a batch."""
+    if n_responses == 1:
+        return groups.astype(np.int64)
     return (groups[:, None] * np.int64(n_responses) + np.arange(n_responses)).ravel()
 
 

@@ -163,11 +163,16 @@ def sum_small_batch(y: Columns, x: Columns, weights: np.ndarray | None, grouping
 
 
 def _where_they_lie(y: Columns, x: Columns, weights: np.ndarray | None, grouping: Grouping) -> States | None:
+    design = design_of(y, x, weights, grouping.rows)
+    return None if design is None else States.of(design, grouping)
+
+
+def design_of(y: Columns, x: Columns, weights: np.ndarray | None, rows: int) -> Design | None:
+    """None unless the kernels can read all the columns where they lie."""
     predictors, responses = _blocks_of(x), _blocks_of(y)
     if predictors is None or responses is None:
         return None
-    design = Design(grouping.rows, predictors, responses, None if weights is None else Block(weights))
-    return States.of(design, grouping)
+    return Design(rows, predictors, responses, None if weights is None else Block(weights))
 
 
 def _blocks_of(columns: Columns) -> list[Block] | None:

@@ -62,8 +62,8 @@ class _Overlapping(Grouping):
 
 def series_order(grouping: Grouping, times: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Rows that have a time, by group and then time, and where each group's begin. Ties keep their order."""
-    order, starts, _ = grouping.segments
-    if grouping.sizes.sum() != grouping.rows:
+    order, starts, ends = grouping.segments
+    if np.add.reduce(ends - starts) != grouping.rows:
         raise ValueError("windows need a group for every row")
     bounds = np.concatenate([np.sort(starts), [grouping.rows]])
     if times is None:

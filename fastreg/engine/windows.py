@@ -1,5 +1,7 @@
 """States and estimates for windows of rows."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from fastreg import limits, thresholds
@@ -76,6 +78,8 @@ def _estimate(
     if not is_dense or design.columns > thresholds.MOST_SCANNED_COLUMNS:
         return fit_from_cores(design, windows, layout.targets * responses, estimates, intercept)
     doubtful, flagged = _scan(design, layout, estimates, intercept)
+    if not len(doubtful):
+        return flagged
     left, owners = np.divmod(doubtful, responses)
     fits = layout.targets[left] * responses + owners
     short = (
@@ -137,9 +141,14 @@ def room_for_estimates(design: Design, windows: int, intercept: bool, empty_fits
 
 def _empty_out(estimates: np.ndarray, fits: np.ndarray) -> None:
     if len(fits):
-        blank = np.full(estimates.shape[1], np.nan)
-        blank[NOBS], blank[STATUS] = 0, EMPTY
-        estimates[fits] = blank
+        estimates[fits] = _empty_estimates(estimates.shape[1])
+
+
+@lru_cache(64)
+def _empty_estimates(width: int) -> np.ndarray:
+    row = np.full(width, np.nan)
+    row[NOBS], row[STATUS] = 0, EMPTY
+    return row
 
 
 def void_estimates(estimates: np.ndarray, fits: np.ndarray) -> int:

@@ -17,7 +17,7 @@ from fastreg import thresholds
 from fastreg.data.column import NUMBER
 from fastreg.data.frame import RESPONSES
 from fastreg.engine.design import Block, Design, OwnColumn, Predictor, columns_of, side_by_side, width_of
-from fastreg.engine.fill_codes import is_fill_code, neighboured, spelled
+from fastreg.engine.fill_codes import holds_suspects, is_fill_code, neighboured, spelled
 from fastreg.engine.grouping import NO_ORDER, Grouping, Segments
 from fastreg.engine.states import States
 from fastreg.formula.chunk import Chunk
@@ -139,6 +139,8 @@ def sightings_in(
     may_show_codes = states.may_hold_fill or any(_suspicious(ends).any() for ends in ranges.values())
     if not (may_show_codes or any(map(may_hide_codes, shared_ranges))):
         return {}
+    if not may_show_codes and _is_short_and_clean(chunk):
+        return {}
     predictor_ends, response_ends = states.extremes()
     responses = chunk.in_subset(chunk.design.responses)
     if has_windows:
@@ -167,7 +169,17 @@ def sightings_in(
 
 
 def may_hide_codes(ends: np.ndarray) -> bool:
-    return bool((np.abs(ends) > _LEAST_SPIKE).any())
+    return bool(np.fmax.reduce(np.abs(ends), None, initial=0.0) > _LEAST_SPIKE)
+
+
+def _is_short_and_clean(chunk: Chunk) -> bool:
+    """In few rows, a look at every value is quicker than finding those that might be codes."""
+    design = chunk.design
+    columns = [*design.responses, *design.predictors, *chunk.hidden]
+    blocks = [block for column in columns for block in column.blocks if block.levels is None]
+    if design.rows * width_of(blocks) > thresholds.MOST_SMALL_COPY:
+        return False
+    return not any(holds_suspects(block.values) for block in blocks)
 
 
 def _with_ends_of_stretches(blocks: Sequence[Block], ends: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from fastreg.data.frame import PREDICTORS, Frame
 from fastreg.data.labels import Labels
 from fastreg.engine.design import Block, Design, OwnColumn, Predictor, columns_of, side_by_side
 from fastreg.engine.grouping import Grouping
+from fastreg.engine.window_layout import WindowLayout
 from fastreg.formula.builder import Builder
 from fastreg.formula.inputs import Inputs, as_weights, groups_of
 from fastreg.formula.model import Model
@@ -59,6 +60,10 @@ class Chunk(NamedTuple):
             return None
         in_order = np.array_equal(self.positions, np.arange(self.grouping.count))
         return self.grouping.codes if in_order else self.grouping.recoded(self.positions)
+
+    def in_windows(self, layout: WindowLayout) -> "Chunk":
+        """With a group for each window."""
+        return self._replace(grouping=layout.grouping, labels=None, positions=np.arange(len(layout.rows)))
 
     def take(self, rows: np.ndarray) -> "Chunk":
         """Some rows, as those of a single fit."""

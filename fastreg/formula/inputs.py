@@ -72,9 +72,7 @@ class Inputs:
             return column.block(model.time_unit)
 
         is_long = self.frame.rows > thresholds.ROWS_FOR_THREADS
-        if is_long and not all(
-            type(each.values) is np.ndarray and each.values.itemsize == 8 for each in columns
-        ):
+        if is_long and any(each.needs_copy for each in columns):
             return run(convert, columns)
         return list(map(convert, columns))
 

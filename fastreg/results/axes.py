@@ -142,7 +142,7 @@ class Windows(Groups):
         cls,
         chunk: Chunk,
         rows: np.ndarray,
-        description: str,
+        window: object,
         on: str | None,
         clock: Column | None,
         times: np.ndarray | None,
@@ -153,7 +153,7 @@ class Windows(Groups):
         kept = rows if len(rows) < count else slice(None)
         return cls(
             chunk.labels,
-            description=description,
+            description=f"{window:,} rows" if isinstance(window, int) else str(window or "expanding"),
             on=on,
             length=count,
             rows=rows,

@@ -11,6 +11,7 @@ from support import close, same
 
 import fastreg as fr
 from fastreg.api.small import fit_if_small
+from fastreg.api.small.windows import windows_if_small
 from fastreg.engine.small import is_small
 
 
@@ -107,6 +108,46 @@ def test_batches_of_frames(make, formula, by, weights, width):
     short = fit_if_small(formula, frame, weights, True, by)
     assert short is not None or make is pa.table  # whose narrow columns are not NumPy's
     assert_alike(fr.ols(formula, frame, by=by, weights=weights), general)
+
+
+def assert_windows_alike(short, general):
+    assert_alike(short, general)
+    close(short.predict(), general.predict(), 0)
+    close(short[-1].resid, general[-1].resid, 0)
+    assert repr(pickle.loads(pickle.dumps(short))) == repr(general)
+
+
+@pytest.mark.parametrize("window", [1, 7, 60])
+@pytest.mark.parametrize("shape", [(), (2,), (11,)])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+def test_windows_of_arrays(window, shape, dtype):
+    random = np.random.default_rng(window)
+    y, x = random.uniform(200, 400, 50).astype(dtype), random.uniform(-9, 50, (50, *shape)).astype(dtype)
+    if dtype != "i8":
+        y[20:29] = np.nan
+    intercept = dtype != "f4"
+    general = fr.rolling(y, x, window=window, intercept=intercept, na_values=[])
+    assert_windows_alike(windows_if_small(y, x, window, intercept), general)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("formula", ["y ~ a + b", "y ~ 0 + b", "y ~ 1", ". ~ a + b"])
+def test_windows_of_frames(make, formula):
+    frame = make(dict(zip("aby", np.random.default_rng(2).normal(size=(3, 40)), strict=True)))
+    general = fr.rolling(formula, frame, window=9, na_values=[])
+    assert_windows_alike(windows_if_small(formula, frame, 9, True), general)
+
+
+@pytest.mark.parametrize("column", [0, 1])
+def test_windows_find_a_code_behind_a_spike_and_a_changed_value(column):
+    values = np.random.default_rng(3).normal(size=(2, 40))
+    fit = fr.rolling(*values, window=5)
+    values[column, [10, 30]] = -999, -5000
+    with pytest.raises(ValueError, match="has changed"):
+        fit.predict()
+    with pytest.warns(fr.FitWarning, match="-999"):
+        flagged = fr.rolling(*values, window=5)
+    assert np.isnan(flagged.params[4:, 1]).nonzero()[0].tolist() == [6, 7, 8, 9, 10]
 
 
 def test_a_batch_leaves_codes_and_mistakes_to_the_general_way():

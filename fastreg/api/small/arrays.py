@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from fastreg.api.small.steps import check_same, fit_of, solve
+from fastreg.api.small.steps import Finish, as_fit, check_same, solve
 from fastreg.data.adapters import UserData
 from fastreg.data.column import Column
 from fastreg.data.keys import combine_keys, encode
@@ -21,17 +21,20 @@ from fastreg.formula.model import Model
 from fastreg.results.axes import Groups
 from fastreg.results.batch import Batch
 from fastreg.results.fit import Fit
+from fastreg.results.result import Result
 
 _ONE_FIT = Batch()
 
 
-def one_of_arrays(y: np.ndarray, x: np.ndarray, weights: UserData, intercept: bool) -> Fit | None:
+def one_of_arrays(
+    y: np.ndarray, x: np.ndarray, weights: UserData, intercept: bool, finish: Finish = as_fit
+) -> Fit | None:
     if (solution := solve(y, x, weights, intercept)) is None:
         return None
     model = _model_of(x.shape[1:], weights is not None, intercept, False)
     rows = len(y)
     read = partial(_read_one, model, solution, y, x, weights)
-    return fit_of(model, _ONE_FIT, solution, lambda: np.array([rows]), read)
+    return finish(Result(model, _ONE_FIT, solution, lambda: np.array([rows]), read), y, x)
 
 
 def batch_of_arrays(
@@ -62,7 +65,8 @@ def batch_of_arrays(
         yield _chunk_of(model, y, x, weights, keys)
 
     axes = (Axis("response", y.shape[1]),) if y.ndim == 2 else ()
-    return fit_of(model, Batch(Groups(labels), axes=axes), solution, lambda: grouping.sizes, read)
+    batch = Batch(Groups(labels), axes=axes)
+    return as_fit(Result(model, batch, solution, lambda: grouping.sizes, read), y, x)
 
 
 def _read_one(

@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from fastreg import thresholds
-from fastreg.api.small.steps import check_same, fit_of, solve
+from fastreg.api.small.steps import Finish, as_fit, check_same, solve
 from fastreg.data.adapters import UserData
 from fastreg.data.column import Column
 from fastreg.data.frame import Frame
@@ -23,12 +23,15 @@ from fastreg.formula.model import Model
 from fastreg.results.axes import Groups
 from fastreg.results.batch import Batch
 from fastreg.results.fit import Fit
+from fastreg.results.result import Result
 
 _NAME_OR_NONE = (str, type(None))
 _ANY_RESPONSE = ("(.)",)  # for what a '.' on the left stands for
 
 
-def fit_of_formula(formula: str, data: UserData, weights: UserData, by: UserData) -> Fit | None:
+def fit_of_formula(
+    formula: str, data: UserData, weights: UserData, by: UserData, finish: Finish = as_fit
+) -> Fit | None:
     if type(weights) not in _NAME_OR_NONE or type(by) not in _NAME_OR_NONE:
         return None
     model, is_batch = _plain_model(formula, weights, by)
@@ -44,7 +47,7 @@ def fit_of_formula(formula: str, data: UserData, weights: UserData, by: UserData
     if model.parsed.has_dot and (model := _with_dot(model, frame)) is None:
         return None
     is_small = is_small_batch(frame.rows, len(model.predictors), len(model.responses))
-    return _fit_of_frame(model, frame, is_batch) if is_small else None
+    return _fit_of_frame(model, frame, is_batch, finish) if is_small else None
 
 
 @lru_cache(64)
@@ -84,7 +87,7 @@ def _plain_columns(columns: Sequence[Column]) -> Columns | None:
     return arrays
 
 
-def _fit_of_frame(model: Model, frame: Frame, is_batch: bool) -> Fit | None:
+def _fit_of_frame(model: Model, frame: Frame, is_batch: bool, finish: Finish) -> Fit | None:
     predictors = frame.take(model.numeric_columns)
     if (x := _plain_columns(predictors)) is None:
         return None
@@ -105,9 +108,10 @@ def _fit_of_frame(model: Model, frame: Frame, is_batch: bool) -> Fit | None:
         yield passes.whole_chunk(model, source)
 
     if labels is None or grouping is None:
-        return fit_of(model, _ungrouped(model, frame.library), solution, lambda: np.array([frame.rows]), read)
+        batch = _ungrouped(model, frame.library)
+        return finish(Result(model, batch, solution, lambda: np.array([frame.rows]), read), y, x)
     batch = Batch(Groups(labels), *responses_of(model), frame.library)
-    return fit_of(model, batch, solution, lambda: grouping.sizes, read)
+    return finish(Result(model, batch, solution, lambda: grouping.sizes, read), y, x)
 
 
 @lru_cache(64)

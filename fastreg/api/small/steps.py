@@ -10,14 +10,13 @@ from fastreg.engine.fill_codes import is_one_fill_code
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.small import Columns, is_small, solve_small, sum_small_batch
 from fastreg.engine.solution import Solution
-from fastreg.fitting import passes
 from fastreg.fitting.fill_values import may_hide_codes
-from fastreg.formula.model import Model
 from fastreg.formula.undefined import ALL_DEFINED
 from fastreg.results import solving
-from fastreg.results.batch import Batch
 from fastreg.results.fit import Fit
 from fastreg.results.result import Result
+
+Finish = Callable[[Result, Columns, Columns], Fit | None]  # given also the responses and the predictors
 
 
 def solve(
@@ -49,10 +48,7 @@ def check_same(solution: Solution, again: Solution | None) -> None:
         raise changed()
 
 
-def fit_of(
-    model: Model, batch: Batch, solution: Solution, count_rows: Callable[[], np.ndarray], read: passes.Rows
-) -> Fit:
-    result = Result(model, batch, solution, count_rows, read)
-    if solution.flagged:
+def as_fit(result: Result, y: Columns, x: Columns) -> Fit:
+    if result.solution.flagged:
         solving.warn_of(result, ALL_DEFINED, [])
     return Fit(result)

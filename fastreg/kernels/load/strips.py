@@ -39,6 +39,7 @@ from fastreg.kernels.simd import (
     select,
     splat,
     staged,
+    vecs,
     when,
     widen_ticks,
 )
@@ -231,9 +232,17 @@ def copy_separate(
     The last column fills any further lanes. Ticks keep their bits.
     """
     contiguous = start != SCATTERED
+    are_ticks_by_rows = width == LANES
     for index in range(width):
         response = column_of(source, index)
         contiguous &= response[STRIDE] == item_size(response)
+        is_beside = response[ADDRESS] == source[ADDRESS] + 8 * index and response[STRIDE] == source[STRIDE]
+        are_ticks_by_rows &= is_beside and response[KIND] == TICKS
+    if are_ticks_by_rows:
+        memory = memory_of(source, LANES)
+        for step in range(steps):
+            copy[step] = vecs(memory + rows[step] * source[STRIDE])[0]
+        return False
     if not contiguous:
         for index in range(LANES):
             gather(column_of(source, min(index, width - 1)), rows, steps, doubles(copy) + index, LANES)

@@ -1,4 +1,4 @@
-"""Looking for listed values among the states' lowest and highest values."""
+"""Looking for listed values among the states' lowest and highest values, or among all of a few rows."""
 
 import numpy as np
 
@@ -89,4 +89,14 @@ def any_listed_extreme(states: np.ndarray, columns: int, table: np.ndarray, scra
         load_states(work.state, columns, span(states), integers(work.fits), min(LANES, len(states) - first))
         if has_listed_extreme(work.state, columns, span(table)):
             return True
+    return False
+
+
+@entry(reads("float64", 2, "A"), reads("int64"))
+def any_listed_value(values: np.ndarray, table: np.ndarray) -> bool:
+    least = doubles(span(table))[_LEAST]
+    for column in range(values.shape[1]):
+        for row in range(values.shape[0]):
+            if abs(values[row, column]) >= least and is_listed(values[row, column], span(table)):
+                return True
     return False
