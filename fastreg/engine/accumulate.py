@@ -15,6 +15,7 @@ from fastreg.kernels.sums.extremes import any_listed_extreme, extremes_workspace
 from fastreg.kernels.sums.segments import add_segments, segments_workspace
 from fastreg.kernels.sums.state import merge_states, merge_workspace, state_size
 from fastreg.kernels.sums.wide_merge import merge_wide, wide_merge_workspace
+from fastreg.kernels.sums.wide_segments import sum_wide_segments, wide_workspace
 
 RESPONSES_APART = 16  # tasks begin at multiples of this, so that they share no cache line of float32
 Seen = tuple[int, bool]  # a digest of what a kernel read, and whether it met a fill code among the extremes
@@ -44,8 +45,13 @@ def add_columns(
     fresh: bool = True,
 ) -> Seen:
     """As `add_rows`, from a table of the columns."""
-    memory = scratch(segments_workspace.size(predictors + 2))
-    inputs = *segments, fresh, SUSPECT_TABLE, states, memory
+    columns = predictors + 2
+    if fresh and columns >= thresholds.SUMMED_IN_PLACE_FROM_COLUMNS:
+        outputs = SUSPECT_TABLE, states, scratch(wide_workspace.size(columns))
+        found = [sum_wide_segments.call(table, predictors, each, *segments, *outputs) for each in responses]
+        if all(is_finished for _, _, is_finished in found):
+            return combined([(digest, fill) for digest, fill, _ in found])
+    inputs = *segments, fresh, SUSPECT_TABLE, states, scratch(segments_workspace.size(columns))
     return combined([add_segments.call(table, predictors, each, *inputs) for each in responses])
 
 

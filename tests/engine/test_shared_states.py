@@ -13,6 +13,7 @@ from fastreg.engine.design import Block, Design
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.solution import EMPTY, NONFINITE
 from fastreg.engine.states import States
+from fastreg.engine.threads import scratch, single_threaded
 
 ROWS, RESPONSES = 600, 21
 RANDOM = np.random.default_rng(0)
@@ -256,3 +257,31 @@ def test_the_digest_covers_every_response(layout, rows):
             changed[row, response] += 1e-9
             digests.add(states_of(changed, X[:rows]).digest)
     assert len(digests) == 2 * RESPONSES + 1
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("gaps", [[0], [127, 128], [63, 64, 299], range(5, 260), range(0, 300, 3)])
+def test_a_few_gaps_among_many_rows_give_exact_heads(gaps, weighted):
+    random = np.random.default_rng(5)
+    x = random.normal(size=(300, 4)) + [0, 1e5, 0, -3]
+    y, weights = random.normal(size=(300, 9)), random.uniform(1, 3, 300) if weighted else None
+    y[list(gaps), 8] = y[200, 2] = np.nan
+    x[70, 0] = np.nan
+    solution = states_of(y, x, weights=weights).solve(True)
+    for fit in (2, 8):
+        close([solution.params[fit], solution.errors[fit]], exact(y[:, fit], x, weights), 1e-14)
+
+
+@pytest.mark.parametrize("predictors", [*range(1, 18), 30, 55])
+def test_nothing_depends_on_what_the_scratch_memory_held(predictors):
+    random = np.random.default_rng(predictors)
+    x, y = random.normal(size=(200, predictors)), random.normal(size=(200, 9))
+    y[::7, 3] = np.nan
+    memory = scratch(1 << 17)
+    for responses in (y, y[:, 3]):
+        found = []
+        for held in (0.0, np.nan, 1e9):
+            memory.fill(held)
+            with single_threaded():
+                found.append(states_of(responses, x).solve(True).estimates)
+        close(found[1:], [found[0]] * 2, 0)

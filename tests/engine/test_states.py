@@ -209,24 +209,3 @@ def test_a_resized_input_is_noticed():
     assert "table" not in vars(pickle.loads(pickle.dumps(design)))
     owner.resize(10, refcheck=False)
     assert pin.has_moved()
-
-
-@pytest.mark.parametrize("predictors", [62, 69])
-@pytest.mark.parametrize("second_half", ["alike", "shifted", "rescaled", "empty"])
-def test_wide_states_merge_as_if_summed_at_once(predictors, second_half):
-    random = np.random.default_rng(3)
-    x = random.normal(size=(400, predictors)) + random.choice([0, 1e6, -30], predictors)
-    y, weights = 1e3 + x[:, 0] + random.normal(size=400), random.uniform(1, 2, 400)
-    if second_half == "shifted":
-        x[200:, ::2] += 40
-    elif second_half == "rescaled":
-        x[200:, 5] *= 1e70
-    elif second_half == "empty":
-        y[200:] = np.nan
-    merged = states_of(y[:200], x[:200], weights=weights[:200])
-    merged.absorb(np.zeros(1, int), states_of(y[200:], x[200:], weights=weights[200:]))
-    whole = states_of(y, x, weights=weights)
-    close(merged.solve(True).estimates, whole.solve(True).estimates, 1e-14)
-    close(merged.log_weights, whole.log_weights, 1e-14)
-    for got, want in zip(merged.extremes(), whole.extremes(), strict=True):
-        close(got, want, 0)

@@ -63,6 +63,13 @@ def steps_for(count: int) -> int:
     return (count + (LANES - 1)) >> (LANES.bit_length() - 1)
 
 
+@inner
+def tile_height(rows: int) -> int:
+    """For tiles of equal size, so that each can prefetch all of the next."""
+    tiles = max((rows + TILE_ROWS - 1) // TILE_ROWS, 1)
+    return (rows // tiles + LANES) & -LANES
+
+
 @staged
 def listed_rows(tile: Span[Vec]) -> Span[int]:
     """The input row of each step and lane."""

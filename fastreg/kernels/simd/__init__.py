@@ -58,6 +58,7 @@ from fastreg.kernels.simd.vec import (
     sqrt,
     stir,
     total,
+    totals_of,
     whole_numbers,
 )
 from fastreg.kernels.simd.wide import (
@@ -82,6 +83,6 @@ __all__ = [
     "largest", "leading", "load_floats", "load_pairs", "load_shared", "load_some", "load_square", "loose_sum",
     "lowest_bit", "mantissa", "pair", "plus_product", "prefetch", "reciprocal", "repeat", "select", "smaller",
     "smallest", "span", "splat", "splat_pair", "sqrt", "staged", "stir", "store_pairs", "store_some",
-    "store_square", "tidied", "total", "trailing", "transpose", "vecs", "when", "whole_numbers", "wide",
-    "wide_total", "widen_ticks", "wides",
+    "store_square", "tidied", "total", "totals_of", "trailing", "transpose", "vecs", "when",
+    "whole_numbers", "wide", "wide_total", "widen_ticks", "wides",
 ]  # fmt: skip

@@ -1,5 +1,6 @@
 """Vectors of float64, of flags and of raw bits."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -194,6 +195,19 @@ def _across_lanes(values: Vec, combine: Callable[[Vec, Vec], Vec]) -> Vec:
 def total(values: Vec) -> Vec:
     """The sum over the lanes, in every lane."""
     return _across_lanes(values, Vec.__add__)
+
+
+def totals_of(vectors: list[Vec]) -> Vec:
+    """The sum over the lanes of each of up to `LANES` vectors, in a lane each."""
+    for size in BUTTERFLY:
+        lower = [place - size + LANES if place & size else place for place in range(LANES)]
+        upper = [place + size for place in lower]
+        pairs = itertools.zip_longest(vectors[::2], vectors[1::2], fillvalue=splat(0.0))
+        vectors = [
+            Vec(shuffle(first.ir, second.ir, lower)) + Vec(shuffle(first.ir, second.ir, upper))
+            for first, second in pairs
+        ]
+    return vectors[0]
 
 
 @staged

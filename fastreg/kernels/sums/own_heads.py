@@ -58,8 +58,8 @@ def packed_size(terms: int) -> int:
 @inlined
 def _split_products(packed: Span[Vec], panel: Span[Vec], terms: int, first_step: int, steps: int) -> None:
     """Fill squares of `packed`, high and low in turn, with each product's sums over some vectors of rows."""
-    for slot in range((packed_size(terms) - _AT_ONCE) * LANES, packed_size(terms) * LANES):
-        packed[slot] = splat(0.0)
+    for slot in range(_slot_of(terms * (terms + 1) // 2 & -LANES), packed_size(terms) * LANES):
+        packed[slot] = splat(0.0)  # the squares that the products do not fill
     rows = panel + first_step
     logarithms = rows + terms * COLUMN
     weighted = wides(panel + (terms * COLUMN + _WEIGHTED))

@@ -22,6 +22,15 @@ def _close_up(values: Span[float], places: Span[int], used: int, count: int) -> 
         values[index] = 0.0
 
 
+@inner
+def norm_of(column: Span[Vec], weights: Span[Vec], steps: int) -> Vec:
+    """Over all lanes."""
+    squares = splat(0.0)
+    for step in range(steps):
+        squares = fma(column[step] * weights[step], column[step], squares)
+    return sqrt(total(squares))
+
+
 @linked
 def load_panel(
     panel: Span[Vec], head: Span[Vec], table: Span[int], terms: int, order: Span[int], first: int, count: int
@@ -42,10 +51,7 @@ def load_panel(
         weights[step] = select(panel[step] > 0.0, weight, 0.0)
     for index in range(terms):
         column = panel + index * COLUMN
-        squares = splat(0.0)
-        for step in range(steps):
-            squares = fma(column[step] * weights[step], column[step], squares)
-        column[BOUND] = sqrt(total(squares))
+        column[BOUND] = norm_of(column, weights, steps)
 
     rows = listed_rows(panel)
     places = rows + MAX_STEPS

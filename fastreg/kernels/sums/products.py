@@ -5,7 +5,9 @@ and the difference between two successive sums is exact. That recovers each step
 second accumulator collects.
 """
 
-from fastreg.kernels.jit import linked
+from collections.abc import Callable
+
+from fastreg.kernels.jit import inner, linked
 from fastreg.kernels.load.tile import BOUND, COLUMN, WEIGHTS, ahead
 from fastreg.kernels.simd import (
     LANES,
@@ -16,13 +18,16 @@ from fastreg.kernels.simd import (
     Wide,
     address,
     fma,
+    load_pairs,
     prefetch,
     repeat,
     splat,
     staged,
+    store_pairs,
+    totals_of,
     when,
 )
-from fastreg.kernels.sums.state import products
+from fastreg.kernels.sums.state import products, state_size
 
 # So many products are summed at a time, since each takes two vector registers.
 BLOCK = 8 if LANES == 8 else 5
@@ -54,45 +59,62 @@ class RunningSum:
         return Wide(self._rounded.get() - self._bias, self._errors.get())
 
 
-def _emit_block(
-    sums: Span[Wide],
-    column: Span[Vec],
-    others: Span[Vec],
-    biases: list[Vec],
-    weights: Span[Vec] | None,
-    upcoming: Span[int],
-    steps: int,
-) -> None:
-    running = [RunningSum(bias) for bias in biases]
-    with repeat(steps) as step:
-        prefetch(Int(upcoming[step]))
-        value = column[step] if weights is None else column[step] * weights[step]
-        lost = None if weights is None else fma(column[step], weights[step], -value)
-        for index, each in enumerate(running):
-            each.add(value, others[step + index * COLUMN], lost)
-    for index, each in enumerate(running):
-        sums[index] += each.total()
+def _emit_blocks(
+    keep: Callable[[list[Wide]], None], column: Span[Vec], others: Span[Vec], bound: Vec, weights: Span[Vec],
+    weighted: bool, upcoming: Span[int], width: int, steps: int,
+) -> None:  # fmt: skip
+    """Sum the products of a column with `width` others. Each width gets its own unrolled loop."""
+
+    def totals(count: int, with_weights: bool) -> list[Wide]:
+        running = [RunningSum(bound * others[index * COLUMN + BOUND]) for index in range(count)]
+        with repeat(steps) as step:
+            prefetch(Int(upcoming[step]))
+            value = column[step] * weights[step] if with_weights else column[step]
+            lost = fma(column[step], weights[step], -value) if with_weights else None
+            for index, each in enumerate(running):
+                each.add(value, others[step + index * COLUMN], lost)
+        return [each.total() for each in running]
+
+    for flag in range(2):
+        with when(weighted, "==", flag):
+            for count in range(1, BLOCK + 1):
+                with when(width, "==", count):
+                    keep(totals(count, bool(flag)))
 
 
 @staged
 def _add_block(
-    sums: Span[Wide],
-    column: Span[Vec],
-    others: Span[Vec],
-    bound: Vec,
-    weights: Span[Vec],
-    weighted: bool,
-    upcoming: Span[int],
-    width: int,
-    steps: int,
-) -> None:
-    """Add the products of a column with `width` others. Each width gets its own unrolled loop."""
-    for flag, used_weights in enumerate((None, weights)):
-        with when(weighted, "==", flag):
-            for count in range(1, BLOCK + 1):
-                with when(width, "==", count):
-                    biases = [bound * others[index * COLUMN + BOUND] for index in range(count)]
-                    _emit_block(sums, column, others, biases, used_weights, upcoming, steps)
+    sums: Span[Wide], column: Span[Vec], others: Span[Vec], bound: Vec, weights: Span[Vec], weighted: bool,
+    upcoming: Span[int], width: int, steps: int,
+) -> None:  # fmt: skip
+    def keep(totals: list[Wide]) -> None:
+        for index, each in enumerate(totals):
+            sums[index] += each
+
+    _emit_blocks(keep, column, others, bound, weights, weighted, upcoming, width, steps)
+
+
+@staged
+def _add_joined_block(
+    sums: Span[float], column: Span[Vec], others: Span[Vec], bound: Vec, weights: Span[Vec], weighted: bool,
+    upcoming: Span[int], width: int, steps: int,
+) -> None:  # fmt: skip
+    """Add each product's total over the lanes to a stored state."""
+
+    def keep(totals: list[Wide]) -> None:
+        for first in range(0, len(totals), LANES):
+            some = totals[first : first + LANES]
+            joined = Wide(totals_of([each.high for each in some]), totals_of([each.low for each in some]))
+            store_pairs(sums + 2 * first, load_pairs(sums + 2 * first, len(some)) + joined, len(some))
+
+    _emit_blocks(keep, column, others, bound, weights, weighted, upcoming, width, steps)
+
+
+@inner
+def _upcoming(source: Span[Vec], columns: int, index: int, start: int) -> Span[int]:
+    """What to prefetch during a column's products with a block. The turns are spread over the full blocks."""
+    is_turn = start == index % max((index + 1) // BLOCK, 1) * BLOCK
+    return ahead(source + (index if is_turn else columns) * COLUMN)
 
 
 @staged
@@ -136,6 +158,21 @@ def add_products(
             for line in range(2 * width * LANES // 8 if columns > _MOST_CACHED_COLUMNS else 0):
                 prefetch(address(products(state, index + 2) + start) + 64 * line)
             bound = column[BOUND] * (4.0 * steps)
-            is_turn = start == index % max((index + 1) // BLOCK, 1) * BLOCK  # spread over the full blocks
-            upcoming = ahead(source + (index if is_turn else columns) * COLUMN)
+            upcoming = _upcoming(source, columns, index, start)
             _add_block(sums, column, others, bound, tile + WEIGHTS, weighted, upcoming, width, steps)
+
+
+@inner
+def add_wide_products(state: Span[float], tile: Span[Vec], weighted: bool, columns: int, steps: int) -> None:
+    """As `add_products` for a stored state, with the ones' own sum. Each BOUND is a norm over all lanes."""
+    for start in range(0, columns, BLOCK):
+        others = tile + start * COLUMN
+        for index in range(start, columns):
+            column = tile + index * COLUMN
+            sums = state + (state_size(index) + 2 + 2 * start)
+            for line in range(3):  # the sums must be fetched while the products are taken
+                prefetch(address(sums) + 64 * line)
+            upcoming = _upcoming(tile, columns, index, start)
+            width = min(BLOCK, index + 1 - start)
+            bound = column[BOUND] * 4.0
+            _add_joined_block(sums, column, others, bound, tile + WEIGHTS, weighted, upcoming, width, steps)

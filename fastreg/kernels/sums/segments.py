@@ -8,11 +8,11 @@ from fastreg.kernels.load.reading import SCATTERED, follow_order, load_run, load
 from fastreg.kernels.load.tile import (
     MAX_STEPS,
     STEPS,
-    TILE_ROWS,
     listed_rows,
     read_digest,
     start_tile,
     steps_for,
+    tile_height,
     tile_size,
 )
 from fastreg.kernels.simd import (
@@ -58,8 +58,7 @@ def add_long(
     weighted = table[KIND] != ABSENT
     plain_line = predictors == 1 and not (weighted or address(order))
     plain_line = plain_line and is_plain(x) and is_plain(y) and x[KIND] == y[KIND]
-    tiles = max((end - start + TILE_ROWS - 1) // TILE_ROWS, 1)
-    height = ((end - start) // tiles + LANES) & -LANES  # equal, so that each can prefetch all of the next
+    height = tile_height(end - start)
     while start < end:
         count = min(height, end - start)
         masked = load_run(tile, table, predictors, response, order, start, count)

@@ -36,7 +36,7 @@ from fastreg.kernels.sums.state import (
 
 
 @inner
-def _range_of_used(values: Span[Vec], used: Span[Vec], steps: int) -> tuple[Vec, Vec]:
+def range_of_used(values: Span[Vec], used: Span[Vec], steps: int) -> tuple[Vec, Vec]:
     low, high = splat(np.inf), splat(-np.inf)
     for step in range(steps):
         value = select(used[step] > 0.0, values[step], np.nan)
@@ -80,7 +80,7 @@ def centre(
     held_shift, held_scale = splat(0.0), splat(1.0)
     if masked:
         if in_place and any_lane((shift_of(extent) != 0.0) | (scale_of(extent) != 1.0)):
-            low, high = _range_of_used(source, tile, steps)
+            low, high = range_of_used(source, tile, steps)
         else:  # shift and scale seldom change, so try the old ones while finding the used rows' range
             low, high = _standardise(column, source, tile, steps, extent)
             held_shift, held_scale = shift_of(extent), scale_of(extent)
@@ -108,8 +108,8 @@ def _weighted_bound(column: Span[Vec], weights: Span[Vec], steps: int) -> Vec:
 
 
 @inner
-def _take_weights(state: Span[Vec], columns: int, weights: Span[Vec], tile: Span[Vec], steps: int) -> None:
-    low, high = _range_of_used(weights, tile, steps)
+def take_weights(state: Span[Vec], columns: int, weights: Span[Vec], tile: Span[Vec], steps: int) -> None:
+    low, high = range_of_used(weights, tile, steps)
     widen(state, columns, 0, low, high)
     scale = scale_of(extent_of(state, 0))
     # The sum of logs is the log of a product, so a tile takes one logarithm a lane.
@@ -138,7 +138,7 @@ def add_tile(
 ) -> None:
     """Add the rows that `tile` marks as used. `source` has the loaded columns, and may be `tile`."""
     if weighted:
-        _take_weights(state, columns, source + WEIGHTS, tile, steps)
+        take_weights(state, columns, source + WEIGHTS, tile, steps)
     for index in range(1, columns):
         place = index * COLUMN
         centre(state, columns, index, source + place, tile + place, tile, steps, masked, weighted)

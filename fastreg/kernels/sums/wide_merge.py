@@ -11,61 +11,67 @@ from fastreg.kernels.load.tile import steps_for
 from fastreg.kernels.simd import (
     LANES,
     Span,
+    Vec,
     Wide,
     any_lane,
     doubles,
     lane,
-    larger,
     load_pairs,
-    smaller,
     span,
     splat,
     splat_pair,
+    staged,
     store_pairs,
     vecs,
 )
 from fastreg.kernels.sums.state import COUNT, HIGH, LOG_WEIGHTS, LOW, scale_of, shift_of, state_size
-from fastreg.kernels.workspace import Parts, Size, workspace
+from fastreg.kernels.workspace import Size, workspace
+
+
+@staged
+def moves_size(columns: int) -> int:
+    """For one state: a column's range, each column's offset, and its sum once moved."""
+    return steps_for(columns) + steps_for(columns * 2) + 2
+
+
+@staged
+def _offsets_in(moves: Span[Vec]) -> Span[float]:
+    return doubles(moves + 2)
+
+
+@staged
+def _totals_in(moves: Span[Vec], columns: int) -> Span[float]:
+    return doubles(moves + (steps_for(columns) + 2))
+
+
+@inner
+def plan_move(moves: Span[Vec], state: Span[float], columns: int, column: int, joint: Span[Vec]) -> float:
+    """Note and return a column's offset to the shift of a wider range. NaN if the scale would change."""
+    start = state_size(column)
+    moves[LOW], moves[HIGH] = splat(state[start + LOW]), splat(state[start + HIGH])
+    if any_lane(scale_of(moves) != scale_of(joint)):
+        return np.nan
+    offset = (shift_of(moves) - shift_of(joint)) * scale_of(joint) if column else splat(0.0)
+    weight = splat_pair(state + (state_size(0) + 2), 0)
+    _offsets_in(moves)[column] = lane(offset, 0)
+    moved = splat_pair(state + (start + 2), 0) + weight * offset
+    store_pairs(_totals_in(moves, columns) + 2 * column, moved, 1)
+    return lane(offset, 0)
+
+
+@inner
+def moved_sums(moves: Span[Vec], state: Span[float], columns: int, column: int, first: int) -> Wide:
+    """A column's sums with those from `first` on, at the planned shifts."""
+    count = column + 1 - first
+    sums = state + (state_size(column) + 2)
+    offsets = _offsets_in(moves)
+    moved = load_pairs(sums + 2 * first, count) + splat_pair(sums, 0) * vecs(offsets + first)[0]
+    return moved + load_pairs(_totals_in(moves, columns) + 2 * first, count) * splat(offsets[column])
 
 
 @workspace
 def wide_merge_workspace(columns: int) -> dict[str, Size]:
-    """The last two have a half for each state."""
-    return {"extents": 6, "offsets": steps_for(columns) * 2, "totals": steps_for(columns * 2) * 2}
-
-
-@inner
-def _plan_moves(work: Parts, states: tuple[Span[float], Span[float]], columns: int) -> bool:
-    """Find each column's offset to the joint shift, and its sum there. False if a scale would change."""
-    joint = work.extents + 4
-    for column in range(columns):
-        start = state_size(column)
-        for side in range(2):
-            for end in range(LOW, HIGH + 1):
-                work.extents[2 * side + end] = splat(states[side][start + end])
-        joint[LOW] = smaller(work.extents[LOW], work.extents[2 + LOW])
-        joint[HIGH] = larger(work.extents[HIGH], work.extents[2 + HIGH])
-        for side in range(2):
-            own = work.extents + 2 * side
-            if any_lane(scale_of(own) != scale_of(joint)):
-                return False
-            offset = (shift_of(own) - shift_of(joint)) * scale_of(joint) if column else splat(0.0)
-            weight = splat_pair(states[side] + (state_size(0) + 2), 0)
-            moved = splat_pair(states[side] + (start + 2), 0) + weight * offset
-            doubles(work.offsets + side * steps_for(columns))[column] = lane(offset, 0)
-            store_pairs(doubles(work.totals + side * steps_for(columns * 2)) + 2 * column, moved, 1)
-    return True
-
-
-@inner
-def _moved_sums(work: Parts, state: Span[float], side: int, columns: int, column: int, first: int) -> Wide:
-    """A column's sums with those from `first` on, at the joint shifts."""
-    count = column + 1 - first
-    sums = state + (state_size(column) + 2)
-    offsets = doubles(work.offsets + side * steps_for(columns))
-    totals = doubles(work.totals + side * steps_for(columns * 2))
-    moved = load_pairs(sums + 2 * first, count) + splat_pair(sums, 0) * vecs(offsets + first)[0]
-    return moved + load_pairs(totals + 2 * first, count) * splat(offsets[column])
+    return {"joint": 2, "own": moves_size(columns), "more": moves_size(columns)}
 
 
 @entry(writes("float64"), reads("float64"), INT, writes("float64"))
@@ -73,8 +79,15 @@ def merge_wide(state: np.ndarray, other: np.ndarray, columns: int, scratch: np.n
     """Add `other` to `state`. If either is empty, or would need a new scale, do nothing and return false."""
     work = wide_merge_workspace(scratch, columns)
     own, more = span(state), span(other)
-    if not (own[COUNT] and more[COUNT] and _plan_moves(work, (own, more), columns)):
+    if not (own[COUNT] and more[COUNT]):
         return False
+    for column in range(columns):
+        start = state_size(column)
+        work.joint[LOW] = splat(min(own[start + LOW], more[start + LOW]))
+        work.joint[HIGH] = splat(max(own[start + HIGH], more[start + HIGH]))
+        own_offset = plan_move(work.own, own, columns, column, work.joint)
+        if np.isnan(own_offset + plan_move(work.more, more, columns, column, work.joint)):
+            return False
     own[COUNT] += more[COUNT]
     own[LOG_WEIGHTS] += more[LOG_WEIGHTS]
     for column in range(columns):
@@ -82,7 +95,7 @@ def merge_wide(state: np.ndarray, other: np.ndarray, columns: int, scratch: np.n
         own[start + LOW] = min(own[start + LOW], more[start + LOW])
         own[start + HIGH] = max(own[start + HIGH], more[start + HIGH])
         for first in range(column // LANES * LANES, -1, -LANES):  # the column's own sum is replaced last
-            total = _moved_sums(work, own, 0, columns, column, first)
-            total += _moved_sums(work, more, 1, columns, column, first)
+            total = moved_sums(work.own, own, columns, column, first)
+            total += moved_sums(work.more, more, columns, column, first)
             store_pairs(own + (start + 2 + 2 * first), total, column + 1 - first)
     return True
