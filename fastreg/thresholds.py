@@ -9,6 +9,7 @@ PRODUCTS_A_TASK = 1 << 22  # about a millisecond
 MOST_PRODUCTS_A_TASK = 1 << 30  # so that Ctrl-C never waits long
 ROWS_A_TASK = 8192  # at least, unless that is too many products
 ROWS_A_TASK_A_COLUMN = 128  # at least, to repay merging a wide state
+ROWS_A_PIECE_A_COLUMN = 8  # even if that is too many products, and takes several calls
 FEWEST_ROWS_A_TASK = 512  # however many products that is
 TASKS_A_PASS = 64
 SEGMENT_COST_IN_ROWS = 24

@@ -1,6 +1,7 @@
 """From rows to an array of states, with a row for each group and response."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,11 @@ from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Segments, fits_of
 from fastreg.engine.threads import run, run_apart, scratch, slices
+from fastreg.engine.wide_sums import is_wide, sum_wide
 from fastreg.kernels.sums.extremes import any_listed_extreme, extremes_workspace
 from fastreg.kernels.sums.segments import add_segments, segments_workspace
 from fastreg.kernels.sums.state import merge_states, merge_workspace, state_size
 from fastreg.kernels.sums.wide_merge import merge_wide, wide_merge_workspace
-from fastreg.kernels.sums.wide_segments import sum_wide_segments, wide_workspace
 
 RESPONSES_APART = 16  # tasks begin at multiples of this, so that they share no cache line of float32
 Seen = tuple[int, bool]  # a digest of what a kernel read, and whether it met a fill code among the extremes
@@ -46,11 +47,9 @@ def add_columns(
 ) -> Seen:
     """As `add_rows`, from a table of the columns."""
     columns = predictors + 2
-    if fresh and columns >= thresholds.SUMMED_IN_PLACE_FROM_COLUMNS:
-        outputs = SUSPECT_TABLE, states, scratch(wide_workspace.size(columns))
-        found = [sum_wide_segments.call(table, predictors, each, *segments, *outputs) for each in responses]
-        if all(is_finished for _, _, is_finished in found):
-            return combined([(digest, fill) for digest, fill, _ in found])
+    if fresh and is_wide(columns):
+        found = [sum_wide(table, predictors, each, segments, states) for each in responses]
+        return combined([*chain.from_iterable(found)])
     inputs = *segments, fresh, SUSPECT_TABLE, states, scratch(segments_workspace.size(columns))
     return combined([add_segments.call(table, predictors, each, *inputs) for each in responses])
 
@@ -67,7 +66,7 @@ def accumulate_segments(
     if work <= limit and 0 < responses <= thresholds.FEWEST_RESPONSES_A_TASK:  # one task needs no plan
         states = empty_states(count * responses, design.columns)
         return Accumulated(states, *add_rows(design, slice(0, responses), segments, states))
-    pieces, owners = cut_segments(segments, limit)
+    pieces, owners = cut_segments(segments, _rows_a_piece(design, limit))
     # The tasks write all states but those without rows, and clearing the rest first would take one thread.
     states = empty_states(len(pieces.starts) * responses, design.columns, np.empty)
     states[fits_of(np.flatnonzero(pieces.ends <= pieces.starts), responses)] = 0.0
@@ -137,8 +136,20 @@ def rows_a_task(design: Design) -> int:
     rows = max(min(rows, thresholds.MOST_PRODUCTS_A_TASK // products_a_row), thresholds.FEWEST_ROWS_A_TASK)
     if design.rows <= rows:
         return rows
-    tasks = 2 * -(-design.rows // (2 * rows))  # even, and of equal size, so that threads end together
-    return -(-design.rows // tasks)
+    return _even_share(design.rows, rows)
+
+
+def _even_share(rows: int, most: int) -> int:
+    """For an even number of tasks of equal size, so that threads end together."""
+    tasks = 2 * -(-rows // (2 * most))
+    return -(-rows // tasks)
+
+
+def _rows_a_piece(design: Design, limit: int) -> int:
+    """Each piece has a state, which should be much smaller than its rows. `sum_wide` takes those in turns."""
+    if design.own or not is_wide(design.columns) or design.rows <= limit:
+        return limit
+    return max(_even_share(design.rows, thresholds.ROWS_A_PIECE_A_COLUMN * design.columns), limit)
 
 
 def batches(sizes: np.ndarray, rows: int) -> list[slice]:

@@ -9,8 +9,12 @@ import fastreg as fr
 from fastreg import thresholds
 
 
-@pytest.fixture
-def always_in_place(monkeypatch):
+@pytest.fixture(params=["at once", "in turns"])
+def always_in_place(monkeypatch, request):
+    if request.param == "in turns":
+        monkeypatch.setattr(thresholds, "MOST_PRODUCTS_A_TASK", 0)
+        monkeypatch.setattr(thresholds, "FEWEST_ROWS_A_TASK", 150)
+        monkeypatch.setattr(thresholds, "ROWS_A_PIECE_A_COLUMN", 200)
     for name in ("SUMMED_IN_PLACE_FROM_COLUMNS", "MOST_SMALL_PREDICTORS"):
         monkeypatch.setattr(thresholds, name, 0)
 

@@ -32,6 +32,7 @@ from fastreg.kernels.sums.state import products, state_size
 # So many products are summed at a time, since each takes two vector registers.
 BLOCK = 8 if LANES == 8 else 5
 _CORNER = 3 if LANES == 8 else 2  # columns whose products all fit the registers
+_BAND = 128  # columns of a tile that stay in the second-level cache
 _MOST_CACHED_COLUMNS = 64  # the sums of a wider state must be fetched while the products are taken
 
 
@@ -165,14 +166,18 @@ def add_products(
 @inner
 def add_wide_products(state: Span[float], tile: Span[Vec], weighted: bool, columns: int, steps: int) -> None:
     """As `add_products` for a stored state, with the ones' own sum. Each BOUND is a norm over all lanes."""
-    for start in range(0, columns, BLOCK):
-        others = tile + start * COLUMN
-        for index in range(start, columns):
-            column = tile + index * COLUMN
-            sums = state + (state_size(index) + 2 + 2 * start)
-            for line in range(3):  # the sums must be fetched while the products are taken
-                prefetch(address(sums) + 64 * line)
-            upcoming = _upcoming(tile, columns, index, start)
-            width = min(BLOCK, index + 1 - start)
-            bound = column[BOUND] * 4.0
-            _add_joined_block(sums, column, others, bound, tile + WEIGHTS, weighted, upcoming, width, steps)
+    for band in range(0, columns, _BAND):
+        end = min(band + _BAND, columns)
+        for start in range(0, end, BLOCK):
+            others = tile + start * COLUMN
+            for index in range(max(start, band), end):
+                column = tile + index * COLUMN
+                sums = state + (state_size(index) + 2 + 2 * start)
+                for line in range(3):  # those of the next block
+                    prefetch(address(sums + 2 * BLOCK) + 64 * line)
+                upcoming = _upcoming(tile, columns, index, start)
+                width = min(BLOCK, index + 1 - start)
+                bound = column[BOUND] * 4.0
+                _add_joined_block(
+                    sums, column, others, bound, tile + WEIGHTS, weighted, upcoming, width, steps
+                )

@@ -6,7 +6,7 @@ them exactly. Each column's BOUND is its weighted norm, as in a panel.
 
 import numpy as np
 
-from fastreg.kernels.jit import INT, entry, inner, reads, writes
+from fastreg.kernels.jit import BOOL, INT, entry, inner, reads, writes
 from fastreg.kernels.load.columns import ABSENT, KIND
 from fastreg.kernels.load.reading import load_run, order_in
 from fastreg.kernels.load.tile import (
@@ -98,7 +98,7 @@ def _add_tile(
 
 
 @entry(
-    reads("int64", 2), INT, INT, reads("int64"), reads("int64"), reads("int64"), reads("int64"),
+    reads("int64", 2), INT, INT, reads("int64"), reads("int64"), reads("int64"), BOOL, reads("int64"),
     writes("float64", 2), writes("float64"),
 )  # fmt: skip
 def sum_wide_segments(
@@ -108,11 +108,12 @@ def sum_wide_segments(
     order: np.ndarray,
     starts: np.ndarray,
     ends: np.ndarray,
+    fresh: bool,
     listed: np.ndarray,
     states: np.ndarray,
     scratch: np.ndarray,
 ) -> tuple[int, bool, bool]:
-    """As `add_segments` for fresh states. Also returns false, unfinished, if a column needs a scale."""
+    """As `add_segments`. Also returns false, with the states spoilt, if a column needs a scale."""
     columns = predictors + 2
     responses = len(table) - predictors - 1
     work = wide_workspace(scratch, columns)
@@ -122,9 +123,9 @@ def sum_wide_segments(
     for segment in range(len(starts)):
         start, end = starts[segment], ends[segment]
         state = span(states) + (segment * responses + response) * state_size(columns)
-        for slot in range(state_size(columns)):
+        for slot in range(state_size(columns) if fresh else 0):
             state[slot] = 0.0
-        for index in range(columns if end > start else 0):
+        for index in range(columns if fresh and end > start else 0):
             state[state_size(index) + LOW], state[state_size(index) + HIGH] = np.inf, -np.inf
         height = tile_height(end - start)
         for first in range(start, end, height):
