@@ -12,7 +12,7 @@ from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Segments, fits_of
 from fastreg.engine.threads import run, run_apart, scratch, slices
-from fastreg.engine.wide_sums import is_wide, sum_wide
+from fastreg.engine.wide_sums import is_summed_in_place, sum_wide
 from fastreg.kernels.sums.extremes import any_listed_extreme, extremes_workspace
 from fastreg.kernels.sums.segments import add_segments, segments_workspace
 from fastreg.kernels.sums.state import merge_states, merge_workspace, state_size
@@ -47,7 +47,7 @@ def add_columns(
 ) -> Seen:
     """As `add_rows`, from a table of the columns."""
     columns = predictors + 2
-    if fresh and is_wide(columns):
+    if fresh and is_summed_in_place(columns):
         found = [sum_wide(table, predictors, each, segments, states) for each in responses]
         return combined([*chain.from_iterable(found)])
     inputs = *segments, fresh, SUSPECT_TABLE, states, scratch(segments_workspace.size(columns))
@@ -146,8 +146,11 @@ def _even_share(rows: int, most: int) -> int:
 
 
 def _rows_a_piece(design: Design, limit: int) -> int:
-    """Each piece has a state, which should be much smaller than its rows. `sum_wide` takes those in turns."""
-    if design.own or not is_wide(design.columns) or design.rows <= limit:
+    """Each piece has a state, which should be much smaller than its rows.
+
+    Only `sum_wide` can take more rows than the `limit` of one call, and own columns may not go to it.
+    """
+    if design.own or not is_summed_in_place(design.columns) or design.rows <= limit:
         return limit
     return max(_even_share(design.rows, thresholds.ROWS_A_PIECE_A_COLUMN * design.columns), limit)
 

@@ -25,6 +25,7 @@ class _Packed(Design):
         self.columns = original.columns
         self.n_predictors = original.n_predictors
         self.n_responses = original.n_responses
+        self.own = original.own
         self._values = values  # which keeps them alive
         self.table = original.table.copy()
         copied = self.table[-values.shape[1] :]

@@ -12,13 +12,13 @@ from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Grouping
 from fastreg.engine.partition import repays_partitions
 from fastreg.engine.responses import Summation, are_enough_to_share, fill_one_task
-from fastreg.engine.solution import Solution, estimates_width
+from fastreg.engine.solution import Solution
 from fastreg.engine.state_arrays import StateArrays
 from fastreg.engine.states import States
 from fastreg.engine.threads import scratch
 from fastreg.kernels.load.arrays import describe_arrays
 from fastreg.kernels.load.columns import FIELDS
-from fastreg.kernels.solve.estimates import STATUS
+from fastreg.kernels.solve.estimates import STATUS, estimates_width
 from fastreg.kernels.solve.factor import UNIT
 from fastreg.kernels.solve.small import fit_small, small_workspace
 from fastreg.kernels.sums.state import state_size

@@ -36,7 +36,6 @@ __all__ = [
     "NO_DF",
     "PERFECT",
     "Solution",
-    "estimates_width",
     "frozen",
 ]
 

@@ -13,8 +13,9 @@ from fastreg.kernels.solve.estimates import solve_states, solver_workspace
 from fastreg.kernels.solve.in_stages import (
     BLOCKS_IN_PROGRESS,
     advance_blocks,
+    finish_fit,
     stages_workspace,
-    start_or_finish,
+    start_fit,
 )
 from fastreg.kernels.solve.one_wide_fit import last_block
 from fastreg.kernels.solve.shared_head import shared_workspace, solve_shared
@@ -32,8 +33,8 @@ def run_solver(kernel: Entry, states: "States", intercept: bool, width: int) -> 
     columns = states.n_predictors + 2
     traits = states.traits_for_kernels()
     out = paged((fits, width))
-    is_wide = columns > thresholds.SOLVED_ALONE_ABOVE_COLUMNS
-    if is_wide and fits == 1 and kernel is solve_states and thread_count() > 1:
+    is_solved_alone = columns > thresholds.SOLVED_ALONE_ABOVE_COLUMNS
+    if is_solved_alone and fits == 1 and kernel is solve_states and thread_count() > 1:
         return out, _solve_in_stages(stored, columns, intercept, traits, out)
     vectors = solver_workspace.size(columns, width)
 
@@ -48,7 +49,7 @@ def run_solver(kernel: Entry, states: "States", intercept: bool, width: int) -> 
         is_plain = kernel is solve_states and intercept and traits.shape[:2] == (1, columns)
         if is_plain and fits >= thresholds.FEWEST_FITS_IN_RUNS:
             kernel, vectors = solve_shared, shared_workspace.size(columns, width)
-    elif is_wide:
+    elif is_solved_alone:
         together = 1
     if fits <= together:
         return out, solve(slice(0, fits))
@@ -61,16 +62,15 @@ def _solve_in_stages(
     """While one thread finishes a panel of blocks, others take the next panel's through all before it."""
     width = out.shape[1]
     memory = scratch(stages_workspace.size(columns, width))
-    arguments = *stored, (0, 1), columns, intercept, traits, out, memory
 
     def advance(task: tuple[_Blocks, _Blocks]) -> None:
         advance_blocks.call(*task, columns, width, intercept, memory)
 
-    start_or_finish(True, *arguments)
+    start_fit(*stored, (0, 1), columns, intercept, traits, out, memory)
     blocks = last_block(columns)
     size = BLOCKS_IN_PROGRESS // 2
     for panel in slices(blocks, size):
         finishing = (panel.start, panel.stop), (max(panel.start - size, 0), panel.stop)
         following = range(panel.stop, min(panel.stop + size, blocks)) if panel.start else ()
         run(advance, [finishing, *(((block, block + 1), (0, panel.start)) for block in following)])
-    return start_or_finish(False, *arguments)
+    return finish_fit(columns, intercept, out, memory)

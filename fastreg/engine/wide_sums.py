@@ -14,7 +14,7 @@ from fastreg.kernels.sums.wide_segments import sum_wide_segments, wide_workspace
 from fastreg.kernels.workspace import Workspace
 
 
-def is_wide(columns: int) -> bool:
+def is_summed_in_place(columns: int) -> bool:
     return columns >= thresholds.SUMMED_IN_PLACE_FROM_COLUMNS
 
 

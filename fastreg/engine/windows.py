@@ -9,13 +9,13 @@ from fastreg.engine.accumulate import empty_states, holds_fill
 from fastreg.engine.allocation import paged
 from fastreg.engine.design import Design
 from fastreg.engine.grouping import Grouping, Segments, fits_of
-from fastreg.engine.solution import Solution, estimates_width
+from fastreg.engine.solution import Solution
 from fastreg.engine.states import States
 from fastreg.engine.threads import run, run_apart, scratch, slices
 from fastreg.engine.window_cores import fit_from_cores, range_states
 from fastreg.engine.window_layout import WindowLayout, lay_out
 from fastreg.kernels.simd import LANES
-from fastreg.kernels.solve.estimates import NOBS, STATUS
+from fastreg.kernels.solve.estimates import NOBS, STATUS, estimates_width
 from fastreg.kernels.solve.factor import EMPTY, NONFINITE, UNIT
 from fastreg.kernels.windows.scan import scan_workspace, scanner_for
 

@@ -147,7 +147,10 @@ class Windows(Groups):
         clock: Column | None,
         times: np.ndarray | None,
     ) -> "Windows":
-        """Those that end at some rows of a chunk, which ascend. The `times` are a copy of the clock's."""
+        """Those that end at some rows of a chunk, which ascend. The `times` are a copy of the clock's.
+
+        `window` is a number of rows, a duration as the user gave it, or None for all rows so far.
+        """
         count = chunk.design.rows
         codes = np.zeros(count, np.int32) if chunk.labels is None else chunk.grouping.codes
         kept = rows if len(rows) < count else slice(None)

@@ -49,6 +49,7 @@ def check_same(solution: Solution, again: Solution | None) -> None:
 
 
 def as_fit(result: Result, y: Columns, x: Columns) -> Fit:
+    """The `Finish` of `ols`, which has no more use for the columns."""
     if result.solution.flagged:
         solving.warn_of(result, ALL_DEFINED, [])
     return Fit(result)

@@ -197,7 +197,7 @@ def total(values: Vec) -> Vec:
     return _across_lanes(values, Vec.__add__)
 
 
-def totals_of(vectors: list[Vec]) -> Vec:
+def lane_sums(vectors: list[Vec]) -> Vec:
     """The sum over the lanes of each of up to `LANES` vectors, in a lane each."""
     for size in BUTTERFLY:
         lower = [place - size + LANES if place & size else place for place in range(LANES)]

@@ -197,8 +197,10 @@ def advance_block(
                 write_column(state, factor, kept, own, columns, block, lane)
                 _find_pivot(state, factor, columns, intercept, column)
             note_ratio(kept, own, columns, block, column, inverse_pivot(notes_on(factor, columns, column)))
-            if (other == block) != (lane == count - 1):  # its own next column cannot wait for the rest
-                add_multiples(kept, own, columns, other, first, lane if other == block else 0, lane + 1)
+            if other == block and lane < count - 1:  # its own next column needs them at once
+                add_multiples(kept, own, columns, other, first, lane, lane + 1)
+        if other < block:
+            add_multiples(kept, own, columns, other, first, 0, count)
 
 
 @inner

@@ -25,9 +25,8 @@ def stages_workspace(columns: int, width: int) -> dict[str, Size]:
     }
 
 
-@entry(BOOL, *SOLVER)
-def start_or_finish(
-    is_start: bool,
+@entry(*SOLVER)
+def start_fit(
     states: np.ndarray,
     tails: np.ndarray,
     head_of: np.ndarray,
@@ -37,17 +36,14 @@ def start_or_finish(
     traits: np.ndarray,
     estimates: np.ndarray,
     scratch: np.ndarray,
-) -> int:
-    """Load one fit or, once all blocks but the response's are finished, write its estimates."""
+) -> None:
+    """Load one fit, and prepare its predictors."""
     work = stages_workspace(scratch, columns, estimates.shape[1])
-    if not is_start:
-        return solve_loaded(work, columns, intercept, ELIMINATED, 1, span(estimates))
     load_fits(work, columns, stored_in(states, tails, head_of, traits), fits, fits[0])
     tail = work.state + state_size(columns - 1)
     copy(work.tail, tail, tail_size(columns))
     prepare(work.state, work.factor, columns, intercept, 0)
-    copy(tail, work.tail, tail_size(columns))  # the last call prepares the response for itself
-    return 0
+    copy(tail, work.tail, tail_size(columns))  # `finish_fit` prepares the response for itself
 
 
 @entry(RANGE, RANGE, INT, INT, BOOL, writes("float64"))
@@ -64,3 +60,10 @@ def advance_blocks(
     for block in range(blocks[0], blocks[1]):
         own = work.blocks + block % BLOCKS_IN_PROGRESS * block_size(columns)
         advance_block(work.state, work.factor, own, columns, intercept, block, others[0], others[1])
+
+
+@entry(INT, BOOL, writes("float64", 2), writes("float64"))
+def finish_fit(columns: int, intercept: bool, estimates: np.ndarray, scratch: np.ndarray) -> int:
+    """Once all blocks but the response's are finished, write the estimates. Returns 1 if they are flagged."""
+    work = stages_workspace(scratch, columns, estimates.shape[1])
+    return solve_loaded(work, columns, intercept, ELIMINATED, 1, span(estimates))

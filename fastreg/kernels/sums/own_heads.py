@@ -119,7 +119,10 @@ def tabulate(
     table: Span[Vec], squares: Span[Vec], panel: Span[Vec], head: Span[Vec], terms: int, used: int,
     weighted: bool, early: int, late: int,
 ) -> None:  # fmt: skip
-    """Fill a table with the total of a panel's packed products, and with those of the flagged rows."""
+    """Fill a table with the total of a panel's packed products, and with those of the flagged rows.
+
+    Flags beyond the `used` rows do not count.
+    """
     size = packed_size(terms)
     logarithms = panel + terms * COLUMN
     scale = lane(scale_of(extent_of(head, 0)), 0)

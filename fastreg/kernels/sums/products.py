@@ -18,13 +18,13 @@ from fastreg.kernels.simd import (
     Wide,
     address,
     fma,
+    lane_sums,
     load_pairs,
     prefetch,
     repeat,
     splat,
     staged,
     store_pairs,
-    totals_of,
     when,
 )
 from fastreg.kernels.sums.state import products, state_size
@@ -32,6 +32,7 @@ from fastreg.kernels.sums.state import products, state_size
 # So many products are summed at a time, since each takes two vector registers.
 BLOCK = 8 if LANES == 8 else 5
 _CORNER = 3 if LANES == 8 else 2  # columns whose products all fit the registers
+_LEAST_BIAS = 2.125  # over the largest sum. Above 2, the lanes' sums and their total all fit one grid.
 _BAND = 128  # columns of a tile that stay in the second-level cache
 _MOST_CACHED_COLUMNS = 64  # the sums of a wider state must be fetched while the products are taken
 
@@ -105,7 +106,7 @@ def _add_joined_block(
     def keep(totals: list[Wide]) -> None:
         for first in range(0, len(totals), LANES):
             some = totals[first : first + LANES]
-            joined = Wide(totals_of([each.high for each in some]), totals_of([each.low for each in some]))
+            joined = Wide(lane_sums([each.high for each in some]), lane_sums([each.low for each in some]))
             store_pairs(sums + 2 * first, load_pairs(sums + 2 * first, len(some)) + joined, len(some))
 
     _emit_blocks(keep, column, others, bound, weights, weighted, upcoming, width, steps)
@@ -177,7 +178,7 @@ def add_wide_products(state: Span[float], tile: Span[Vec], weighted: bool, colum
                     prefetch(address(sums + 2 * BLOCK) + 64 * line)
                 upcoming = _upcoming(tile, columns, index, start)
                 width = min(BLOCK, index + 1 - start)
-                bound = column[BOUND] * 4.0
+                bound = column[BOUND] * _LEAST_BIAS
                 _add_joined_block(
                     sums, column, others, bound, tile + WEIGHTS, weighted, upcoming, width, steps
                 )
