@@ -1,6 +1,6 @@
-"""The short way through `ols` for small fits of plain columns, where binding takes longer than fitting.
+"""The short ways through `ols` and `rolling` for small fits of plain columns, where binding takes longest.
 
-It gives what the general way would, or declines. Anything unusual is left to that way, and so is any
+Each gives what the general way would, or declines. Anything unusual is left to that way, and so is any
 mistake that the two would not find by the same code.
 """
 
