@@ -55,7 +55,7 @@ FIRST_HASHED_LABELS = 1 << 12  # a power of two; the table grows from there
 SOLVE_WORK_A_TASK = 1 << 16  # in cubed columns for each lane
 SOLVED_ALONE_ABOVE_COLUMNS = 256  # such fits in lanes would not fit the cache, and one repays threads
 SUBSET_PRODUCTS_A_TASK = 1 << 19  # for each lane
-FEWEST_FITS_IN_RUNS = 2048  # that share a head; fewer do not repay compiling a solver for them
+FEWEST_FITS_IN_RUNS = 256  # that share a head; fewer do not repay compiling a solver for them
 PROBABILITIES_A_TASK = 8192
 
 # Short ways. Within the first three the general way makes one task, so both give the same bits.
@@ -89,6 +89,10 @@ SCANNED_SUMS_A_TASK = 1 << 17  # in squared columns
 ROWS_BETWEEN_TOP_CORES = 32
 TOP_CORE_VALUES = 1 << 22  # of all the responses that are taken together
 WINDOW_WORK_A_TASK = 1 << 20  # in cubed columns
+MOST_STRETCH_TERMS = 22  # for robust errors; with more, the products of all pairs outgrow a tile
+FEWEST_STRETCHED_ROWS = 128  # in the average window
+STRETCHED_WINDOW_COST_IN_ROWS = 64
+STRETCH_PRODUCTS_A_TASK = 1 << 20
 
 # Scans along series, with a fit after every row. Work is in rows times cubed columns, with two more of those.
 PIECE_WORK = 1 << 20

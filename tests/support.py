@@ -68,3 +68,22 @@ def by_statsmodels(data, response="y", predictors=("a", "b"), weights=None, inte
     return sm.WLS(used[response].to_numpy(), design, used[weights].to_numpy() if weights else 1.0).fit(
         use_t=True, **options
     )
+
+
+def hard_series(kind, predictors):
+    random = np.random.default_rng(predictors)
+    x = random.normal(size=(900, predictors))
+    y = x.sum(axis=1) + random.normal(size=900) * 1e-4
+    if kind == "offset":
+        x, y = x + 1e6, y - 1e8
+    elif kind == "coarse":
+        x, y = (x * 1e-3 + 1013).astype("f4"), (y * 1e-4 + 290).astype("f4")
+    elif kind == "stuck":
+        x[200:400, -1:], y[500:700], y[750:] = 0.3, 0.1, x[750:].sum(axis=1)
+    elif kind == "gaps":
+        y[:300], y[400:620], y[random.random(900) < 0.3] = np.nan, np.nan, np.nan
+    elif kind == "spikes":
+        x[::170, 0], y[60::210], y[610] = 1e11, -1e19, np.inf
+    elif kind == "scales":
+        x[:300], y[450:] = x[:300] * 1e-170, y[450:] * 1e160
+    return y, x

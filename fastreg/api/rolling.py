@@ -15,6 +15,7 @@ from fastreg.data.cube import is_cube
 from fastreg.data.durations import DurationLike, duration_of
 from fastreg.data.layout import AxisLike
 from fastreg.engine.states import States
+from fastreg.engine.window_scores import repays_stretches
 from fastreg.engine.windows import WindowLayout, check_rereading, lay_out, solve_windows, window_states
 from fastreg.errors import whole_number
 from fastreg.fitting import fill_values, passes, standard_errors
@@ -27,6 +28,7 @@ from fastreg.formula.binding import Options, bind
 from fastreg.formula.chunk import Chunk
 from fastreg.formula.learning import learn, refuse_learning
 from fastreg.formula.model import Model
+from fastreg.inference.covariance import LEVERAGE_POWERS, Robust, heteroscedastic_windows
 from fastreg.na_values import NaValues, NaValuesLike
 from fastreg.results import solving
 from fastreg.results.axes import Groups, Windows
@@ -125,7 +127,8 @@ def rolling(
         _check_series(model, chunk, kind)
     clock = source.sample()[model.on].decoded() if model.on else None
     layout, windows = _windows(chunk, model.on, clock, window, length, step)
-    if kind != CLASSICAL:
+    shares_rows = LEVERAGE_POWERS.get(kind) == 0 and repays_stretches(chunk.design, layout)
+    if kind != CLASSICAL and not shares_rows:
         check_rereading(f"{kind} errors", chunk.design, layout.grouping)
     batch = replace(batch, leading=windows)
 
@@ -145,9 +148,12 @@ def rolling(
         return window_states(next(rows()).design, layout)
 
     solution.find_states_with(find_states)
-    in_window_order = windowed._replace(times=())  # so that the errors' pass does not sort the rows again
-    request = Request(model, solution, lambda: iter([in_window_order]), maxlags or 0)
-    robust = standard_errors.KINDS[kind](request)
+    robust: Robust | None
+    if shares_rows:
+        robust = heteroscedastic_windows(kind, solution, chunk.design, layout)
+    else:
+        in_order = windowed._replace(times=())  # so that the errors' pass does not sort the rows again
+        robust = standard_errors.KINDS[kind](Request(model, solution, lambda: iter([in_order]), maxlags or 0))
     result = Result(
         model,
         batch,

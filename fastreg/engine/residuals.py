@@ -60,14 +60,14 @@ class ResidualSums(NamedTuple):
     powers: np.ndarray  # (fit, 4): of the first four powers, about the first residual
 
 
-class _Pieces(NamedTuple):
+class Pieces(NamedTuple):
     """Segments of a chunk, and the position in the batch of the group that each belongs to."""
 
     segments: Segments
     groups: np.ndarray
 
     @classmethod
-    def of(cls, segments: Segments, groups: np.ndarray) -> "_Pieces":
+    def of(cls, segments: Segments, groups: np.ndarray) -> "Pieces":
         """Without those whose group is -1."""
         kept = groups >= 0
         return cls(segments, groups) if kept.all() else cls(segments.part(kept), groups[kept])
@@ -126,7 +126,7 @@ def _sum_checks(
         _over_pieces(
             add_across if only_lagged and fills_lanes(design) and not design.own else add,
             design,
-            _Pieces.of(grouping.segments, groups),
+            Pieces.of(grouping.segments, groups),
             solution,
         )
     return ResidualSums(
@@ -150,11 +150,11 @@ def score_root(solution: Solution, rows: Rows, leverage_power: int = 0, lags: in
         return roots.reshape(-1, terms, terms)
     slots = np.cumsum(is_long) - 1
     history_start = 1 + terms * terms
-    sums = _zeros(count, solution, history_start + (terms * (lags + 2) if lags else 0))
+    sums = zeros_by_fit(count, solution, history_start + (terms * (lags + 2) if lags else 0))
     for design, grouping, groups in rows:
-        pieces = _Pieces.of(grouping.segments, np.where(is_long[groups], groups, -1))
+        pieces = Pieces.of(grouping.segments, np.where(is_long[groups], groups, -1))
         own = sums.take(slots[pieces.groups], axis=0)
-        _add_scores(design, pieces, solution, own, leverage_power, lags)
+        add_piece_scores(design, pieces, solution, own, leverage_power, lags)
         sums[slots[pieces.groups]] = own
     sums = sums.reshape(count * responses, -1)
     found = np.ascontiguousarray(sums[:, None, 1:history_start])
@@ -181,7 +181,8 @@ def cluster_root(solution: Solution, rows: ClusteredRows) -> tuple[np.ndarray, n
     """The root of the summed outer products of the clusters' total scores, and each fit's cluster count."""
     terms = solution.n_predictors + 1
     cells = [np.empty(0, np.int64)]  # a cell is a group and a cluster, in one integer
-    totals = [_zeros(0, solution, 1 + terms)]  # for each cell and response: the used rows, then the scores
+    # For each cell and response: the used rows, and then the scores.
+    totals = [zeros_by_fit(0, solution, 1 + terms)]
     for design, grouping, groups, clusters, numbers in rows:
         is_one_group = grouping.count == 1 and grouping.sizes[0] == design.rows and groups[0] >= 0
         if is_one_group and clusters.scattered and design.n_responses < thresholds.SHARED_FROM_RESPONSES:
@@ -192,13 +193,13 @@ def cluster_root(solution: Solution, rows: ClusteredRows) -> tuple[np.ndarray, n
             own_groups, own_clusters, segments = pair_up(grouping, clusters)
             owners = np.append(groups, -1)[own_groups]
             cells.append((owners.astype(np.int64) << _CLUSTER_BITS | numbers[own_clusters])[owners >= 0])
-            totals.append(_zeros(len(cells[-1]), solution, 1 + terms))
-            _add_scores(design, _Pieces.of(segments, owners), solution, totals[-1], 0, TOTALS_ONLY)
+            totals.append(zeros_by_fit(len(cells[-1]), solution, 1 + terms))
+            add_piece_scores(design, Pieces.of(segments, owners), solution, totals[-1], 0, TOTALS_ONLY)
         if sum(map(len, cells[1:])) > len(cells[0]):  # so that memory follows the cells and not the chunks
             cells, totals = ([each] for each in _sum_by_key(cells, totals))
     keys, summed = _sum_by_key(cells, totals)
     bounds = np.searchsorted(keys >> _CLUSTER_BITS, np.arange(solution.n_groups + 1))
-    roots = _zeros(solution.n_groups, solution, terms * terms)
+    roots = zeros_by_fit(solution.n_groups, solution, terms * terms)
     _fold(summed[:, :, 1:], bounds, roots)
     so_far = np.zeros((len(keys) + 1, solution.n_responses))
     np.cumsum(summed[:, :, 0] > 0, axis=0, out=so_far[1:])
@@ -211,9 +212,11 @@ def _totals_by_code(design: Design, group: int, clusters: Grouping, solution: So
     starts = np.arange(0, design.rows, height)
     segments = Segments(NO_ORDER, starts, np.minimum(starts + height, design.rows))
     width = solution.n_predictors + 2
-    sums = _zeros(len(starts), solution, clusters.count * width)
+    sums = zeros_by_fit(len(starts), solution, clusters.count * width)
     codes = np.ascontiguousarray(clusters.codes, np.int32)
-    _add_scores(design, _Pieces(segments, np.full(len(starts), group)), solution, sums, 0, TOTALS_ONLY, codes)
+    add_piece_scores(
+        design, Pieces(segments, np.full(len(starts), group)), solution, sums, 0, TOTALS_ONLY, codes
+    )
     return sums.sum(axis=0).reshape(solution.n_responses, clusters.count, width).transpose(1, 0, 2)
 
 
@@ -226,7 +229,7 @@ def _sum_by_key(key_parts: list[np.ndarray], parts: list[np.ndarray]) -> tuple[n
     return distinct, np.add.reduceat(values[order], starts)
 
 
-def _zeros(groups: int, solution: Solution, width: int) -> np.ndarray:
+def zeros_by_fit(groups: int, solution: Solution, width: int) -> np.ndarray:
     """Shaped (group, response, width), unless that is too large."""
     fits = groups * solution.n_responses
     limits.check_state(fits, solution.n_predictors + 1, 8 * fits * width)
@@ -246,9 +249,9 @@ def _fold(scores: np.ndarray, bounds: np.ndarray, roots: np.ndarray) -> None:
     run(fold, slices(len(roots), max(1, thresholds.FOLDED_SCORES_A_TASK * len(roots) // max(scores.size, 1))))
 
 
-def _add_scores(
+def add_piece_scores(
     design: Design,
-    pieces: _Pieces,
+    pieces: Pieces,
     solution: Solution,
     sums: np.ndarray,
     leverage_power: int,
@@ -265,7 +268,7 @@ def _add_scores(
 
 
 def _over_pieces(
-    add: Callable[[tuple, slice], None], design: Design, pieces: _Pieces, solution: Solution
+    add: Callable[[tuple, slice], None], design: Design, pieces: Pieces, solution: Solution
 ) -> None:
     """Call `add` with a kernel's first arguments, and with which of the pieces those hold.
 

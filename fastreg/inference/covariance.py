@@ -10,8 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastreg.engine.design import Design
 from fastreg.engine.residuals import ClusteredRows, Rows, cluster_root, lagged_sums, score_root
 from fastreg.engine.solution import Solution
+from fastreg.engine.window_layout import WindowLayout
+from fastreg.engine.window_scores import window_score_root
 from fastreg.inference.classical import directions, quietly
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
@@ -67,6 +70,15 @@ def _robust(
 def heteroscedastic(kind: str, solution: Solution, rows: Rows, is_corrected: bool = False) -> Robust:
     """The kinds "HC0" to "HC3". If `is_corrected`, the rows' weights allow for their leverage already."""
     root = score_root(solution, rows, leverage_power=0 if is_corrected else LEVERAGE_POWERS[kind])
+    return _of_scores(kind, solution, root)
+
+
+def heteroscedastic_windows(kind: str, solution: Solution, design: Design, layout: WindowLayout) -> Robust:
+    """The kinds that need no leverage, whose windows can therefore share their rows."""
+    return _of_scores(kind, solution, window_score_root(f"{kind} errors", solution, design, layout))
+
+
+def _of_scores(kind: str, solution: Solution, root: np.ndarray) -> Robust:
     df = solution.df_resid
     return _robust(kind, solution, root, solution.nobs if kind == "HC1" else df, df)
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import close, fleet, same
+from support import close, fleet, hard_series, same
 
 import fastreg as fr
 from fastreg import Status, thresholds
@@ -157,31 +157,12 @@ def test_windows_that_are_still_filling_raise_no_warning(data):
 
 def test_long_windows_are_not_read_one_by_one_for_hours():
     y, x = np.random.default_rng(0).normal(size=(2, 400_000))
-    with pytest.raises(ValueError, match="HC1 errors read every row.*step=10,"):
-        fr.rolling(y, x, window=None, cov_type="HC1")
+    with pytest.raises(ValueError, match="HC3 errors read every row.*step=10,"):
+        fr.rolling(y, x, window=None, cov_type="HC3")
     with pytest.raises(ValueError, match="checks of the residuals.*step=10,"):
         fr.rolling(y, x, window=None).diagnose()
     fit = fr.rolling(y, x, window=None, cov_type="HC1", step=50_000)
     close(fit.bse[-1], fr.ols(y[:350_001], x[:350_001], cov_type="HC1").bse)
-
-
-def hard_series(kind, predictors):
-    random = np.random.default_rng(predictors)
-    x = random.normal(size=(900, predictors))
-    y = x.sum(axis=1) + random.normal(size=900) * 1e-4
-    if kind == "offset":
-        x, y = x + 1e6, y - 1e8
-    elif kind == "coarse":
-        x, y = (x * 1e-3 + 1013).astype("f4"), (y * 1e-4 + 290).astype("f4")
-    elif kind == "stuck":
-        x[200:400, -1:], y[500:700], y[750:] = 0.3, 0.1, x[750:].sum(axis=1)
-    elif kind == "gaps":
-        y[:300], y[400:620], y[random.random(900) < 0.3] = np.nan, np.nan, np.nan
-    elif kind == "spikes":
-        x[::170, 0], y[60::210], y[610] = 1e11, -1e19, np.inf
-    elif kind == "scales":
-        x[:300], y[450:] = x[:300] * 1e-170, y[450:] * 1e160
-    return y, x
 
 
 @pytest.mark.parametrize("kind", ["offset", "coarse", "stuck", "gaps", "spikes", "scales"])

@@ -32,7 +32,7 @@ def projected_size(columns: int) -> int:
 
 
 @inner
-def _combine(columns: Span[Vec], last: int, multiples: Span[float], upcoming: Span[int], steps: int) -> None:
+def combine(columns: Span[Vec], last: int, multiples: Span[float], upcoming: Span[int], steps: int) -> None:
     """Replace a column by a sum of multiples of those up to it. Four steps at once hide the latency."""
     for step in range(0, steps, 4):
         for later in range(4):
@@ -71,7 +71,7 @@ def project(
         target[steps] = target[steps + 1] = target[steps + 2] = splat(0.0)
     for row in range(last, -1, -1):  # from the last, since each is made from those before it
         is_aliased = row < last and not fit[SLACK * columns + row] < 0.0
-        _combine(projected, row, fit + (BASIS + row) * columns, ahead(tile + row * COLUMN), steps)
+        combine(projected, row, fit + (BASIS + row) * columns, ahead(tile + row * COLUMN), steps)
         if is_aliased:
             for step in range(steps):
                 projected[row * COLUMN + step] = splat(0.0)
