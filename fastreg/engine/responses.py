@@ -17,6 +17,7 @@ from fastreg.engine.threads import run, run_apart, scratch_with_table, slices
 from fastreg.kernels.load.tile import MAX_STEPS
 from fastreg.kernels.sums.own_heads import packed_size
 from fastreg.kernels.sums.responses import add_responses, responses_workspace
+from fastreg.kernels.sums.segments import LONG_SEGMENT
 
 _READING_COST = 6  # of a value, in products
 _NONE = slice(0, 0)
@@ -36,7 +37,8 @@ def repays_sharing(design: Design, grouping: Grouping) -> bool:
 def are_enough_to_share(rows: int, columns: int, responses: int, groups: int) -> bool:
     if responses >= thresholds.SHARED_FROM_RESPONSES:
         return True
-    return (responses - 1) * columns >= thresholds.SHARED_FROM_SPARED_COLUMNS and rows >= MAX_STEPS * groups
+    have_a_lane_each = groups > 1 and rows < LONG_SEGMENT * groups
+    return (responses - 1) * columns >= thresholds.SHARED_FROM_SPARED_COLUMNS and not have_a_lane_each
 
 
 def fill_one_task(rows: int, columns: int, responses: int) -> bool:

@@ -39,7 +39,7 @@ from fastreg.kernels.sums.update import add_tile
 from fastreg.kernels.workspace import Size, workspace
 
 # Shorter segments get a lane each. Longer ones repay the cost of merging all lanes into one fit.
-_LONG = 96
+LONG_SEGMENT = 96
 
 
 @linked
@@ -143,7 +143,7 @@ def add_segments(
     for segment in range(len(starts)):
         start, end = starts[segment], ends[segment]
         fit = fits[waiting] = segment * responses + response
-        if end - start >= _LONG or len(starts) == 1:
+        if end - start >= LONG_SEGMENT or len(starts) == 1:
             load_states(state, columns, stored, fits + waiting, 0 if fresh else 1)
             add_long(state, work.tile, span(table), predictors, response, order_in(order), start, end)
             merge_lanes(state, columns, stored + fit * size)
