@@ -99,6 +99,7 @@ def _cells(name: str, row: Row) -> list[str]:
         figure(row.seconds * 1000),
         _peers(row),
         figure(row.lead if row.peers else None, "×"),
+        _verdict(row).replace("MISSED", "**missed**"),
         figure(row.statsmodels and row.statsmodels / row.seconds, "×" + "†" * row.sampled),
         figure(row.floor and row.seconds / row.floor, "×"),
         figure(row.peak and row.peak / 2**20),
@@ -125,12 +126,13 @@ def as_markdown(results: Results) -> str:
         "ms",
         "Peers, ms",
         "Lead",
+        "Target",
         "Over statsmodels",
         "Over the floor",
         "Peak MB",
         "At 10× size",
     ]
-    facts = [[re.sub(r" \(target: .*?\)", "", name), value] for name, value in results.facts.items()]
+    facts = list(map(list, results.facts.items()))
     workloads = _table(header, [_cells(name, row) for name, row in results.rows.items()])
     return "\n\n".join([_machine(), workloads, _table(["Also", "Measured"], facts)])
 

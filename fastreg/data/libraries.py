@@ -13,6 +13,7 @@ from fastreg.data.adapters import UserData, from_arrow, is_dask, is_instance, is
 from fastreg.data.alignment import common_index
 from fastreg.data.column import Column
 from fastreg.data.frame import ARROW, POLARS, Frame
+from fastreg.data.pandas_names import names_of
 from fastreg.engine.solution import frozen
 from fastreg.errors import unknown
 from fastreg.lazy import lazy
@@ -33,9 +34,8 @@ class PandasFrame(Frame):
     """The levels of its index count as columns too."""
 
     def __init__(self, data: "pd.DataFrame", na_values: NaValues) -> None:
-        self._labels = labels = np.asarray(data.columns, object).tolist()
-        are_text = set(map(type, labels)) == {str}
-        super().__init__(labels if are_text else list(map(str, labels)), len(data), na_values)
+        self._labels, names, self.places = names_of(data.columns)
+        super().__init__(names, len(data), na_values)
         self._data = data
         self.index = data.index
         # That is pandas' private name for it. Were it dropped, the slower ways below would serve.

@@ -186,7 +186,7 @@ def _write(matrix: np.ndarray, standards: np.ndarray, block: np.ndarray, sums: n
 
 def _products_a_row(width: int) -> int:
     padded = max(width, LANES)
-    return padded * (padded // 2 + _READING_COST)
+    return padded * (padded // 2) + max(width, 2) * _READING_COST
 
 
 def _rows_a_task(rows: int, width: int) -> int:

@@ -202,3 +202,16 @@ def test_wide_integers_keep_all_their_digits(frame, has_gap):
         want[-1] = np.polyfit(steps[1:], 20 * steps[1:] + steps[1:] % 2, 1)[0]
     fit = fr.ols(f"{' + '.join(columns)} ~ t", frame({"t": steps / 1, **columns}))
     close(fit.params[:, 1], want)
+
+
+@pytest.mark.parametrize("dtype", ["string[pyarrow]", object])
+def test_pandas_columns_that_are_renamed_between_fits(dtype):
+    values = np.random.default_rng(0).normal(size=(30, 3))
+    frame = pd.DataFrame(values, columns=pd.Index(["y", "a", "b"], dtype))
+    same(fr.ols("y ~ a", frame), fr.ols(values[:, 0], values[:, 1]))
+    labels = pd.array(["y", "b", "a"], dtype)
+    frame.columns = pd.Index(labels, dtype, copy=False)
+    same(fr.ols("y ~ a", frame), fr.ols(values[:, 0], values[:, 2]))
+    labels[0], labels[1] = "b", "y"
+    assert list(frame) == ["b", "y", "a"]
+    same(fr.ols("y ~ a", frame), fr.ols(values[:, 1], values[:, 2]))
