@@ -29,7 +29,7 @@ def names_of(columns: "pd.Index") -> Names:
     # Labels in NumPy's memory can be changed in place, so only those in Arrow's are kept.
     if getattr(columns.dtype, "storage", None) != "pyarrow":
         return _listed(columns)
-    text, latest = columns.array.__arrow_array__(), _latest
+    text, latest = columns.values.__arrow_array__(), _latest
     if latest is None or not text.equals(latest[0]):
         latest = _latest = text, _listed(columns)
     return latest[1]

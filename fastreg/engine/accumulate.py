@@ -11,7 +11,7 @@ from fastreg.engine.allocation import Maker, paged
 from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Segments, fits_of
-from fastreg.engine.threads import run, run_apart, scratch, slices
+from fastreg.engine.threads import even_share, run, run_apart, scratch, slices
 from fastreg.engine.wide_sums import is_summed_in_place, sum_wide
 from fastreg.kernels.sums.extremes import any_listed_extreme, extremes_workspace
 from fastreg.kernels.sums.segments import add_segments, segments_workspace
@@ -136,13 +136,7 @@ def rows_a_task(design: Design) -> int:
     rows = max(min(rows, thresholds.MOST_PRODUCTS_A_TASK // products_a_row), thresholds.FEWEST_ROWS_A_TASK)
     if design.rows <= rows:
         return rows
-    return _even_share(design.rows, rows)
-
-
-def _even_share(rows: int, most: int) -> int:
-    """For an even number of tasks of equal size, so that threads end together."""
-    tasks = 2 * -(-rows // (2 * most))
-    return -(-rows // tasks)
+    return even_share(design.rows, rows)
 
 
 def _rows_a_piece(design: Design, limit: int) -> int:
@@ -152,7 +146,7 @@ def _rows_a_piece(design: Design, limit: int) -> int:
     """
     if design.own or not is_summed_in_place(design.columns) or design.rows <= limit:
         return limit
-    return max(_even_share(design.rows, thresholds.ROWS_A_PIECE_A_COLUMN * design.columns), limit)
+    return max(even_share(design.rows, thresholds.ROWS_A_PIECE_A_COLUMN * design.columns), limit)
 
 
 def batches(sizes: np.ndarray, rows: int) -> list[slice]:

@@ -16,7 +16,7 @@ from fastreg.engine.design import Design
 from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import NO_ORDER, Segments
 from fastreg.engine.states import States
-from fastreg.engine.threads import run, scratch, slices, thread_count
+from fastreg.engine.threads import even_share, run, scratch, slices, thread_count
 from fastreg.kernels.correlation.block_sums import PANELS_AT_ONCE
 from fastreg.kernels.correlation.blocks import (
     ACROSS,
@@ -201,10 +201,8 @@ def _rows_a_task(rows: int, width: int) -> int:
 
 
 def _pieces(rows: tuple[int, int], height: int) -> list[tuple[int, int]]:
-    """Of equal size and even in number, so that threads end together."""
     start, end = rows
-    count = 1 if end - start <= height else 2 * -(-(end - start) // (2 * height))
-    parts = slices(end - start, max(1, -(-(end - start) // count)))
+    parts = slices(end - start, height if end - start <= height else even_share(end - start, height))
     return [(start + part.start, start + part.stop) for part in parts]
 
 

@@ -13,7 +13,7 @@ from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Grouping, Segments, fits_of
 from fastreg.engine.partition import repays_partitions, sum_in_partitions
 from fastreg.engine.state_arrays import SharedStates, empty_heads, new_tails
-from fastreg.engine.threads import run, run_apart, scratch_with_table, slices
+from fastreg.engine.threads import even_share, run, run_apart, scratch_with_table, slices
 from fastreg.kernels.load.tile import MAX_STEPS
 from fastreg.kernels.sums.own_heads import packed_size
 from fastreg.kernels.sums.responses import add_responses, responses_workspace
@@ -92,7 +92,7 @@ def _task_shape(design: Design) -> tuple[int, int]:
     )
     if rows <= height:
         return rows, width
-    return -(-rows // (2 * -(-rows // (2 * height)))), width
+    return even_share(rows, height), width
 
 
 def _sum_segments(design: Design, segments: Segments) -> Summed:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastreg import thresholds
 from fastreg.engine.allocation import paged
-from fastreg.engine.threads import run, run_apart, scratch, slices, thread_count
+from fastreg.engine.threads import even_share, run, run_apart, scratch, slices, thread_count
 from fastreg.kernels.jit import Entry
 from fastreg.kernels.simd import LANES
 from fastreg.kernels.solve.estimates import solve_states, solver_workspace
@@ -53,6 +53,8 @@ def run_solver(kernel: Entry, states: "States", intercept: bool, width: int) -> 
         together = 1
     if fits <= together:
         return out, solve(slice(0, fits))
+    if together > LANES:
+        together = LANES * even_share(-(-fits // LANES), together // LANES)
     return out, sum(run_apart(solve, slices(fits, together)))
 
 

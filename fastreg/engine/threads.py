@@ -181,6 +181,12 @@ def stream(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Re
         stop.append(True)
 
 
+def even_share(count: int, most: int) -> int:
+    """The size of an even number of equal tasks, none above `most`, so that threads end together."""
+    tasks = 2 * -(-count // (2 * most))
+    return -(-count // tasks)
+
+
 def slices(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
