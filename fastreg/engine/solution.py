@@ -243,13 +243,15 @@ class Solution:
     @np.errstate(all="ignore")
     def loadings(self) -> np.ndarray:
         """Shaped (fit, coordinate, term), such that the coefficients are `projections @ loadings`."""
-        matrix = np.where(self.estimable[:, :, None], self._basis_about_zero(), 0.0)
+        matrix = self._basis_about_zero()
+        if not self.estimable.all():
+            matrix[~self.estimable] = 0.0
         matrix[:, :, 1:] *= self.units[: self.n_predictors]
         return frozen(matrix[:, :, 1 - self.intercept :])
 
     def _basis_about_zero(self) -> np.ndarray:
         """Each column's coordinate, or its remainder if aliased, as multiples of the stored columns."""
-        basis = self.geometry[:, BASIS:-1, :-1].copy()
+        basis = self.geometry[:, BASIS:-1, :-1].copy("F")  # so that NumPy's inner loops run over the fits
         basis[:, :, 0] = self.geometry[:, ORIGIN, :-1]
         return basis
 

@@ -76,5 +76,5 @@ def _cost_in_rows(terms: int, rows: np.ndarray, windows: np.ndarray) -> np.ndarr
     """How many rows of windows that are read alone take as long as some stretches."""
     pairs = pair_count(terms)
     return rows * (1 + (pairs // terms) ** 2 // 2) + windows * (
-        2 * pairs + thresholds.STRETCHED_WINDOW_COST_IN_ROWS
+        3 * pairs + thresholds.STRETCHED_WINDOW_COST_IN_ROWS
     )
