@@ -92,6 +92,7 @@ WINDOW_WORK_A_TASK = 1 << 20  # in cubed columns
 MOST_STRETCH_TERMS = 22  # for robust errors; with more, the products of all pairs outgrow a tile
 FEWEST_STRETCHED_ROWS = 128  # in the average window
 STRETCHED_WINDOW_COST_IN_ROWS = 64
+FITS_A_SEARCH_FOR_STRETCHES = 1 << 16
 STRETCH_PRODUCTS_A_TASK = 1 << 20
 
 # Scans along series, with a fit after every row. Work is in rows times cubed columns, with two more of those.

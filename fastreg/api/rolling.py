@@ -28,7 +28,7 @@ from fastreg.formula.binding import Options, bind
 from fastreg.formula.chunk import Chunk
 from fastreg.formula.learning import learn, refuse_learning
 from fastreg.formula.model import Model
-from fastreg.inference.covariance import LEVERAGE_POWERS, Robust, heteroscedastic_windows
+from fastreg.inference.covariance import WITHOUT_LEVERAGE, Robust, heteroscedastic_windows
 from fastreg.na_values import NaValues, NaValuesLike
 from fastreg.results import solving
 from fastreg.results.axes import Groups, Windows
@@ -127,7 +127,7 @@ def rolling(
         _check_series(model, chunk, kind)
     clock = source.sample()[model.on].decoded() if model.on else None
     layout, windows = _windows(chunk, model.on, clock, window, length, step)
-    shares_rows = LEVERAGE_POWERS.get(kind) == 0 and repays_stretches(chunk.design, layout)
+    shares_rows = kind in WITHOUT_LEVERAGE and repays_stretches(chunk.design, layout)
     if kind != CLASSICAL and not shares_rows:
         check_rereading(f"{kind} errors", chunk.design, layout.grouping)
     batch = replace(batch, leading=windows)

@@ -30,7 +30,7 @@ def names_of(columns: "pd.Index") -> Names:
     if getattr(columns.dtype, "storage", None) != "pyarrow":
         return _listed(columns)
     text, latest = columns.values.__arrow_array__(), _latest
-    if latest is None or not text.equals(latest[0]):
+    if latest is None or text.null_count or not text.equals(latest[0]):  # each dtype spells a null its way
         latest = _latest = text, _listed(columns)
     return latest[1]
 

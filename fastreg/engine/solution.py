@@ -251,7 +251,8 @@ class Solution:
 
     def _basis_about_zero(self) -> np.ndarray:
         """Each column's coordinate, or its remainder if aliased, as multiples of the stored columns."""
-        basis = self.geometry[:, BASIS:-1, :-1].copy("F")  # so that NumPy's inner loops run over the fits
+        # The fits lie side by side in this copy, so that NumPy's inner loops are long.
+        basis = self.geometry[:, BASIS:-1, :-1].transpose(1, 2, 0).copy().transpose(2, 0, 1)
         basis[:, :, 0] = self.geometry[:, ORIGIN, :-1]
         return basis
 

@@ -56,7 +56,6 @@ def directions(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
 
 @quietly
 def unit_columns(loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    loadings = np.asfortranarray(loadings)  # so that NumPy's inner loops run over the fits
     largest = np.abs(loadings).max(axis=1)
     scaled = loadings / largest[:, None]  # first, so that the squares cannot overflow
     lengths = np.sqrt(np.einsum("fct,fct->ft", scaled, scaled))

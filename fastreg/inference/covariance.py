@@ -18,6 +18,7 @@ from fastreg.engine.window_scores import window_score_root
 from fastreg.inference.classical import directions, quietly
 
 LEVERAGE_POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+WITHOUT_LEVERAGE = [kind for kind, power in LEVERAGE_POWERS.items() if not power]
 _RESOLVED_SHARE = 1e-12  # of a variance; less than this was rounding
 
 

@@ -108,6 +108,15 @@ def test_a_spike_costs_other_sites_no_more_than_in_one_fit(tiny_thresholds, spik
         close(fit.bse[end - 1], exact_errors(y[rows], x[rows], False), 1e-16 * spike)
 
 
+@pytest.mark.parametrize("quietness", [1e-2, 1e-4, 1e-7])
+def test_a_quiet_site_keeps_its_digits(quietness):
+    x = np.arange(2000) % 2.0
+    y = np.random.default_rng(0).normal(size=2000) * np.where(x, 1, quietness)
+    errors = fr.rolling(y, x, window=600, cov_type="HC0").bse[599:, 0]
+    windows = np.lib.stride_tricks.sliding_window_view(np.where(x, np.nan, y), 600)
+    close(errors, np.nanstd(windows, axis=1) / 300**0.5, 1e-13)
+
+
 def test_columns_that_stop_being_collinear(tiny_thresholds):
     random = np.random.default_rng(0)
     x = random.normal(size=(300, 3))
@@ -149,6 +158,22 @@ def test_long_expanding_windows_read_few_rows_again(rows_read_alone):
     assert rows_read_alone[0] < 10 * 400_000
     for end in (1000, 123_457, 400_000):
         close(fit.bse[end - 1], fr.ols(y[:end], x[:end] + np.arange(end) / 1000, cov_type="HC1").bse, 1e-13)
+
+
+def test_sharing_refuses_nothing_that_reading_every_window_allows(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_REREAD_VALUES", 0)
+    monkeypatch.setattr(limits, "MAX_REREADINGS", 300)
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(2, 3000, 2))
+    y[:, 1] *= np.exp(np.arange(3000) / 10)
+    fit = fr.rolling(y, x, window=300, cov_type="HC1")
+    close(fit.bse[-1], fr.ols(y[-300:], x[-300:], cov_type="HC1").bse)
+
+
+def test_a_window_has_the_same_bits_on_its_own():
+    random = np.random.default_rng(0)
+    fit = fr.rolling(random.normal(size=200), random.normal(size=(200, 15)), window=150, cov_type="HC1")
+    assert (fit[170].bse == fit.bse[170]).all() and (fit[170].cov_params() == fit.cov_params()[170]).all()
 
 
 def test_windows_that_cannot_share_are_still_limited(monkeypatch):

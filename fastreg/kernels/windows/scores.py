@@ -6,16 +6,19 @@ pairs. So a root of those products stands for any number of rows, and is combine
 
 import numpy as np
 
-from fastreg.kernels.jit import entry, inner, reads, writes
+from fastreg.kernels.jit import INT, entry, inner, reads, writes
 from fastreg.kernels.load.columns import ABSENT, KIND
 from fastreg.kernels.load.reading import load_run, order_in
 from fastreg.kernels.load.tile import COLUMN, TILE_ROWS, ahead, start_tile, steps_for, tile_size
 from fastreg.kernels.rows.projection import combine, project, projected_size
 from fastreg.kernels.rows.roots import fold_scores
 from fastreg.kernels.simd import LANES, Span, doubles, fma, lane_numbers, select, span, splat, staged
-from fastreg.kernels.windows.stretches import WINDOWS, express, geometry_of
+from fastreg.kernels.windows.stretches import FIRST, LAST, RESPONSE, WINDOWS, express, geometry_of
 from fastreg.kernels.workspace import Parts, Size, workspace
 
+# How far a call has come: two sides for each stretch, a turn for each window, and then how many rows from the
+# middle on are in the shared root, and how many after those are in the fringe.
+_SIDE, _TURN, _SHARED, _FRINGE = PROGRESS = range(4)
 # The table of columns, the order, the count of terms, the response, its unit and the first window's geometry.
 _Source = tuple[Span[int], Span[int], int, int, float, Span[float]]
 
@@ -39,7 +42,10 @@ def stretch_workspace(terms: int) -> dict[str, Size]:
 
 @inner
 def _fringe_rows(pairs: int) -> int:
-    """How many rows windows take one by one, before those join the shared root. Steps go in fours."""
+    """How many rows windows take one by one, before those join the shared root.
+
+    Half as many as the root has will repay joining them. Steps go in fours, so they fill up the last four.
+    """
     shared_steps = steps_for(pairs)
     steps = (shared_steps + max(shared_steps // 2, 3) + 3) // 4 * 4
     return (steps - shared_steps) * LANES
@@ -65,19 +71,13 @@ def _load_products(work: Parts, source: _Source, start: int, count: int, first_s
 
 
 @inner
-def _share_rows(work: Parts, source: _Source, start: int, end: int) -> None:
-    """Take some rows into the shared root, and lay that out as the first rows of the products."""
-    pairs = pair_count(source[2])
-    shared = doubles(work.shared)
-    for first in range(start, end, TILE_ROWS):
-        count = min(TILE_ROWS, end - first)
-        _load_products(work, source, first, count, 0)
-        fold_scores(shared, work.products, pairs, steps_for(count))
+def _lay_out_shared(work: Parts, pairs: int) -> None:
+    """Copy the shared root to the first rows of the products."""
     for pair in range(pairs):
         column = work.products + pair * COLUMN
         column[steps_for(pairs) - 1] = splat(0.0)
         for row in range(pairs):
-            doubles(column)[row] = shared[row * pairs + pair]
+            doubles(column)[row] = doubles(work.shared)[row * pairs + pair]
 
 
 @inner
@@ -109,53 +109,70 @@ def _add_to_window(work: Parts, root: Span[float], terms: int, start: int, end: 
 
 
 @entry(
-    *WINDOWS, reads("int64", 2), reads("int64"), reads("int64", 2), writes("float64", 4), writes("float64")
+    *WINDOWS, reads("int64", 2), reads("int64"), reads("int64", 2), INT, writes("int64"),
+    writes("float64", 4), writes("float64"),
 )  # fmt: skip
 def add_stretches(
     geometry: np.ndarray,
     units: np.ndarray,
-    response: int,
     starts: np.ndarray,
     ends: np.ndarray,
     targets: np.ndarray,
     table: np.ndarray,
     order: np.ndarray,
     stretches: np.ndarray,
+    allowance: int,
+    progress: np.ndarray,
     roots: np.ndarray,
     scratch: np.ndarray,
-) -> None:
+) -> bool:
     """Take each window's scores into `roots[target, response]`.
 
-    All windows of a stretch reach the start of its last. The rows after that are taken from the first window
-    onwards, and those before it from the last window back, so that shared rows are only ever added.
+    The middle of a stretch is the start of its last window, which all the others reach. The rows on the side
+    after it are taken from the first window on, and those before it from the last window back, so that shared
+    rows are only ever added.
+
+    False if it has spent its `allowance` of products. It then goes on from `progress`, which starts as zeros,
+    and needs the same scratch.
     """
     terms = geometry.shape[2] - 1
     pairs = pair_count(terms)
     work = stretch_workspace(scratch, terms)
     start_tile(work.tile, terms + 1)
-    for stretch in range(len(stretches)):
-        first_window, last_window = stretches[stretch, 0], stretches[stretch, 1]
-        first = geometry_of(geometry, targets[first_window] * len(units) + response)
+    side, turn, shared, fringe = progress[_SIDE], progress[_TURN], progress[_SHARED], progress[_FRINGE]
+    while side < 2 * len(stretches) and allowance > 0:
+        stretch = span(stretches) + side // 2 * stretches.shape[1]
+        is_back = side % 2 == 1
+        response = stretch[RESPONSE]
+        first = geometry_of(geometry, targets[stretch[FIRST]] * len(units) + response)
         source = (span(table), order_in(order), terms, response, units[response], first)
-        middle = starts[last_window]
-        for is_back in range(2):
-            for slot in range(steps_for(pairs * pairs)):
+        middle = starts[stretch[LAST]]
+        most = middle - starts[stretch[FIRST]] if is_back else ends[stretch[LAST]] - middle
+        window = stretch[LAST] - turn if is_back else stretch[FIRST] + turn
+        rows = middle - starts[window] if is_back else ends[window] - middle
+        if rows > shared + fringe:
+            for slot in range(0 if shared else steps_for(pairs * pairs)):
                 work.shared[slot] = splat(0.0)
-            most = middle - starts[first_window] if is_back else ends[last_window] - middle
-            shared = fringe = 0  # how many rows each holds, counted from the middle
-            for turn in range(last_window + 1 - first_window):
-                window = last_window - turn if is_back else first_window + turn
-                rows = middle - starts[window] if is_back else ends[window] - middle
-                if not rows:
-                    continue
-                if rows > shared + fringe:
-                    start = middle - rows if is_back else middle + shared
-                    _share_rows(work, source, start, start + rows - shared)
-                    shared, fringe = rows, min(_fringe_rows(pairs), most - rows)
-                    if fringe:
-                        start = middle - rows - fringe if is_back else middle + rows
-                        _load_products(work, source, start, fringe, steps_for(pairs))
-                fit = targets[window] * len(units) + response
-                express(doubles(work.change), geometry_of(geometry, fit), first, terms + 1, units[response])
-                start = fringe - (rows - shared) if is_back else 0
-                _add_to_window(work, span(roots) + fit * terms * terms, terms, start, start + rows - shared)
+            count = min(rows - shared, TILE_ROWS)
+            _load_products(work, source, middle - shared - count if is_back else middle + shared, count, 0)
+            fold_scores(doubles(work.shared), work.products, pairs, steps_for(count))
+            shared, fringe = shared + count, 0
+            allowance -= count * pairs * pairs
+            if shared < rows:
+                continue
+            _lay_out_shared(work, pairs)
+            fringe = min(_fringe_rows(pairs), most - shared)
+            if fringe:
+                start = middle - shared - fringe if is_back else middle + shared
+                _load_products(work, source, start, fringe, steps_for(pairs))
+        if rows:
+            fit = targets[window] * len(units) + response
+            express(doubles(work.change), geometry_of(geometry, fit), first, terms + 1, units[response])
+            start = fringe - (rows - shared) if is_back else 0
+            _add_to_window(work, span(roots) + fit * terms * terms, terms, start, start + rows - shared)
+            allowance -= (pairs + fringe) * pairs
+        turn += 1
+        if turn > stretch[LAST] - stretch[FIRST] or not most:
+            side, turn, shared, fringe = side + 1, 0, 0, 0
+    progress[_SIDE], progress[_TURN], progress[_SHARED], progress[_FRINGE] = side, turn, shared, fringe
+    return bool(side == 2 * len(stretches))

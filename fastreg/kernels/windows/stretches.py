@@ -1,12 +1,13 @@
 """Stretches: consecutive windows whose fits are so alike that the first one's coordinates serve for all.
 
 A window's coordinates and residual are combinations of the first's. While those are close to the identity,
-nothing cancels in them, so going by way of the first window costs no digits.
+little cancels in them, so rounding stays small beside the largest of the scores.
 """
 
 import numpy as np
 
-from fastreg.kernels.jit import INT, entry, inner, reads, writes
+from fastreg.kernels.jit import entry, inner, reads, writes
+from fastreg.kernels.load.columns import RANGE
 from fastreg.kernels.load.tile import steps_for
 from fastreg.kernels.simd import Span, doubles, span
 from fastreg.kernels.solve.geometry import BASIS, CENTRE, EFFECT, GROWTH, SLACK
@@ -16,8 +17,9 @@ _MOST_SQUARED_CHANGE = 0.25  # in all entries together, so that no direction is 
 _MOST_ADDED_GROWTH = 4.0  # a row of almost no weight can spoil a fit's centre and change nothing else
 _REACH = 4  # a stretch moves on by at most one part in so many of its first window
 
-# The geometry, the responses' units, one response, and the windows' starts, ends and places in the batch.
-WINDOWS = (reads("float64", 3), reads("float64"), INT, reads("int64"), reads("int64"), reads("int64"))
+RESPONSE, FIRST, LAST = STRETCH = range(3)  # a stretch is a response, and its first and last window
+# The geometry, the responses' units, and the windows' starts, ends and places in the batch.
+WINDOWS = (reads("float64", 3), reads("float64"), reads("int64"), reads("int64"), reads("int64"))
 
 
 @inner
@@ -79,36 +81,38 @@ def stretches_workspace(columns: int) -> dict[str, Size]:
     return {"change": steps_for(columns * columns)}
 
 
-@entry(*WINDOWS, writes("int64", 2), writes("float64"))
+@entry(*WINDOWS, RANGE, RANGE, writes("int64", 2), writes("float64"))
 def find_stretches(
     geometry: np.ndarray,
     units: np.ndarray,
-    response: int,
     starts: np.ndarray,
     ends: np.ndarray,
     targets: np.ndarray,
+    responses: tuple[int, int],
+    windows: tuple[int, int],
     stretches: np.ndarray,
     scratch: np.ndarray,
 ) -> int:
-    """Write each stretch's first and last window. Returns how many there are.
+    """List the stretches in a range of windows, for a range of responses. Returns how many there are.
 
     Starts and ends never fall. No stretch begins or ends with a fit that has no residuals.
     """
     columns = geometry.shape[2]
     change = doubles(stretches_workspace(scratch, columns).change)
     count = 0
-    first = span(geometry)
-    latest_start = latest_end = -1
-    for window in range(len(starts)):
-        fit = geometry_of(geometry, targets[window] * len(units) + response)
-        if not _has_coordinate(fit, columns, columns - 1):
-            continue
-        is_in_reach = starts[window] <= latest_start and ends[window] <= latest_end
-        if not (is_in_reach and _is_alike(change, fit, first, columns, units[response])):
-            first = fit
-            reach = (ends[window] - starts[window]) // _REACH
-            latest_start, latest_end = starts[window] + reach, ends[window] + reach
-            stretches[count, 0] = window
-            count += 1
-        stretches[count - 1, 1] = window
+    for response in range(responses[0], responses[1]):
+        first = span(geometry)
+        latest_start = latest_end = -1
+        for window in range(windows[0], windows[1]):
+            fit = geometry_of(geometry, targets[window] * len(units) + response)
+            if not _has_coordinate(fit, columns, columns - 1):
+                continue
+            is_in_reach = starts[window] <= latest_start and ends[window] <= latest_end
+            if not (is_in_reach and _is_alike(change, fit, first, columns, units[response])):
+                first = fit
+                reach = (ends[window] - starts[window]) // _REACH
+                latest_start, latest_end = starts[window] + reach, ends[window] + reach
+                stretches[count, RESPONSE], stretches[count, FIRST] = response, window
+                count += 1
+            stretches[count - 1, LAST] = window
     return count
