@@ -90,7 +90,6 @@ ROWS_BETWEEN_TOP_CORES = 32
 TOP_CORE_VALUES = 1 << 22  # of all the responses that are taken together
 WINDOW_WORK_A_TASK = 1 << 20  # in cubed columns
 MOST_STRETCH_TERMS = 22  # for robust errors; with more, the products of all pairs outgrow a tile
-FEWEST_STRETCHED_ROWS = 128  # in the average window
 STRETCHED_WINDOW_COST_IN_ROWS = 64
 FITS_A_SEARCH_FOR_STRETCHES = 1 << 16
 STRETCH_PRODUCTS_A_TASK = 1 << 20

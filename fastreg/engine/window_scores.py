@@ -11,7 +11,7 @@ from fastreg.engine.solution import Solution
 from fastreg.engine.threads import check_cancelled, run, scratch, slices
 from fastreg.engine.window_layout import WindowLayout
 from fastreg.kernels.windows.scores import PROGRESS, add_stretches, pair_count, stretch_workspace
-from fastreg.kernels.windows.stretches import FIRST, LAST, STRETCH, find_stretches, stretches_workspace
+from fastreg.kernels.windows.stretches import FIRST, LAST, REACH, STRETCH, find_stretches, stretches_workspace
 
 _LEAST_SHARE = 1e-4  # of a root's norm, in any of its pivots
 _MOST_SEARCHES = 16  # for one response
@@ -22,7 +22,8 @@ def repays_stretches(design: Design, layout: WindowLayout) -> bool:
     terms = design.columns - 1
     if terms > thresholds.MOST_STRETCH_TERMS or not (len(layout.targets) and design.n_responses):
         return False
-    return bool(layout.grouping.sizes.mean() >= thresholds.FEWEST_STRETCHED_ROWS)
+    least = _cost_in_rows(terms, np.array(REACH + 1), np.array(1))  # of a window in a stretch of full length
+    return bool(layout.grouping.sizes.mean() > least)
 
 
 def window_score_root(purpose: str, solution: Solution, design: Design, layout: WindowLayout) -> np.ndarray:

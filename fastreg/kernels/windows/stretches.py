@@ -15,7 +15,7 @@ from fastreg.kernels.workspace import Size, workspace
 
 _MOST_SQUARED_CHANGE = 0.25  # in all entries together, so that no direction is shrunk by more than half
 _MOST_ADDED_GROWTH = 4.0  # a row of almost no weight can spoil a fit's centre and change nothing else
-_REACH = 4  # a stretch moves on by at most one part in so many of its first window
+REACH = 4  # a stretch moves on by at most one part in so many of its first window
 
 RESPONSE, FIRST, LAST = STRETCH = range(3)  # a stretch is a response, and its first and last window
 # The geometry, the responses' units, and the windows' starts, ends and places in the batch.
@@ -110,7 +110,7 @@ def find_stretches(
             is_in_reach = starts[window] <= latest_start and ends[window] <= latest_end
             if not (is_in_reach and _is_alike(change, fit, first, columns, units[response])):
                 first = fit
-                reach = (ends[window] - starts[window]) // _REACH
+                reach = (ends[window] - starts[window]) // REACH
                 latest_start, latest_end = starts[window] + reach, ends[window] + reach
                 stretches[count, RESPONSE], stretches[count, FIRST] = response, window
                 count += 1
