@@ -97,6 +97,7 @@ STRETCH_PRODUCTS_A_TASK = 1 << 20
 # Scans along series, with a fit after every row. Work is in rows times cubed columns, with two more of those.
 PIECE_WORK = 1 << 20
 FEWEST_ROWS_A_PIECE = 16
+ENOUGH_PIECES = 1024  # two for each lane of 64 threads
 PIECE_WORK_A_TASK = 1 << 19  # for each lane
 
 # Passes that apply fits to rows

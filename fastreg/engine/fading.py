@@ -116,7 +116,9 @@ class FadingWindows:
     ) -> tuple[np.ndarray, int]:
         """Write the estimates, or else the states. Returns the counts of rows, and how many are flagged."""
         series = self._series[0]
-        pieces = Pieces.of(series, np.arange(len(series.starts)), design)
+        # Cutting a series costs two more passes, so pieces are only as short as the threads need.
+        allowed = design.rows * design.n_responses // thresholds.ENOUGH_PIECES
+        pieces = Pieces.of(series, np.arange(len(series.starts)), design, allowed)
         predictors = [*design.predictors, Block(self._ages.weights)]
         aged = Design(design.rows, predictors, design.responses, design.weights)
         traits = design.traits_by_response()

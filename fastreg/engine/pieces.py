@@ -27,10 +27,14 @@ class Pieces(NamedTuple):
     owners: np.ndarray
 
     @classmethod
-    def of(cls, series: Segments, owners: np.ndarray, design: Design) -> "Pieces":
-        """Cut each of some series into equal pieces. One whose owner is -1 is left out."""
+    def of(cls, series: Segments, owners: np.ndarray, design: Design, allowed: int = 0) -> "Pieces":
+        """Cut each of some series into equal pieces. One whose owner is -1 is left out.
+
+        A piece may have the `allowed` rows even if they outgrow the cache.
+        """
         order, starts, ends = series
-        longest = max(thresholds.PIECE_WORK // (design.columns + 2) ** 3, thresholds.FEWEST_ROWS_A_PIECE)
+        cached = thresholds.PIECE_WORK // (design.columns + 2) ** 3
+        longest = max(cached, allowed, thresholds.FEWEST_ROWS_A_PIECE)
         sizes = np.where(owners >= 0, ends - starts, 0)
         counts = -(-sizes // longest)
         cut = np.repeat(np.arange(len(counts)), counts)

@@ -18,6 +18,7 @@ from fastreg.kernels.series.lanes import (
     LANE_NOTES,
     add_centred,
     centre_row,
+    expect_steps,
     load_steps,
     note_traits,
     prepare_tile,
@@ -187,6 +188,7 @@ def fader_for(unrolled: int) -> Entry:
                 if not step:
                     steps = min(STEPS, length - place)
                     load_steps(tile, work.spare, source, columns - 1, rows, lanes, place, steps, weighted)
+                expect_steps(source, columns - 1, rows, lanes, place)
                 decay = select(tile[step] > 0.0, ages[step], 0.0)
                 total += decay
                 squares += decay * decay

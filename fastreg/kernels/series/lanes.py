@@ -6,12 +6,14 @@ A piece is a range of positions within one group. A kernel's jobs are the pieces
 import numpy as np
 
 from fastreg.kernels.jit import inlined, inner, linked
+from fastreg.kernels.load.columns import ADDRESS, STRIDE, column_of
 from fastreg.kernels.load.reading import SCATTERED, follow_order, load_run, load_tile
 from fastreg.kernels.load.tile import COLUMN, FINE_DIGITS, HAS_FINE, STEPS, WEIGHTS, listed_rows, start_tile
 from fastreg.kernels.simd import (
     LANES,
     Span,
     Vec,
+    address,
     any_lane,
     bits,
     doubles,
@@ -20,6 +22,7 @@ from fastreg.kernels.simd import (
     larger,
     largest,
     plus_product,
+    prefetch,
     select,
     smaller,
     splat,
@@ -125,6 +128,20 @@ def load_steps(
                 _copy_to_lane(own + FINE_DIGITS, index, source + FINE_DIGITS, count)
         if weighted:
             _copy_to_lane(tile + WEIGHTS, index, spare + WEIGHTS, count)
+
+
+@inlined
+def expect_steps(table: Span[int], predictors: int, order: Span[int], jobs: Span[Vec], place: int) -> None:
+    """Ask for one lane's row of the next tile. The lanes take turns, and so reach every line of memory."""
+    index = place % LANES
+    if place + STEPS < doubles(jobs + LENGTH)[index]:
+        position = int(doubles(jobs + START)[index]) + place + STEPS
+        row = order[position] if address(order) else position
+        for number in range(predictors + 1):
+            column = column_of(table, number)
+            prefetch(column[ADDRESS] + row * column[STRIDE])
+        column = column_of(table, predictors + 1 + int(doubles(jobs + RESPONSE)[index]))
+        prefetch(column[ADDRESS] + row * column[STRIDE])
 
 
 @inner

@@ -8,6 +8,7 @@ from fastreg.kernels.simd import (
     Span,
     Vec,
     address,
+    bits_set,
     doubles,
     lane_bits,
     lowest_bit,
@@ -16,7 +17,7 @@ from fastreg.kernels.simd import (
     transpose,
 )
 from fastreg.kernels.solve.estimates import STATUS
-from fastreg.kernels.sums.state import COUNT
+from fastreg.kernels.sums.state import COUNT, store_lanes
 
 # The results, their width, the counts of rows and the number of responses. Then `firsts`, `targets`, and
 # whether there are those: the windows from `firsts[i]` to `firsts[i + 1]` end at position `i`.
@@ -39,11 +40,16 @@ def lanes_to_write(output: Output, tile: Span[Vec], jobs: Span[Vec], place: int)
                 wanted ^= 1 << index
     elif later < STEPS:  # the lanes write to more places than the processor follows by itself
         for index in range(LANES):
-            fit = listed_rows(tile)[later * LANES + index] * responses + int(doubles(jobs + RESPONSE)[index])
+            fit = _fit_of(listed_rows(tile)[later * LANES + index], responses, jobs, index)
             prefetch(address(counts) + 8 * fit)
             for slot in range(0, width, 8):
                 prefetch(address(results) + 8 * (fit * width + slot))
     return wanted
+
+
+@inlined
+def _fit_of(window: int, responses: int, jobs: Span[Vec], index: int) -> int:
+    return window * responses + int(doubles(jobs + RESPONSE)[index])
 
 
 @inlined
@@ -60,6 +66,13 @@ def write_lanes(
     results, width, counts, responses, firsts, targets, is_listed = output
     is_flagged = lane_bits(values[STATUS] > 0.0)
     flagged = 0
+    if not is_listed and wanted == (1 << LANES) - 1:
+        rows = listed_rows(tile) + place % STEPS * LANES
+        for index in range(LANES):
+            rows[index] = _fit_of(rows[index], responses, jobs, index)
+            counts[rows[index]] = int(doubles(state + COUNT)[index])
+        store_lanes(values, width, results, rows, LANES)
+        return bits_set(is_flagged)
     for slot in range(0, width, LANES):
         transpose(values + slot)
     while wanted:
@@ -71,9 +84,7 @@ def write_lanes(
             position = int(doubles(jobs + START)[index]) + place
             start, end = firsts[position], firsts[position + 1]
         for window in range(start, end):
-            fit = (targets[window] if is_listed else window) * responses + int(
-                doubles(jobs + RESPONSE)[index]
-            )
+            fit = _fit_of(targets[window] if is_listed else window, responses, jobs, index)
             for slot in range(0, width, LANES):
                 store_some(results + (fit * width + slot), values[slot + index], width - slot)
             counts[fit] = int(doubles(state + COUNT)[index])
