@@ -141,6 +141,8 @@ def _move_rows(
                         prefetch(source.address_of(row + _ROWS_AHEAD))
                 upcoming = Int.unsigned(cursor[Int.unsigned(codes[index + _ROWS_AHEAD])])
                 prefetch(Int(address(packed + upcoming * columns)))
+                if 8 % columns:  # the row may end in the next cache line
+                    prefetch(Int(address(packed + (upcoming * columns + (columns - 1)))))
                 code = Int.unsigned(codes[index])
                 place = Int.unsigned(cursor[code])
                 cursor[code] = place + 1
