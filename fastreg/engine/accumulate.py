@@ -34,7 +34,7 @@ def add_rows(
     design: Design, responses: slice, segments: Segments, states: np.ndarray, fresh: bool = True
 ) -> Seen:
     chosen = range(responses.start, responses.stop)
-    return add_columns(design.table, design.n_predictors, chosen, segments, states, fresh)
+    return add_columns(design.table, design.n_predictors, chosen, segments, states, fresh, design.is_packed)
 
 
 def add_columns(
@@ -44,13 +44,14 @@ def add_columns(
     segments: Segments,
     states: np.ndarray,
     fresh: bool = True,
+    is_packed: bool = False,
 ) -> Seen:
     """As `add_rows`, from a table of the columns."""
     columns = predictors + 2
     if fresh and is_summed_in_place(columns):
         found = [sum_wide(table, predictors, each, segments, states) for each in responses]
         return combined([*chain.from_iterable(found)])
-    inputs = *segments, fresh, SUSPECT_TABLE, states, scratch(segments_workspace.size(columns))
+    inputs = *segments, fresh, is_packed, SUSPECT_TABLE, states, scratch(segments_workspace.size(columns))
     return combined([add_segments.call(table, predictors, each, *inputs) for each in responses])
 
 

@@ -202,6 +202,8 @@ def traits_by_fit(traits: np.ndarray, n_groups: int, n_responses: int) -> np.nda
 class Design:
     """The numeric columns of some rows: predictors, any number of responses, and perhaps weights."""
 
+    is_packed = False  # as `kernels.load.packed` has it, which only a partitioned copy is
+
     def __init__(
         self,
         rows: int,

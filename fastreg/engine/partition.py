@@ -13,6 +13,7 @@ from fastreg.engine.grouping import NO_ORDER, Grouping, Segments, plan_sort
 from fastreg.engine.threads import run, scratch, slices
 from fastreg.kernels.load.columns import ADDRESS, FLOAT32, FLOAT64, KIND, MULTIPLIER, ROWS, STRIDE
 from fastreg.kernels.load.group_codes import partition_rows, partition_workspace
+from fastreg.kernels.load.packed import PACKED_WIDTHS
 
 Sums = TypeVar("Sums")
 
@@ -33,6 +34,8 @@ class _Packed(Design):
         copied[:, STRIDE] = values.strides[0]
         copied[:, ROWS] = len(values)
         copied[(copied[:, KIND] == FLOAT32) | (copied[:, MULTIPLIER] != 0), KIND] = FLOAT64
+        is_plain = original.weights is None and original.n_responses == 1 and len(copied) in PACKED_WIDTHS
+        self.is_packed = is_plain and bool((copied[:, KIND] == FLOAT64).all())
 
     def brief_table(self) -> tuple[np.ndarray, int]:
         return self.table, 0

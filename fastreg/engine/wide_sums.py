@@ -9,7 +9,7 @@ from fastreg.engine.fill_codes import SUSPECT_TABLE
 from fastreg.engine.grouping import Segments
 from fastreg.engine.threads import check_cancelled, scratch
 from fastreg.kernels.jit import Entry
-from fastreg.kernels.sums.segments import add_segments, segments_workspace
+from fastreg.kernels.sums.segments import NOT_PACKED, add_segments, segments_workspace
 from fastreg.kernels.sums.wide_segments import sum_wide_segments, wide_workspace
 from fastreg.kernels.workspace import Workspace
 
@@ -24,16 +24,17 @@ def sum_wide(
     """Write one response's states. Returns what each call of a kernel has `Seen`."""
     columns = predictors + 2
 
-    def calls(kernel: Entry, workspace: Workspace) -> Iterator[tuple]:
+    def calls(kernel: Entry, workspace: Workspace, *options: bool) -> Iterator[tuple]:
         memory = scratch(workspace.size(columns))
         for number, turn in enumerate(_turns(segments, columns)):
             check_cancelled()
-            yield kernel.call(table, predictors, response, *turn, not number, SUSPECT_TABLE, states, memory)
+            inputs = *turn, not number, *options, SUSPECT_TABLE
+            yield kernel.call(table, predictors, response, *inputs, states, memory)
 
     seen = []
     for digest, fill, is_finished in calls(sum_wide_segments, wide_workspace):
         if not is_finished:
-            return list(calls(add_segments, segments_workspace))
+            return list(calls(add_segments, segments_workspace, NOT_PACKED))
         seen.append((digest, fill))
     return seen
 

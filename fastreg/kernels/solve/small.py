@@ -11,7 +11,7 @@ from fastreg.kernels.simd import Span, doubles, integers, lane_numbers, select, 
 from fastreg.kernels.solve.estimates import SCALARS, estimate
 from fastreg.kernels.solve.factor import factor_size, note_shared_traits
 from fastreg.kernels.sums.extremes import has_listed_extreme, is_listed
-from fastreg.kernels.sums.segments import add_long
+from fastreg.kernels.sums.segments import NOT_PACKED, add_long
 from fastreg.kernels.sums.state import COUNT, HIGH, LOW, clear, extent_of, merge_lanes, padded_size
 from fastreg.kernels.workspace import Size, workspace
 
@@ -67,7 +67,7 @@ def fit_small(
     describe(column_of(table, predictors + 1), y, 0)
     start_tile(work.tile, columns)
     clear(state, columns)
-    add_long(state, work.tile, table, predictors, 0, no_order(), 0, rows)
+    add_long(state, work.tile, table, predictors, 0, no_order(), 0, rows, NOT_PACKED)
     merge_lanes(state, columns, span(states))
     found = has_listed_extreme(state, columns, span(listed))
     if found and doubles(extent_of(state, 0) + HIGH)[0] < np.inf:

@@ -38,7 +38,7 @@ from fastreg.kernels.sums.own_heads import (
     varies_too_little,
 )
 from fastreg.kernels.sums.panel import load_panel
-from fastreg.kernels.sums.segments import add_long
+from fastreg.kernels.sums.segments import NOT_PACKED, add_long
 from fastreg.kernels.sums.state import (
     EMPTY_HEAD,
     HIGH,
@@ -150,7 +150,7 @@ def _sum_alone(work: Parts, job: Job, source: Span[int], head: Span[float], tail
     list_columns(column_of(table, terms), source, 0, 0, 1)
     merged = doubles(work.merged)
     clear(work.state, terms + 1)
-    add_long(work.state, work.panel, table, terms - 1, 0, order, start, end)
+    add_long(work.state, work.panel, table, terms - 1, 0, order, start, end, NOT_PACKED)
     merge_lanes(work.state, terms + 1, merged)
     for slot in range(state_size(terms)):
         head[slot] = merged[slot]
@@ -217,7 +217,7 @@ def add_responses(
             mark_empty_ranges(work.head, terms)
         else:  # the last predictor stands in for a response
             clear(work.head, terms)
-            add_long(work.head, work.panel, described, terms - 2, 0, order_in(order), start, end)
+            add_long(work.head, work.panel, described, terms - 2, 0, order_in(order), start, end, NOT_PACKED)
             merge_lanes(work.head, terms, head)
             found |= has_listed_extreme(work.head, terms, span(listed))
         first_fit = segment * head_of.shape[1] + responses[0]

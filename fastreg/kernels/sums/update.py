@@ -136,14 +136,17 @@ def add_tile(
     masked: bool,
     weighted: bool,
 ) -> None:
-    """Add the rows that `tile` marks as used. `source` has the loaded columns, and may be `tile`."""
+    """Add the rows that `tile` marks as used. `source` has the loaded columns, and may be `tile`.
+
+    Unless it is `masked`, any unused rows are each lane's last, hold zeros, and are outside the noted ranges.
+    """
     if weighted:
         take_weights(state, columns, source + WEIGHTS, tile, steps)
     for index in range(1, columns):
         place = index * COLUMN
         centre(state, columns, index, source + place, tile + place, tile, steps, masked, weighted)
     count = splat(steps)
-    if masked:
+    if masked or any_lane(tile[steps - 1] == 0.0):
         count = splat(0.0)
         for step in range(steps):
             count += tile[step]

@@ -12,7 +12,15 @@ from fastreg.kernels.load.tile import start_tile, tile_size
 from fastreg.kernels.simd import LANES, Span, Vec, doubles, span, splat
 from fastreg.kernels.solve.estimates import SCALARS, count_flagged, estimate
 from fastreg.kernels.solve.factor import TRAITS, factor_size, note_shared_traits
-from fastreg.kernels.sums.segments import LENGTH, RANGES, SECOND_LENGTH, SECOND_START, START, add_ranges
+from fastreg.kernels.sums.segments import (
+    LENGTH,
+    NOT_PACKED,
+    RANGES,
+    SECOND_LENGTH,
+    SECOND_START,
+    START,
+    add_ranges,
+)
 from fastreg.kernels.sums.state import clear, mark_empty_ranges, padded_size, store_lanes
 from fastreg.kernels.workspace import Size, workspace
 
@@ -69,8 +77,9 @@ def extend_cores(
     _, responses, size = cores.shape
     width = results.shape[1]
     work = windows_workspace(scratch, columns)
-    state = work.state
-    start_tile(work.tile, columns)
+    state, tile = work.state, work.tile
+    source, positions = span(table), order_in(order)
+    start_tile(tile, columns)
     flagged = 0
     for place in range(responses):
         if len(traits):
@@ -84,9 +93,7 @@ def extend_cores(
                 mark_empty_ranges(state, columns)
             else:
                 clear(state, columns)
-            add_ranges(
-                state, work.tile, span(table), columns - 2, response + place, order_in(order), work.ranges
-            )
+            add_ranges(state, tile, source, columns - 2, response + place, positions, work.ranges, NOT_PACKED)
             if len(traits):
                 estimate(state, work.factor, columns, intercept, work.out)
                 flagged += count_flagged(work.out, used)
