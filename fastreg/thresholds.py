@@ -125,9 +125,7 @@ RANKS_IN_MEMORY = 1 << 22
 
 # Frames and formulas
 WIDE_FRAME = 16  # columns; from so many on, a frame's are read as blocks
-MOST_STACKED_ROWS = (
-    8192  # shorter columns of a wide frame are copied side by side, which spares work for each
-)
+MOST_STACKED_ROWS = 8192  # shorter columns of a wide frame are copied side by side, to spare work for each
 MANY_LABELS = 1024  # from so many on, Arrow matches them, and not a Python dict
 KEY_SAMPLE = 1 << 17
 ROWS_FOR_THREADS = 1 << 15  # to convert columns side by side

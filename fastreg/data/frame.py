@@ -67,6 +67,9 @@ class Frame:
         """Many columns of numbers as a few wide ones, if that is quicker than converting each."""
         return None
 
+    def expect_all(self) -> None:
+        """Say, before taking any column, that nearly all will be taken."""
+
     def numbers(self) -> list[bool]:
         """Which columns are known by their types alone to hold numbers."""
         return [False] * len(self.names)

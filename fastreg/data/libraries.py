@@ -156,6 +156,11 @@ class PolarsFrame(Frame):
     def _is_uniform(self) -> bool:
         return bool(self._types) and self._types.count(self._types[0]) == len(self._types)
 
+    def expect_all(self) -> None:
+        is_stacked = len(self.names) >= thresholds.WIDE_FRAME and self.rows <= thresholds.MOST_STACKED_ROWS
+        # One null would turn all columns of integers into floats.
+        self.is_one_block = is_stacked and self._is_uniform and self._types[0].is_float()
+
     def numbers(self) -> list[bool]:
         if self._is_uniform:
             return [self._types[0].is_numeric()] * len(self._types)
@@ -189,9 +194,14 @@ class PolarsFrame(Frame):
 
     def _as_matrix(self, names: Sequence[str], places: Sequence[int]) -> np.ndarray:
         """Selecting most of a frame's columns takes longer than converting the others too."""
-        if isinstance(places, range) and 8 * len(places) > 7 * len(self.names) and self._is_uniform:
-            return self._data.to_numpy()[:, places.start : places.stop]
+        is_most = self.is_one_block or 8 * len(places) > 7 * len(self.names)
+        if isinstance(places, range) and is_most and self._is_uniform:
+            return self._matrix[:, places.start : places.stop]
         return self._data[list(names)].to_numpy()
+
+    @lazy
+    def _matrix(self) -> np.ndarray:
+        return self._data.to_numpy()
 
 
 class ArrowFrame(Frame):

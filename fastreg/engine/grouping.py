@@ -7,6 +7,7 @@ import numpy as np
 from fastreg import limits, thresholds
 from fastreg.engine.threads import run, slices, thread_count
 from fastreg.kernels.load.group_codes import (
+    KEYS_A_WORD,
     count_codes,
     list_changes,
     offset_keys,
@@ -171,12 +172,13 @@ def survey(keys: np.ndarray) -> Survey:
     def look(part: slice) -> tuple[int, int, np.ndarray | None]:
         first = max(part.start - 1, 0)
         values = np.ascontiguousarray(keys[first : part.stop], np.int64)
-        low, high, changes = survey_keys(values)
+        words = np.zeros(len(values) // KEYS_A_WORD + 1, np.int64)
+        low, high, changes = survey_keys(values, words)
         if 2 * changes > len(values):
             return low, high, None
-        starts = np.empty(changes + 1, np.int64)
-        list_changes(values, first, starts)
-        return low, high, starts[:-1]
+        starts = np.empty(changes, np.int64)
+        list_changes(words, first, starts)
+        return low, high, starts
 
     if len(keys) <= thresholds.KEYS_A_TASK:
         low, high, starts = look(slice(0, len(keys)))

@@ -306,3 +306,15 @@ def test_a_small_frames_correlations_are_as_the_general_ways(make, width):
     with pytest.warns(fr.FitWarning, match="constant"):
         undefined = fr.cor(make(columns | {"stuck": [1.0] * 30}))["stuck"]
     assert pa.chunked_array(pa.table({"stuck": undefined})["stuck"]).null_count == width + 2
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32, pl.Int64])
+@pytest.mark.parametrize("formula", [". ~ c0 + c1", ". ~ c7 + c3", ". ~ c5"])
+def test_a_wide_polars_frame_with_nulls_gives_what_its_arrays_do(dtype, formula):
+    values = np.random.default_rng(0).integers(0, 90, (40, 20)).astype(float)
+    values[3, 12] = values[9, 5] = np.nan
+    frame = pl.DataFrame({f"c{place}": values[:, place] for place in range(20)}, nan_to_null=True).cast(dtype)
+    predictors = [int(term.strip()[1:]) for term in formula[4:].split("+")]
+    fit, want = fr.ols(formula, frame), fr.ols(np.delete(values, predictors, 1), values[:, predictors])
+    close([fit.params, fit.bse], [want.params, want.bse], 1e-13)
+    close(np.asarray(fit.resid), want.resid, 0, 1e-11)

@@ -9,6 +9,7 @@ from designs import block_of, design_of, grouping_of, rows_of, states_of, with_c
 from statsmodels.stats import diagnostic, stattools
 from support import close
 
+from fastreg import thresholds
 from fastreg.engine import scattered
 from fastreg.engine.design import Block, Design
 from fastreg.engine.evaluate import evaluate
@@ -257,3 +258,17 @@ def test_shuffled_groups_have_the_same_bits_when_threads_outnumber_tasks(threads
     together = states_of(y, x, codes, weights)
     assert together.values.tobytes() == in_turn.values.tobytes()
     assert together.digest == in_turn.digest
+
+
+@pytest.mark.parametrize("rows", [1, 2, 64, 65, 66, 129, 513, 514, 1500])
+@pytest.mark.parametrize("keys_a_task", [70, 1 << 17])
+def test_runs_of_keys_are_found_wherever_they_start(rows, keys_a_task, monkeypatch):
+    monkeypatch.setattr(thresholds, "KEYS_A_TASK", keys_a_task)
+    random = np.random.default_rng(rows)
+    labels = np.array([0, -(2**63), 2**63 - 1, -1, 2**32])  # as floats, some are NaN and two are equal
+    for start in range(1, min(rows, 140) + 1):
+        runs = np.cumsum((np.arange(rows) == start) | (random.random(rows) < 0.05))
+        keys = labels[runs % len(labels)]
+        low, high, starts = survey(keys)
+        assert (low, high) == (keys.min(), keys.max())
+        assert starts.tolist() == [0, *(np.flatnonzero(keys[1:] != keys[:-1]) + 1)]

@@ -72,6 +72,7 @@ def _with_dot(model: Model, frame: Frame) -> Model | None:
     numbers = frame.numbers()
     if not (dot and (all(numbers) or all(numbers[frame.places[name]] for name in dot))):
         return None
+    frame.expect_all()
     return model.having(dot=tuple(dot))
 
 

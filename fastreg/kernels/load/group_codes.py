@@ -17,12 +17,18 @@ from fastreg.kernels.load.columns import (
 )
 from fastreg.kernels.load.tile import steps_for
 from fastreg.kernels.simd import (
+    LANES,
     Int,
     Span,
     address,
+    bits,
+    bits_set,
     bytes_at,
+    differ,
     floats,
     integers,
+    lane_bits,
+    lowest_bit,
     prefetch,
     repeat,
     span,
@@ -31,21 +37,56 @@ from fastreg.kernels.simd import (
 )
 from fastreg.kernels.workspace import Size, workspace
 
+KEYS_A_WORD = 64
+_SURVEY_BLOCK = 512  # keys
 _PARTITION_BLOCK = 128  # rows
 _ROWS_AHEAD = 96  # whose place in the copy is prefetched
 _MOST_UNROLLED = 6  # columns
 
 
-@entry(reads("int64"))
-def survey_keys(keys: np.ndarray) -> tuple[int, int, int]:
-    """The lowest and highest key, and how often the key changes from one row to the next."""
+@inner
+def _changes_among(values: Span[int], count: int) -> int:
+    """A bit for each of up to `KEYS_A_WORD` values that differs from the one before it."""
+    flags = 0
+    if count == KEYS_A_WORD:
+        for first in range(0, KEYS_A_WORD, LANES):
+            prefetch(address(values) + 8 * (first + _SURVEY_BLOCK))
+            flags |= lane_bits(differ(bits(values + first)[0], bits(values + (first - 1))[0])) << first
+    else:
+        for place in range(count):
+            flags |= int(values[place] != values[place - 1]) << place
+    return flags
+
+
+@entry(reads("int64"), writes("int64"))
+def survey_keys(keys: np.ndarray, words: np.ndarray) -> tuple[int, int, int]:
+    """The lowest and highest key, and how often the key changes from one row to the next.
+
+    The `words` get a bit for each row from the second on, which is set where it does.
+    """
     values = span(keys)
     low = high = values[0]
     changes = 0
-    for row in range(1, len(keys)):
-        low, high = min(low, values[row]), max(high, values[row])
-        changes += values[row] != values[row - 1]
+    for block in range(1, len(keys), _SURVEY_BLOCK):
+        end = min(block + _SURVEY_BLOCK, len(keys))
+        for row in range(block, end, KEYS_A_WORD):
+            flags = words[row // KEYS_A_WORD] = _changes_among(values + row, min(KEYS_A_WORD, end - row))
+            changes += bits_set(flags)
+        for row in range(block, end):
+            low, high = min(low, values[row]), max(high, values[row])
     return low, high, changes
+
+
+@entry(reads("int64"), INT, writes("int64"))
+def list_changes(words: np.ndarray, first_row: int, changes: np.ndarray) -> None:
+    """The rows that `survey_keys` has marked."""
+    found = 0
+    for place in range(len(words)):
+        flags = words[place]
+        while flags:
+            changes[found] = first_row + 1 + place * KEYS_A_WORD + lowest_bit(flags)
+            flags &= flags - 1
+            found += 1
 
 
 @inner
@@ -94,23 +135,6 @@ def place_rows(codes: np.ndarray, first_row: int, cursors: np.ndarray, order: np
         code = codes[row]
         places[cursor[code]] = first_row + row
         cursor[code] += 1
-
-
-@entry(reads("int64"), INT, writes("int64"))
-def list_changes(keys: np.ndarray, first_row: int, changes: np.ndarray) -> None:
-    """The rows whose key differs from the one before. `changes` has room for one more."""
-    values = span(keys)
-    found = 0
-    for block in range(1, len(keys), 32):
-        end = min(block + 32, len(keys))
-        differing = 0
-        for row in range(block, end):
-            differing |= values[row] ^ values[row - 1]
-        if not differing:
-            continue
-        for row in range(block, end):  # without a branch, which would be mispredicted
-            span(changes)[found] = first_row + row
-            found += (values[row] != values[row - 1]) & (found < len(changes) - 1)
 
 
 class _Words:

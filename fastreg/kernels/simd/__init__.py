@@ -41,6 +41,7 @@ from fastreg.kernels.simd.vec import (
     any_lane,
     as_bits,
     bits_set,
+    differ,
     exponent,
     fma,
     is_nan,
@@ -78,11 +79,11 @@ from fastreg.kernels.simd.wide import (
 
 __all__ = [
     "Bits", "Int", "LANES", "Mask", "Span", "Variable", "Vec", "Wide", "address", "any_lane", "as_bits",
-    "as_bytes", "bits", "bits_set", "bytes_at", "clear_flags", "disguised", "doubles", "exponent", "floats",
-    "fma", "gather_lanes", "integers", "is_nan", "keep", "lane", "lane_bits", "lane_numbers", "lane_sums",
-    "larger", "largest", "leading", "load_floats", "load_pairs", "load_shared", "load_some", "load_square",
-    "loose_sum", "lowest_bit", "mantissa", "pair", "plus_product", "prefetch", "reciprocal", "repeat",
-    "select", "smaller", "smallest", "span", "splat", "splat_pair", "sqrt", "staged", "stir", "store_pairs",
-    "store_some", "store_square", "tidied", "total", "trailing", "transpose", "vecs", "when", "whole_numbers",
-    "wide", "wide_total", "widen_ticks", "wides",
+    "as_bytes", "bits", "bits_set", "bytes_at", "clear_flags", "differ", "disguised", "doubles", "exponent",
+    "floats", "fma", "gather_lanes", "integers", "is_nan", "keep", "lane", "lane_bits", "lane_numbers",
+    "lane_sums", "larger", "largest", "leading", "load_floats", "load_pairs", "load_shared", "load_some",
+    "load_square", "loose_sum", "lowest_bit", "mantissa", "pair", "plus_product", "prefetch", "reciprocal",
+    "repeat", "select", "smaller", "smallest", "span", "splat", "splat_pair", "sqrt", "staged", "stir",
+    "store_pairs", "store_some", "store_square", "tidied", "total", "trailing", "transpose", "vecs", "when",
+    "whole_numbers", "wide", "wide_total", "widen_ticks", "wides",
 ]  # fmt: skip

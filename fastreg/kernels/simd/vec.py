@@ -171,6 +171,11 @@ def is_nan(values: Vec) -> Mask:
 
 
 @staged
+def differ(first: Bits, second: Bits) -> Mask:
+    return Mask(Emitter.builder.icmp_unsigned("!=", first.ir, second.ir))
+
+
+@staged
 def lane_bits(mask: Mask) -> int:
     return Emitter.builder.zext(Emitter.builder.bitcast(mask.ir, ir.IntType(LANES)), I64)
 
