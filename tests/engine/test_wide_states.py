@@ -27,6 +27,9 @@ CHANGES = {
     "late scale": lambda column: np.where(ROW < 800, 1, 1e80) * column,
     "tiny": lambda column: column * 1e-80,
     "missing tile": lambda column: np.where(ROW < 600, np.nan, column - 40),
+    "a few gaps": lambda column: np.where(ROW % 23 == 0, np.nan, column + 1e6),
+    "mostly gaps": lambda column: np.where(ROW**2 % 11 > 1, np.nan, column),
+    "a row a tile": lambda column: np.where((ROW < 1000) & (ROW % 400 != 399), np.nan, column),
 }
 
 

@@ -15,6 +15,7 @@ from fastreg.kernels.load.tile import (
     HIGHEST,
     LOWEST,
     WEIGHTS,
+    listed_rows,
     read_digest,
     start_tile,
     steps_for,
@@ -25,6 +26,7 @@ from fastreg.kernels.simd import (
     LANES,
     Span,
     Vec,
+    doubles,
     lane,
     larger,
     largest,
@@ -54,6 +56,33 @@ def wide_workspace(columns: int) -> dict[str, Size]:
 def _extend_range(joint: Span[Vec], ends: Span[float], low: Vec, high: Vec) -> None:
     joint[LOW] = smaller(smallest(low), ends[LOW])
     joint[HIGH] = larger(largest(high), ends[HIGH])
+
+
+@inner
+def _move_rows(values: Span[Vec], moves: Span[int], count: int) -> None:
+    """`moves` has pairs of a target and a source, which is left zero."""
+    rows = doubles(values)
+    for move in range(count):
+        target, source = moves[2 * move], moves[2 * move + 1]
+        rows[target], rows[source] = rows[source], 0.0
+
+
+@inner
+def _close_gaps(tile: Span[Vec], columns: int, steps: int, used: int, weighted: bool) -> None:
+    """Move a centred tile's last used rows into its unused ones, which would cost as many products."""
+    is_used, moves = doubles(tile), listed_rows(tile)
+    source, count = steps * LANES, 0
+    for target in range(used):
+        if not is_used[target]:
+            source -= 1
+            while not is_used[source]:
+                source -= 1
+            moves[2 * count], moves[2 * count + 1] = target, source
+            count += 1
+    for index in range(columns):
+        _move_rows(tile + index * COLUMN, moves, count)
+    if weighted:
+        _move_rows(tile + WEIGHTS, moves, count)
 
 
 @inner
@@ -91,9 +120,12 @@ def _add_tile(
     count = splat(0.0)
     for step in range(steps):
         count += tile[step]
-    state[COUNT] += lane(total(count), 0)
+    used = int(lane(total(count), 0))
+    state[COUNT] += used
     state[LOG_WEIGHTS] += lane(total(work.proxy[LOG_WEIGHTS]), 0)
-    add_wide_products(state, tile, weighted, columns, steps)
+    if steps_for(used) < steps:
+        _close_gaps(tile, columns, steps, used, weighted)
+    add_wide_products(state, tile, weighted, columns, steps_for(used))
     return True
 
 
